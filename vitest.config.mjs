@@ -21,7 +21,11 @@ export default defineConfig({
     projects: [
       project('main', { include: ['test/**/*.test.ts'], exclude: ['test/{backends,install}/**'] }),
       project('backends', { include: ['test/backends/*.test.ts'], fileParallelism: false }),
-      project('install', { include: ['test/install/*.test.ts'], testTimeout: 600_000 }),
+      project('install', {
+        include: ['test/install/*.test.ts'],
+        testTimeout: 900_000,
+        hookTimeout: 900_000,
+      }),
     ],
   },
 })

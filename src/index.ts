@@ -32,9 +32,14 @@ export { fromOpenAIModeration } from './integrations/openai-moderation.js'
 export { type HttpRailOptions, httpRail } from './rails/http-rail.js'
 export { type JudgeRailOptions, judgeRail } from './rails/judge-rail.js'
 export { type PatternRailOptions, patternRail } from './rails/pattern-rail.js'
+export { getIdAttributes } from './telemetry/id-attributes.js'
 export { withRoundTrip } from './telemetry/round-trip.js'
-export { RailIdsSpanProcessor } from './telemetry/span-processor.js'
+export {
+  RailIdsSpanProcessor,
+  type RailIdsSpanProcessorOptions,
+} from './telemetry/span-processor.js'
 export { type TraceRailOptions, traceRail } from './telemetry/trace-rail.js'
+export { truncate } from './util/text.js'
 export {
   type ContentPart,
   currentUserTurnIndex,
@@ -55,4 +60,3 @@ export {
 export { clientReason, displayReason } from './verdict/reasons.js'
 export type { ModelReply, RailCallRecord, TimedLLMResponse, Usage } from './verdict/record.js'
 export { RailResult } from './verdict/result.js'
-export { truncate } from './verdict/text.js'

@@ -1,16 +1,11 @@
-import { createNoopMeter, diag, type MeterProvider, type TracerProvider } from '@opentelemetry/api'
-import {
-  InstrumentationBase,
-  type InstrumentationConfig,
-  InstrumentationNodeModuleDefinition,
-} from '@opentelemetry/instrumentation'
+import { createNoopMeter, type MeterProvider, type TracerProvider } from '@opentelemetry/api'
+import { InstrumentationBase, type InstrumentationConfig } from '@opentelemetry/instrumentation'
 import { z } from 'zod'
-import { addCopy, LIBRARIES, syncPatches } from './integrations/libraries.js'
-import type { Library } from './integrations/patch.js'
+import { addCopy, LIBRARIES, syncPatches, watchLibraries } from './integrations/libraries.js'
 import { SCOPE_NAME, VERSION } from './telemetry/names.js'
 import { captureContentFromEnv, listFromEnv, publishSettings } from './telemetry/settings.js'
+import { aFunction, validate } from './util/validate.js'
 import type { Redact } from './verdict/evidence.js'
-import { aFunction, validate } from './verdict/validate.js'
 
 /** The options of `RailsInstrumentation`. */
 export interface RailsInstrumentationConfig extends InstrumentationConfig {
@@ -70,26 +65,15 @@ export class RailsInstrumentation extends InstrumentationBase<RailsInstrumentati
     if (config.enabled !== false) this.enable()
   }
 
-  // No `unpatch`: the base class remembers one copy of a module, and an application may load several.
-  protected init() {
-    return LIBRARIES.map((library: Library) => {
-      const onLoad = (exports: unknown) => {
-        this.found(library, exports)
-        shared[CURRENT]?.publish()
-        return exports
-      }
-      return new InstrumentationNodeModuleDefinition(
-        library.module ?? library.name,
-        [library.versions],
-        onLoad,
-      )
-    })
-  }
+  // The base class's hooks miss an `import` unless the application registers this very copy of
+  // OpenTelemetry's loader, and they remember one copy of a module. So `watchLibraries` has its own.
+  protected init() {}
 
   override enable(): void {
     shared[CURRENT] = this
     super.enable()
     this.publish()
+    watchLibraries()
   }
 
   override disable(): void {
@@ -102,7 +86,7 @@ export class RailsInstrumentation extends InstrumentationBase<RailsInstrumentati
     super.setConfig(config)
     for (const library of LIBRARIES) {
       const given = config.libraries?.[library.name]
-      if (typeof given === 'object') this.found(library, given)
+      if (typeof given === 'object') addCopy(library, given)
     }
     this.publish()
   }
@@ -115,15 +99,6 @@ export class RailsInstrumentation extends InstrumentationBase<RailsInstrumentati
   override setMeterProvider(provider: MeterProvider): void {
     super.setMeterProvider(provider)
     this.publish()
-  }
-
-  /** @internal */
-  protected warn(message: string): void {
-    diag.warn(message)
-  }
-
-  private found(library: Library, exports: unknown): void {
-    addCopy(library, exports, (message) => this.wants(library.name) && this.warn(message))
   }
 
   private wants(library: string): boolean {

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { messageOf, warn } from '../node/terminal.js'
 import { VERSION } from '../telemetry/names.js'
+import { messageOf, warn } from '../util/terminal.js'
 
 const HELP = `Usage: railtrace <command> [options]
 

@@ -7,8 +7,8 @@ import { parseArgs } from 'node:util'
 import { createAdaptorServer } from '@hono/node-server'
 import { engineOf } from '../engine/create-rails.js'
 import type { Rails } from '../engine/types.js'
-import { messageOf } from '../node/terminal.js'
 import { createHandler } from '../server/index.js'
+import { messageOf } from '../util/terminal.js'
 import { startCommandTelemetry } from './telemetry.js'
 
 const LOOPBACK = /^(?:localhost|::1|127(?:\.\d+){3})$/i

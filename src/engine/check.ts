@@ -1,7 +1,7 @@
 import { currentContext } from '../context/manager.js'
+import { validate } from '../util/validate.js'
 import { type Message, textOf } from '../verdict/messages.js'
 import { RAIL_TYPES, type RailType } from '../verdict/outcome.js'
-import { validate } from '../verdict/validate.js'
 import { Exchange } from './exchange.js'
 import type { Engine } from './options.js'
 import { checkSchema } from './schemas.js'

@@ -1,7 +1,7 @@
 import { currentContext } from '../context/manager.js'
+import { validate } from '../util/validate.js'
 import { type Message, textOf } from '../verdict/messages.js'
 import type { ModelReply } from '../verdict/record.js'
-import { validate } from '../verdict/validate.js'
 import type { Cancellation } from './cancellation.js'
 import { Exchange } from './exchange.js'
 import { inputLeg, outputLeg } from './legs.js'

@@ -1,6 +1,6 @@
 import { z } from 'zod'
+import { aFunction, aName, validate } from '../util/validate.js'
 import type { RailType } from '../verdict/outcome.js'
-import { aFunction, aName, validate } from '../verdict/validate.js'
 import { Admission } from './admission.js'
 import type { Model, Rail, RailsOptions } from './types.js'
 

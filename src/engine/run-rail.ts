@@ -1,5 +1,4 @@
 import { context } from '@opentelemetry/api'
-import { isThenable } from '../telemetry/observe.js'
 import { type Conclusion, startRailSpan } from '../telemetry/rail-span.js'
 import { noOutcome, RailFault } from '../verdict/fault.js'
 import type { Message } from '../verdict/messages.js'
@@ -96,7 +95,8 @@ export function runRail(
 
   try {
     const returned = context.with(span.context, rail.source.check, rail.source, input)
-    if (!isThenable(returned) && !pass.together) return onOutcome(returned)
+    if (typeof (returned as Promise<unknown> | undefined)?.then !== 'function' && !pass.together)
+      return onOutcome(returned)
     return new PendingCheck(returned, {
       timeoutMs: rail.timeoutMs,
       own: cancellation,

@@ -1,9 +1,9 @@
 /** The shapes of what callers and models hand to the engine. */
 import { z } from 'zod'
+import { aKeyword } from '../util/validate.js'
 import type { Message } from '../verdict/messages.js'
 import { RAIL_TYPES } from '../verdict/outcome.js'
 import type { Usage } from '../verdict/record.js'
-import { aKeyword } from '../verdict/validate.js'
 
 const partSchema = z
   .looseObject({ type: z.string(), text: z.string().optional() })

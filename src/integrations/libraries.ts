@@ -1,8 +1,14 @@
 /** The libraries that railtrace observes, and the copies of them that this process has loaded. */
+import { fileURLToPath } from 'node:url'
+import { shared } from '../util/shared.js'
+import { info, warnOnce } from '../util/terminal.js'
+import { describeVersions, isSupported, readVersion } from '../util/versions.js'
+import { type OnImport, watchImports } from './import-hook.js'
 import { langchainBuiltins } from './langchain-builtins/index.js'
 import { openaiAgents } from './openai-agents/index.js'
 import { openaiGuardrails } from './openai-guardrails/index.js'
 import { type Library, patch, type Site } from './patch.js'
+import { findPackageRoot, watchRequires } from './require-hook.js'
 
 export const LIBRARIES = [openaiGuardrails, openaiAgents, langchainBuiltins] as const
 
@@ -12,31 +18,52 @@ interface Copy {
   undo?: (() => void)[] | undefined
 }
 
-// On the global object, so that two instrumentations, or two copies of railtrace, patch once.
-const LOADED = Symbol.for('railtrace.libraries')
-const shared = globalThis as { [LOADED]?: { copies: Map<object, Copy>; broken: Set<string> } }
+// Shared, so that two instrumentations, or two copies of railtrace, patch once.
+const state = shared('patches', () => ({
+  copies: new Map<object, Copy>(),
+  isOn: (_library: string) => false as boolean,
+}))
 
-function loaded() {
-  shared[LOADED] ??= { copies: new Map(), broken: new Set() }
-  return shared[LOADED]
+/** Patches each library as the application loads it. */
+export function watchLibraries(): void {
+  const modules = LIBRARIES.map((library: Library) => library.module ?? library.name)
+  const onLoad: OnImport = (module, location, exports) => {
+    const path = location.startsWith('file:') ? fileURLToPath(location) : location
+    const root = findPackageRoot(path, module)
+    const version = root && readVersion(`${root}package.json`)
+    addCopy(LIBRARIES[modules.indexOf(module)] as Library, exports, version)
+  }
+  watchRequires(modules, onLoad)
+  watchImports(modules, onLoad)
 }
 
-/** Notes a copy. One that lacks any hook is left alone, with one warning per library. */
-export function addCopy(library: Library, exports: unknown, warn: (message: string) => void): void {
-  const { copies, broken } = loaded()
-  const sites = sitesOf(library, exports)
+/** Notes a copy of a library, and patches it if it is on. Says why when it is not traced. */
+export function addCopy(library: Library, exports: unknown, version?: string): void {
+  const { copies, isOn } = state()
+  const { name, versions } = library
+  const supported = version === undefined || isSupported(version, versions)
+  const sites = supported ? findSites(library, exports) : undefined
   const key = sites?.[0]?.[0]
-  if (sites) {
-    if (!copies.has(key)) copies.set(key, { library: library.name, sites })
-  } else if (!broken.has(library.name)) {
-    broken.add(library.name)
-    warn(`railtrace: ${library.name} is not traced: this version lacks a hook that railtrace needs`)
+  if (sites && !copies.has(key)) copies.set(key, { library: name, sites })
+  syncPatches(isOn)
+
+  const label = [name, version].filter(Boolean).join(' ')
+  if (sites && isOn(name)) info(`patched ${label}`)
+  else if (!isOn(name)) info(`skipped ${label}: it is switched off`)
+  else {
+    const cause = supported
+      ? 'this version lacks a hook that railtrace needs'
+      : `${version} is loaded, and railtrace supports ${describeVersions(versions)}`
+    warnOnce(
+      `${name} is not traced: ${cause}. Use another version, or set RAILTRACE_DISABLED_LIBRARIES=${name}`,
+    )
   }
 }
 
-/** Patches every copy of the libraries that are on, and unpatches the rest. */
+/** Patches every copy of the libraries that are on, now and later, and unpatches the rest. */
 export function syncPatches(isOn: (library: string) => boolean): void {
-  for (const copy of loaded().copies.values()) {
+  state().isOn = isOn
+  for (const copy of state().copies.values()) {
     if (isOn(copy.library)) {
       copy.undo ??= copy.sites.map(patch)
     } else {
@@ -46,7 +73,7 @@ export function syncPatches(isOn: (library: string) => boolean): void {
   }
 }
 
-function sitesOf(library: Library, exports: unknown): readonly Site[] | undefined {
+function findSites(library: Library, exports: unknown): readonly Site[] | undefined {
   try {
     const sites = library.sites(exports)
     const usable = ([target, method]: Site) =>

@@ -1,9 +1,9 @@
 import type OpenAI from 'openai'
 import { z } from 'zod'
 import type { Model, ModelDelta, ModelRequest } from '../engine/types.js'
+import { aFunction, aName, validate } from '../util/validate.js'
 import type { Message } from '../verdict/messages.js'
 import type { Usage } from '../verdict/record.js'
-import { aFunction, aName, validate } from '../verdict/validate.js'
 
 /** The options of `openaiModel`. */
 export interface OpenAIModelOptions {

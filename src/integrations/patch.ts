@@ -1,5 +1,7 @@
 /** Wraps methods of libraries that the application has loaded, and unwraps them again. */
 
+import type { Versions } from '../util/versions.js'
+
 // biome-ignore lint/suspicious/noExplicitAny: no library may be imported here, not even for its types
 export type Foreign = any
 type Method = (this: Foreign, ...args: Foreign[]) => Foreign
@@ -13,16 +15,16 @@ export type Site = readonly [target: Foreign, method: string, hook: Hook]
 export interface Library {
   /** The package that users know, and the key of the `libraries` option. */
   readonly name: string
-  /** The package that is patched, if that is another. */
+  /** The module that is patched, if that is another. */
   readonly module?: string
-  readonly versions: string
+  readonly versions: Versions
   /** Where to hook one copy, given its exports. May throw if they are not as expected. */
   sites(exports: Foreign): readonly Site[]
 }
 
 /** Returns the way to undo it. A wrapper that someone else has wrapped since stays, but does nothing. */
 export function patch([target, method, hook]: Site): () => void {
-  const original: Method = target[method]
+  let original: Method = target[method]
   const own = Object.getOwnPropertyDescriptor(target, method)
   let active = true
   const wrapper: Method = function (...args) {
@@ -34,6 +36,17 @@ export function patch([target, method, hook]: Site): () => void {
     name: { value: original.name },
     length: { value: original.length },
   })
+  // Other instrumentations mark their wrappers, and take them off again by these two properties.
+  Object.setPrototypeOf(wrapper, original)
+  const inner: Foreign = original
+  if (inner.__unwrap) {
+    Object.defineProperty(wrapper, '__unwrap', {
+      value() {
+        original = inner.__original
+        Object.setPrototypeOf(wrapper, original)
+      },
+    })
+  }
   Object.defineProperty(target, method, {
     value: wrapper,
     writable: true,
@@ -43,7 +56,7 @@ export function patch([target, method, hook]: Site): () => void {
   return () => {
     active = false
     if (target[method] !== wrapper) return
-    if (own) Reflect.defineProperty(target, method, own)
+    if (own) Reflect.defineProperty(target, method, { ...own, value: original })
     else Reflect.deleteProperty(target, method)
   }
 }

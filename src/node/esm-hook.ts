@@ -1,27 +1,28 @@
-import { register } from 'node:module'
-import { isMainThread, parentPort } from 'node:worker_threads'
-import { diag } from '@opentelemetry/api'
+import { createRequire, register } from 'node:module'
+import { pathToFileURL } from 'node:url'
 import type { Instrumentation } from '@opentelemetry/instrumentation'
+import { info } from '../util/terminal.js'
 
 const HOOK = '@opentelemetry/instrumentation/hook.mjs'
-
-/** `--require` also runs in the thread that Node starts for import hooks. */
-export const inHookThread = !isMainThread && !parentPort
 
 interface Patching extends Instrumentation {
   getModuleDefinitions?(): { name: string }[]
 }
 
-/** Lets these instrumentations see an `import` of their modules. All others load untouched. */
-export function hookImports(instrumentations: readonly Patching[]): void {
-  // A hook from the command line covers every module, and a second one would narrow it.
-  if (inHookThread || `${process.execArgv} ${process.env.NODE_OPTIONS}`.includes(HOOK)) return
+/** Lets the instrumentations that a user passes to `startTelemetry` see an `import` of their modules. */
+export function hookImportsFor(instrumentations: readonly Patching[]): void {
   const include = instrumentations
     .flatMap((each) => each.getModuleDefinitions?.() ?? [])
     .map(({ name }) => name)
+  // A hook from the command line covers every module already.
+  if (include.length === 0 || `${process.execArgv} ${process.env.NODE_OPTIONS}`.includes(HOOK))
+    return
   try {
-    register(HOOK, import.meta.url, { data: { include } })
+    const fromHook = createRequire(createRequire(import.meta.url).resolve(HOOK))
+    // The query makes this an instance of its own, so that its list narrows nobody else's hook.
+    const url = `${pathToFileURL(fromHook.resolve('import-in-the-middle/hook.mjs'))}?railtrace`
+    register(url, { data: { include } })
   } catch {
-    diag.debug('railtrace: no import hook, as in a bundle: pass modules with the libraries option')
+    info('further instrumentations see no `import`, since a bundle has no hook file')
   }
 }

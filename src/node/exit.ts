@@ -1,3 +1,5 @@
+import { abandonAll } from '../telemetry/abandoned.js'
+
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const
 type Signal = (typeof SIGNALS)[number]
 
@@ -20,47 +22,81 @@ export function flushOnExit(telemetry: Flushable): () => void {
   const emit = process.emit as (event: string | symbol, ...args: unknown[]) => boolean
   let active = true
   let flushing = false
+  /** Whether the next `beforeExit` comes only because a flush kept the process alive. */
+  let echo = false
 
-  async function onSignal(signal: Signal, deliver?: () => void) {
-    // Libraries that re-raise a signal first check that nobody else listens.
+  /** Libraries that re-raise a signal first check that nobody else listens, so ours steps aside. */
+  function withoutOwnListener(signal: Signal, deliver: () => boolean): boolean {
     process.off(signal, listen)
-    const handled = process.listenerCount(signal) > 0
+    try {
+      return deliver()
+    } finally {
+      if (active) process.off(signal, listen).prependListener(signal, listen)
+    }
+  }
+
+  async function onSignal(signal: Signal, deliver = () => false) {
+    const handled = process.listeners(signal).some((listener) => listener !== listen)
     // A second signal means that someone is waiting, so it is not held.
     if (!flushing) {
       flushing = true
       await withDeadline(handled ? telemetry.flush() : telemetry.shutdown())
       flushing = false
     }
-    if (!handled) return void process.kill(process.pid, signal)
     // Outside this promise, so that a handler that throws is an uncaught exception as ever.
-    process.nextTick(() => {
-      deliver?.()
-      if (active) process.off(signal, listen).prependListener(signal, listen)
-    })
+    if (handled) process.nextTick(withoutOwnListener, signal, deliver)
+    else process.off(signal, listen).kill(process.pid, signal)
   }
 
   // Node binds `process.emit` to a signal when its first listener comes. If that was before us, the
   // signal cannot be held, and arrives here together with the application's handlers.
-  const listen = (signal: NodeJS.Signals) => void onSignal(signal as Signal)
+  function listen(signal: NodeJS.Signals): void {
+    void onSignal(signal as Signal)
+    process.off(signal, listen)
+  }
+
+  /** Flushes after the application's listeners, which may run checks, and hides the extra turn. */
+  function onBeforeExit(deliver: () => boolean): boolean {
+    if (echo) {
+      echo = false
+      return false
+    }
+    const before = countWork()
+    const flush = () => {
+      // If the listeners have left work behind, the next turn would have come anyway.
+      echo = countWork() <= before
+      if (echo) setImmediate(() => {})
+      if (echo) abandonAll()
+      void telemetry.flush()
+    }
+    // A tick that is queued from a promise runs once all the listeners' promises have.
+    queueMicrotask(() => process.nextTick(flush))
+    return deliver()
+  }
 
   function holdingEmit(this: unknown, event: string | symbol, ...args: unknown[]) {
     const deliver = () => emit.call(this, event, ...args)
+    if (active && event === 'beforeExit') return onBeforeExit(deliver)
     if (!active || !SIGNALS.includes(event as Signal)) return deliver()
+    // Only a signal from the system comes with its number.
+    if (typeof args[1] !== 'number') return withoutOwnListener(event as Signal, deliver)
     void onSignal(event as Signal, deliver)
     return true
   }
 
-  const beforeExit = () => void telemetry.shutdown()
   process.emit = holdingEmit as typeof process.emit
-  process.once('beforeExit', beforeExit)
   for (const signal of SIGNALS) process.prependListener(signal, listen)
 
   return () => {
     active = false
     if (process.emit === holdingEmit) process.emit = emit as typeof process.emit
-    process.off('beforeExit', beforeExit)
     for (const signal of SIGNALS) process.off(signal, listen)
   }
+}
+
+/** How many things keep the process alive. The standard streams are listed, but do not. */
+function countWork(): number {
+  return process.getActiveResourcesInfo().filter((kind) => !/^(?:Pipe|TTY)Wrap$/.test(kind)).length
 }
 
 function withDeadline(work: Promise<void>): Promise<void> {

@@ -1,7 +1,7 @@
 import { TraceFlags } from '@opentelemetry/api'
 import type { ReadableSpan, SpanExporter, SpanProcessor } from '@opentelemetry/sdk-trace'
-import type { Sdk } from '#sdk'
-import { messageOf, warn } from './terminal.js'
+import { sdk } from '#sdk'
+import { info, messageOf, warn } from '../util/terminal.js'
 
 /**
  * The SDK's batch processor, with an account of what it loses. Trouble costs one warning when it
@@ -17,7 +17,9 @@ export class ExportProcessor implements SpanProcessor {
   #unreported = 0
   #lastLoss: number | undefined
 
-  constructor({ core, trace }: Sdk, exporter: SpanExporter, target: string) {
+  constructor(exporter: SpanExporter, target: string) {
+    const [core, trace] = [sdk.core(), sdk.trace()]
+    info(`exporting to ${target}`)
     this.#target = target
     this.#capacity = core.getNumberFromEnv('OTEL_BSP_MAX_QUEUE_SIZE') ?? 2048
     this.#batch = new trace.BatchSpanProcessor({

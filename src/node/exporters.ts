@@ -1,32 +1,38 @@
 /** Reads the standard variables. `NodeSDK` would, but not once it is given a span processor. */
 import type { SpanExporter, SpanProcessor } from '@opentelemetry/sdk-trace'
-import type { Sdk } from '#sdk'
+import { sdk } from '#sdk'
+import { info, warn } from '../util/terminal.js'
 import { ExportProcessor } from './export-processor.js'
-import { warn } from './terminal.js'
 import { TerminalView } from './terminal-view.js'
 
 /** The SDK's 10 s is spent on retries that keep a finished process alive while the backend is away. */
 const DEFAULT_TIMEOUT_MS = 2000
 
-export function processorsFromEnv(sdk: Sdk): SpanProcessor[] {
-  const asked = sdk.core
+export function processorsFromEnv(): SpanProcessor[] {
+  const asked = sdk
+    .core()
     .getStringListFromEnv('OTEL_TRACES_EXPORTER')
     ?.map((name) => name.toLowerCase())
   const names = new Set(asked?.length ? asked : otlpSetting('ENDPOINT') && ['otlp'])
-  if (names.size === 0) return [new TerminalView()]
+  if (names.size === 0) {
+    info('spans go to the terminal, since OTEL_EXPORTER_OTLP_ENDPOINT is not set')
+    return [new TerminalView()]
+  }
+  info(`spans go to: ${[...names].join(', ')}`)
   if (names.has('none')) return []
-  return [...names].flatMap((name) => processorFor(name, sdk) ?? [])
+  return [...names].flatMap((name) => processorFor(name) ?? [])
 }
 
-function processorFor(name: string, sdk: Sdk): SpanProcessor | undefined {
-  if (name === 'otlp') return otlpProcessor(sdk)
+function processorFor(name: string): SpanProcessor | undefined {
+  if (name === 'otlp') return otlpProcessor()
   if (name === 'console')
-    return new sdk.trace.SimpleSpanProcessor({ exporter: new sdk.trace.ConsoleSpanExporter() })
+    return new (sdk.trace().SimpleSpanProcessor)({
+      exporter: new (sdk.trace().ConsoleSpanExporter)(),
+    })
   if (name === 'zipkin') {
-    const endpoint = sdk.core.getStringFromEnv('OTEL_EXPORTER_ZIPKIN_ENDPOINT')
+    const endpoint = sdk.core().getStringFromEnv('OTEL_EXPORTER_ZIPKIN_ENDPOINT')
     return new ExportProcessor(
-      sdk,
-      new sdk.zipkin.ZipkinExporter(),
+      new (sdk.zipkin().ZipkinExporter)(),
       withoutSecrets(endpoint ?? 'Zipkin'),
     )
   }
@@ -34,7 +40,7 @@ function processorFor(name: string, sdk: Sdk): SpanProcessor | undefined {
   return undefined
 }
 
-function otlpProcessor(sdk: Sdk): SpanProcessor | undefined {
+function otlpProcessor(): SpanProcessor | undefined {
   const protocol = otlpSetting('PROTOCOL')?.toLowerCase() ?? 'http/json'
   const endpoint = otlpSetting('ENDPOINT')
   if (!Object.hasOwn(sdk.otlp, protocol)) {
@@ -52,11 +58,11 @@ function otlpProcessor(sdk: Sdk): SpanProcessor | undefined {
     warn('spans are not exported: the OTLP endpoint must be a URL, such as http://localhost:4318')
     return undefined
   }
-  const { OTLPTraceExporter } = sdk.otlp[protocol as keyof Sdk['otlp']]
+  const { OTLPTraceExporter } = sdk.otlp[protocol as keyof typeof sdk.otlp]()
   const exporter: SpanExporter = new OTLPTraceExporter(
     otlpSetting('TIMEOUT') ? {} : { timeoutMillis: DEFAULT_TIMEOUT_MS },
   )
-  return new ExportProcessor(sdk, exporter, withoutSecrets(endpoint ?? 'the default OTLP endpoint'))
+  return new ExportProcessor(exporter, withoutSecrets(endpoint ?? 'the default OTLP endpoint'))
 }
 
 function otlpSetting(name: string): string | undefined {

@@ -1,7 +1,7 @@
 /** How the terminal view lays out round trips. */
 import { ATTR } from '../telemetry/names.js'
-import { truncate } from '../verdict/text.js'
-import { printable } from './terminal.js'
+import { printable } from '../util/terminal.js'
+import { truncate } from '../util/text.js'
 
 /** A check or a model call. Identical ones, such as the windows of a stream, share a row. */
 export interface Row {

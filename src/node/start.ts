@@ -1,33 +1,32 @@
-import { metrics } from '@opentelemetry/api'
-import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks'
-import type { Instrumentation } from '@opentelemetry/instrumentation'
+import { type Instrumentation, registerInstrumentations } from '@opentelemetry/instrumentation'
 import { z } from 'zod'
-import { loadSdk } from '#sdk'
 import {
   configShape,
   RailsInstrumentation,
   type RailsInstrumentationConfig,
 } from '../instrumentation.js'
-import { RailIdsSpanProcessor } from '../telemetry/span-processor.js'
-import { aName, validate } from '../verdict/validate.js'
-import { hookImports } from './esm-hook.js'
-import { flushOnExit } from './exit.js'
-import { processorsFromEnv } from './exporters.js'
-import { warn } from './terminal.js'
+import { abandonAll } from '../telemetry/abandoned.js'
+import { isTaken } from '../util/otel-globals.js'
+import { shared } from '../util/shared.js'
+import { info, messageOf, warn, warnOnce } from '../util/terminal.js'
+import { aName, validate } from '../util/validate.js'
+import { hookImportsFor } from './esm-hook.js'
+import { flushGlobalProviders } from './flush.js'
+import { startOwnSdk } from './own-sdk.js'
 
 /** The options of `startTelemetry`. The rest comes from the standard `OTEL_` variables. */
 export interface TelemetryOptions extends Omit<RailsInstrumentationConfig, 'enabled'> {
-  /** Wins over `OTEL_SERVICE_NAME`. */
+  /** Wins over `OTEL_SERVICE_NAME`. An SDK of the application's own keeps its name. */
   serviceName?: string | undefined
   /** Further instrumentations to register. */
   instrumentations?: (Instrumentation | Instrumentation[])[] | undefined
 }
 
-/** The running SDK. Neither method rejects. */
+/** The running telemetry. Neither method rejects. */
 export interface Telemetry {
-  /** Sends the spans and metrics that are buffered. */
+  /** Sends the spans, metrics and log events that are buffered. */
   flush(): Promise<void>
-  /** Flushes, and stops the SDK for good. */
+  /** Flushes, and stops railtrace's SDK for good. An SDK of the application's own keeps running. */
   shutdown(): Promise<void>
 }
 
@@ -39,66 +38,62 @@ const optionsSchema = z.strictObject({
     .optional(),
 })
 
-/** `diag` prints nothing by default, and nobody should have to guess why a library is not traced. */
-class AudibleInstrumentation extends RailsInstrumentation {
-  protected override warn(message: string): void {
-    warn(message)
-  }
-}
-
-const RUNNING = Symbol.for('railtrace.telemetry')
-const shared = globalThis as { [RUNNING]?: Telemetry }
+const state = shared<{ running?: Telemetry; shutDown?: boolean }>('start-up', () => ({}))
 
 /**
- * Starts the OpenTelemetry SDK with railtrace in it. With no backend set, round trips are printed
- * to stderr. A process has one SDK: a second call, without options, returns the first one's.
+ * Traces the supported libraries, and sends railtrace's spans to the application's OpenTelemetry
+ * SDK. Until there is one, it runs an SDK of its own, which prints round trips to stderr unless a
+ * backend is set. A second call, without options, returns the first one's result.
+ *
+ * @example
+ * const telemetry = startTelemetry({ serviceName: 'support-bot' })
+ * await telemetry.flush() // before a serverless function returns
  */
 export function startTelemetry(options: TelemetryOptions = {}): Telemetry {
   validate(optionsSchema, options, 'startTelemetry')
-  if (shared[RUNNING] && Object.values(options).some((value) => value !== undefined)) {
+  if (state().shutDown) {
+    warnOnce(
+      'startTelemetry() came after shutdown(), so no more spans are exported: call flush() in place of that shutdown()',
+    )
+  }
+  if (state().running && Object.values(options).some((value) => value !== undefined)) {
     throw new Error(
       'railtrace: startTelemetry: telemetry has started already, so these options cannot apply. Drop `--import railtrace/register`, or the options.',
     )
   }
-  shared[RUNNING] ??= start(options)
-  return shared[RUNNING]
+  return (state().running ??= start(options))
 }
 
 function start({ serviceName, instrumentations = [], ...config }: TelemetryOptions): Telemetry {
-  const sdk = loadSdk()
-  const { getBooleanFromEnv, getStringFromEnv } = sdk.core
-  if (getBooleanFromEnv('OTEL_SDK_DISABLED')) return { async flush() {}, async shutdown() {} }
+  if (process.env.OTEL_SDK_DISABLED?.trim().toLowerCase() === 'true') {
+    info('did not start, since OTEL_SDK_DISABLED is true')
+    return { async flush() {}, async shutdown() {} }
+  }
+  const all = [new RailsInstrumentation(config), ...instrumentations.flat()]
+  hookImportsFor(instrumentations.flat())
 
-  const processors = processorsFromEnv(sdk)
-  const all = [new AudibleInstrumentation(config), ...instrumentations.flat()]
-  hookImports(all)
-  const node = new sdk.node.NodeSDK({
-    serviceName,
-    contextManager: new AsyncLocalStorageContextManager(),
-    instrumentations: all,
-    spanProcessors: [new RailIdsSpanProcessor(), ...processors],
-    // Not the process detector, which exports the command line and any text that is on it.
-    resourceDetectors: getStringFromEnv('OTEL_NODE_RESOURCE_DETECTORS')
-      ? undefined
-      : [sdk.resources.hostDetector, sdk.resources.envDetector],
-    // The SDK's default is to send both to the traces' endpoint, and Jaeger takes neither.
-    metricReaders: getStringFromEnv('OTEL_METRICS_EXPORTER') ? undefined : [],
-    logRecordProcessors: getStringFromEnv('OTEL_LOGS_EXPORTER') ? undefined : [],
-  })
-  node.start()
-
-  let stopped: Promise<void> | undefined
-  const telemetry: Telemetry = {
-    async flush() {
-      const meters = metrics.getMeterProvider() as { forceFlush?(): Promise<void> }
-      await (stopped ??
-        Promise.allSettled([...processors, meters].map((part) => part.forceFlush?.())))
-    },
-    shutdown() {
-      stopped ??= node.shutdown().then(stopFlushing, stopFlushing)
-      return stopped
+  let own: ReturnType<typeof startOwnSdk> | undefined
+  if (isTaken('trace')) {
+    info("joined the application's OpenTelemetry SDK: spans go to that SDK's exporters")
+    registerInstrumentations({ instrumentations: all })
+  } else {
+    try {
+      own = startOwnSdk(serviceName, all)
+    } catch (error) {
+      warn(
+        `no spans are exported, since the OpenTelemetry SDK did not start (${messageOf(error)}): start your own SDK before railtrace`,
+      )
+    }
+  }
+  async function flush() {
+    await Promise.all([own?.flush(), isTaken('trace') && flushGlobalProviders()])
+  }
+  return {
+    flush,
+    async shutdown() {
+      abandonAll()
+      state().shutDown = !isTaken('trace')
+      await (isTaken('trace') ? flush() : own?.stop())
     },
   }
-  const stopFlushing = flushOnExit(telemetry)
-  return telemetry
 }

@@ -4,9 +4,9 @@ import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { settings } from '../telemetry/settings.js'
+import { aFunction, aKeyword, aName, validate } from '../util/validate.js'
 import { RailFault } from '../verdict/fault.js'
 import { allow, block, type RailOutcome, transform } from '../verdict/outcome.js'
-import { aFunction, aKeyword, aName, validate } from '../verdict/validate.js'
 
 const MAX_ANSWER_BYTES = 1024 * 1024
 /** Below this length, two strings have text in common by chance. */

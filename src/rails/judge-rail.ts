@@ -6,11 +6,11 @@ import { callModel } from '../engine/model-call.js'
 import { modelSchema, policyShape } from '../engine/options.js'
 import { RECORD, type RecordedInput } from '../engine/run-rail.js'
 import type { Model, Rail, RailPolicy } from '../engine/types.js'
+import { aKeyword, aName, validate } from '../util/validate.js'
 import { RailFault } from '../verdict/fault.js'
 import { textOf } from '../verdict/messages.js'
 import { allow, block } from '../verdict/outcome.js'
 import type { RailCallRecord } from '../verdict/record.js'
-import { aKeyword, aName, validate } from '../verdict/validate.js'
 import { fold, wordFinder } from './words.js'
 
 /** The options of `judgeRail`. */

@@ -1,8 +1,8 @@
 import { z } from 'zod'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
+import { aFunction, aName, validate } from '../util/validate.js'
 import { allow, block, transform } from '../verdict/outcome.js'
-import { aFunction, aName, validate } from '../verdict/validate.js'
 import { type Folded, fold, type Match, matchesOf, wordFinder } from './words.js'
 
 /** The options of `patternRail`. */

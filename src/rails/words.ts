@@ -1,5 +1,5 @@
 /** Finds listed words as people type them: in any case, width, composition or spacing. */
-import { UNSPACED_SCRIPTS } from '../verdict/text.js'
+import { UNSPACED_SCRIPTS } from '../util/text.js'
 
 export type Match = [start: number, end: number]
 

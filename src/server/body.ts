@@ -2,7 +2,7 @@
 import type { MiddlewareHandler } from 'hono'
 import { bodyLimit } from 'hono/body-limit'
 import type { z } from 'zod'
-import { firstIssue } from '../verdict/validate.js'
+import { firstIssue } from '../util/validate.js'
 import { HttpError } from './errors.js'
 
 const MAX_BYTES = 20 * 1024 * 1024

@@ -1,6 +1,7 @@
 /** Checked text as span attributes. Callers ask `settings().captureContent` first. */
+
+import { truncate } from '../util/text.js'
 import { type Message, textOf } from '../verdict/messages.js'
-import { truncate } from '../verdict/text.js'
 
 const MAX_TEXT = 4096
 const MAX_MESSAGES_LENGTH = 32_768

@@ -1,10 +1,10 @@
 import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api'
 import { ensureRoundTrip, enter } from '../context/scope.js'
+import { truncate } from '../util/text.js'
 import { collectEvidence } from '../verdict/evidence.js'
 import { isRailFault } from '../verdict/fault.js'
 import { directionOf, type RailOutcome, type RailType } from '../verdict/outcome.js'
 import { explain } from '../verdict/reasons.js'
-import { truncate } from '../verdict/text.js'
 import { capContent } from './content.js'
 import { errorType, recordError } from './errors.js'
 import type { Instruments } from './metrics.js'
@@ -23,6 +23,8 @@ export interface RailCheck {
   readonly toolCallId?: string | undefined
   readonly windowIndex?: number | undefined
   readonly messageIndex?: number | undefined
+  /** A reading of `performance.now()`, for a check that is known only once it has run. */
+  readonly startTime?: number | undefined
   /** The checked text. Recorded only with content capture. */
   readonly content?: string | undefined
 }
@@ -50,7 +52,13 @@ class CheckSpan extends IdSpan<Conclusion> {
   readonly #check: RailCheck
 
   constructor(check: RailCheck, parent: Context) {
-    super(SPAN.rail(check.type, check.name), SpanKind.INTERNAL, startAttributes(check), parent)
+    super(
+      SPAN.rail(check.type, check.name),
+      SpanKind.INTERNAL,
+      startAttributes(check),
+      parent,
+      check.startTime,
+    )
     this.#check = check
   }
 

@@ -3,14 +3,20 @@ import { currentContext } from '../context/manager.js'
 import { joinableRoundTrip, scopeOf, setRoundTrip } from '../context/scope.js'
 import { assertId } from '../context/valid-id.js'
 import { isAbort, recordError } from './errors.js'
-import { SPAN } from './names.js'
+import { ATTR, SPAN } from './names.js'
 import { observe } from './observe.js'
 import { IdSpan } from './span.js'
 
 /** Opens a round trip, and the span under which its separate checks gather. */
 export class RoundTripSpan extends IdSpan<{ error: unknown } | undefined> {
   constructor(parent: Context, id?: string) {
-    super(SPAN.roundTrip, SpanKind.INTERNAL, {}, setRoundTrip(parent, id))
+    // Langfuse keeps only spans that have a `gen_ai` attribute, and the checks need their parent.
+    super(
+      SPAN.roundTrip,
+      SpanKind.INTERNAL,
+      { [ATTR.genAiOperation]: 'guardrails' },
+      setRoundTrip(parent, id),
+    )
   }
 
   protected describe(span: Span, ending: { error: unknown } | undefined): void {
@@ -40,10 +46,8 @@ export function withRoundTrip<T>(...args: [() => T] | [string, () => T]): T {
     return context.with(setRoundTrip(parent, open), fn)
 
   const span = new RoundTripSpan(parent, id)
-  return observe(
-    span.context,
-    fn,
-    () => span.end(undefined),
-    (error) => span.end({ error }),
-  )
+  return observe(span.context, fn, {
+    onValue: () => span.end(undefined),
+    onError: (error) => span.end({ error }),
+  })
 }

@@ -36,7 +36,13 @@ export abstract class IdSpan<Ending> implements RailIds {
   #ended = false
 
   /** `parent` must have a round trip. */
-  constructor(name: string, kind: SpanKind, attributes: Attributes, parent: Context) {
+  constructor(
+    name: string,
+    kind: SpanKind,
+    attributes: Attributes,
+    parent: Context,
+    startTime?: number,
+  ) {
     const scope = scopeOf(parent)
     this.conversationId = scope.conversationId
     this.roundTripId = scope.roundTripId as string
@@ -46,7 +52,7 @@ export abstract class IdSpan<Ending> implements RailIds {
     let requestId: string | undefined
     let context = parent
     try {
-      const span = currentTracer()?.startSpan(name, { kind, attributes }, parent)
+      const span = currentTracer()?.startSpan(name, { kind, attributes, startTime }, parent)
       const traceId = span?.spanContext().traceId
       if (span && traceId !== INVALID_TRACEID) {
         this.#span = span
@@ -68,15 +74,15 @@ export abstract class IdSpan<Ending> implements RailIds {
   /** Records metrics. Called whether or not the trace is sampled. */
   protected measure(_instruments: Instruments, _seconds: number, _ending: Ending): void {}
 
-  /** Only the first call counts. */
-  end(ending: Ending): void {
+  /** Only the first call counts. `endTime` is a reading of `performance.now()`. */
+  end(ending: Ending, endTime?: number): void {
     if (this.#ended) return
     this.#ended = true
     try {
       try {
         if (this.#span?.isRecording()) this.describe(this.#span, ending)
       } finally {
-        this.#span?.end()
+        this.#span?.end(endTime)
       }
     } catch (error) {
       reportFault(error)

@@ -1,9 +1,9 @@
 import type { Context } from '@opentelemetry/api'
 import { z } from 'zod'
 import { currentContext } from '../context/manager.js'
+import { aFunction, aName, validate } from '../util/validate.js'
 import { noOutcome } from '../verdict/fault.js'
 import { isOutcome, RAIL_TYPES, type RailOutcome, type RailType } from '../verdict/outcome.js'
-import { aFunction, aName, validate } from '../verdict/validate.js'
 import { isAbort } from './errors.js'
 import { observe } from './observe.js'
 import { type Conclusion, type RailCheck, type RailSpan, startRailSpan } from './rail-span.js'
@@ -83,15 +83,13 @@ export function observeCheck<T>(
   concludeThrown?: (error: unknown) => Conclusion,
 ): T {
   const span = startRailSpan(check, parent)
-  return observe(
-    span.context,
-    run,
-    (result) => endWith(span, conclude, result),
-    (error) => endWith(span, concludeThrown ?? (() => thrown(check, error)), error),
-  )
+  return observe(span.context, run, {
+    onValue: (result) => endWith(span, conclude, result),
+    onError: (error) => endWith(span, concludeThrown ?? (() => thrown(check, error)), error),
+  })
 }
 
-function thrown({ mode }: RailCheck, error: unknown): Conclusion {
+export function thrown({ mode }: RailCheck, error: unknown): Conclusion {
   return isAbort(error)
     ? { verdict: 'cancelled', error, stop: false }
     : { verdict: 'error', error, stop: mode !== 'monitor' }

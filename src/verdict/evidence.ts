@@ -1,4 +1,4 @@
-import { firstCodePoints } from './text.js'
+import { firstCodePoints } from '../util/text.js'
 
 const MAX_KEYS = 32
 const MAX_DEPTH = 3

@@ -13,6 +13,7 @@ const BENCHES = [
   'generate sync',
   'scaling',
   'server',
+  'start-up',
 ]
 
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}`)

@@ -1,51 +1,12 @@
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { delimiter, dirname, join } from 'node:path'
+import { existsSync, mkdtempSync } from 'node:fs'
+import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { build } from 'esbuild'
-import { afterAll, beforeAll, expect, test } from 'vitest'
-import { condaProgram } from '../support/conda.ts'
+import { expect, test } from 'vitest'
 import { examplesIn } from '../support/examples.ts'
-import { REGISTER, ROOT, startProgram } from '../support/process.ts'
+import { REGISTER, ROOT } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
-
-const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'))
-const outside = mkdtempSync(join(tmpdir(), 'railtrace-install-'))
-const tarball = join(outside, `railtrace-${manifest.version}.tgz`)
-
-/** npm needs this machine's settings, but not the ones that `npm run` adds for this package. */
-const NPM_ENV = Object.fromEntries(
-  Object.entries(process.env).filter(
-    ([name]) =>
-      !/^(?:OTEL_|OPENAI_|npm_(?!config_)|npm_config_(?:local_prefix|prefix|user_agent)|NODE$|NODE_ENV|INIT_CWD)/.test(
-        name,
-      ),
-  ),
-)
-
-async function succeed(command, args, options) {
-  const { code, stdout, stderr } = await startProgram(command, args, options).exited
-  expect(code, `${command} ${args.join(' ')}\n${stdout}${stderr}`).toBe(0)
-  return stdout + stderr
-}
-
-/** An empty application outside the checkout, under one version of Node. */
-function emptyApp(major) {
-  const cwd = mkdtempSync(join(outside, 'app-'))
-  writeFileSync(join(cwd, 'package.json'), '{ "private": true }')
-  const PATH = dirname(condaProgram(`nodejs=${major}`, 'node')) + delimiter + process.env.PATH
-  return {
-    cwd,
-    write: (name, text) => writeFileSync(join(cwd, name), text),
-    npm: (...args) => succeed('npm', args, { cwd, env: { ...NPM_ENV, PATH } }),
-    run: (command, args, env) => succeed(command, args, { cwd, env: { PATH, ...env } }),
-  }
-}
-
-beforeAll(() =>
-  succeed('npm', ['pack', '--ignore-scripts', '--pack-destination', outside], { env: NPM_ENV }),
-)
-afterAll(() => rmSync(outside, { recursive: true }))
+import { emptyApp, manifest, outside, succeed, tarball } from './app.ts'
 
 const BODY = `startTelemetry()
   const rails = createRails({ input: [patternRail({ name: 'words', patterns: { banned: 'FORBIDDEN' } })] })
@@ -61,8 +22,8 @@ const program = (load) => [...Object.entries(IMPORTS).map(load), BODY].join('\n'
 test.each([
   [20, 2, 'the tarball', tarball],
   [20, 2, 'a git URL', `git+${pathToFileURL(ROOT)}`],
-  [22, 3, 'the tarball', tarball],
-  [24, 3, 'the tarball', tarball],
+  [22, 2, 'the tarball', tarball],
+  [24, 2, 'the tarball', tarball],
 ])(
   'Node %i gets SDK %i from %s, and runs the demo, every format and the first example',
   async (major, sdk, _, source) => {
@@ -110,17 +71,6 @@ test.each([
     )
   },
 )
-
-test('SDK 3 beside API 1.9 is explained, and the root entry still works', async () => {
-  const app = emptyApp(24)
-  await app.npm('install', '@opentelemetry/api@~1.9.0')
-  await app.npm('install', tarball)
-  const script =
-    "require('railtrace'); try { require('railtrace/register') } catch ({ message }) { console.log(message) }"
-  expect(await app.run('node', ['--eval', script])).toMatch(
-    /npm install @opentelemetry\/api@\^1\.10/,
-  )
-})
 
 test.each([
   ['publint', ['run', '--strict', tarball], /All good/],

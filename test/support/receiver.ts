@@ -3,7 +3,7 @@ import { listen, sendJson } from './listen.ts'
 const plainValue = ({ arrayValue, intValue, ...scalar }) =>
   arrayValue?.values.map(plainValue) ??
   (intValue === undefined ? Object.values(scalar)[0] : Number(intValue))
-const attributesOf = (list) =>
+export const attributesOf = (list = []) =>
   Object.fromEntries(list.map(({ key, value }) => [key, plainValue(value)]))
 
 /** An OTLP/JSON backend on loopback. `env` points a child process at it. */
@@ -13,7 +13,7 @@ export async function startReceiver() {
   const url = await listen((request, body, response) => {
     requests.push({ path: request.url, headers: request.headers, body: String(body) })
     const json =
-      request.url === '/v1/traces' && request.headers['content-type'] === 'application/json'
+      request.url.endsWith('/v1/traces') && request.headers['content-type'] === 'application/json'
     for (const { resource, scopeSpans } of json ? JSON.parse(body).resourceSpans : []) {
       const service = attributesOf(resource.attributes)['service.name']
       for (const span of scopeSpans.flatMap((scope) => scope.spans)) {
@@ -22,10 +22,20 @@ export async function startReceiver() {
     }
     sendJson(response, {})
   })
+  const received = (signal, items) =>
+    requests
+      .filter(({ path }) => path === `/v1/${signal.toLowerCase()}`)
+      .flatMap(({ body }) => JSON.parse(body)[`resource${signal}`])
+      .flatMap((resource) => resource[`scope${signal}`])
+      .flatMap((scoped) => scoped[items].map((item) => ({ ...item, scope: scoped.scope.name })))
   return {
     env: { OTEL_EXPORTER_OTLP_ENDPOINT: url },
+    url,
     requests,
     spans,
+    /** The metrics or the log records that have arrived as JSON. */
+    metrics: () => received('Metrics', 'metrics'),
+    logs: () => received('Logs', 'logRecords'),
     rails: () => spans.filter((span) => span.attributes['rail.name']),
     bytes: () => requests.map((request) => request.body).join('\n'),
   }

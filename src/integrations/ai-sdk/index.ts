@@ -1,7 +1,7 @@
 import type { LanguageModelMiddleware } from 'ai'
 import { z } from 'zod'
 import type { Rails } from '../../engine/types.js'
-import { validate } from '../../verdict/validate.js'
+import { validate } from '../../util/validate.js'
 import { engineFor, type MiddlewareOptions, middlewareShape } from '../middleware.js'
 import { guardGenerate, guardStream } from './calls.js'
 

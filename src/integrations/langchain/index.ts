@@ -2,7 +2,7 @@ import { type AgentMiddleware, createMiddleware, MiddlewareError } from 'langcha
 import { z } from 'zod'
 import { RailsBlockedError } from '../../engine/errors.js'
 import type { Rails } from '../../engine/types.js'
-import { validate } from '../../verdict/validate.js'
+import { validate } from '../../util/validate.js'
 import { engineFor, type MiddlewareOptions, middlewareShape } from '../middleware.js'
 import { type Guard, Passed, type State, stateSchema } from './guard.js'
 import { guardModelCall } from './model-call.js'

@@ -1,12 +1,20 @@
 /** One agent, runner or tool guardrail as a rail span. */
+import { createContextKey } from '@opentelemetry/api'
 import { currentContext } from '../../context/manager.js'
 import { scopeOf } from '../../context/scope.js'
-import type { Conclusion, RailCheck } from '../../telemetry/rail-span.js'
+import { observe } from '../../telemetry/observe.js'
+import { type Conclusion, type RailCheck, startRailSpan } from '../../telemetry/rail-span.js'
 import { settings } from '../../telemetry/settings.js'
-import { conclusionOf, observeCheck } from '../../telemetry/trace-rail.js'
+import { conclusionOf, thrown } from '../../telemetry/trace-rail.js'
+import { findProperty, peek } from '../../util/peek.js'
+import { RailFault } from '../../verdict/fault.js'
 import { allow, block } from '../../verdict/outcome.js'
 import { type Inner, listenForInner } from '../nested-check.js'
 import type { Foreign, Hook } from '../patch.js'
+
+/** On a run's context: the checks whose tripwire is a getter. Each learns from how the run ends. */
+export const UNREAD = createContextKey('railtrace.openai-agents.unread')
+export type UnreadVerdicts = ((error: unknown) => void)[]
 
 /** The SDK calls a guardrail without its object, so the name is fixed here. */
 export function hookFor(name: unknown): Hook {
@@ -16,10 +24,35 @@ export function hookFor(name: unknown): Hook {
     if (scopeOf(ctx).inside === 'rail') return call()
     const inner: Inner = {}
     const check = { name: String(name), ...subjectOf(Object(args)) }
-    // A runner's definition returns the guardrail's result as `output`.
-    const conclude = (result: Foreign) =>
-      conclusionFrom(result.guardrail ? result.output : result, inner)
-    return observeCheck(check, listenForInner(ctx, inner), call, conclude)
+    const span = startRailSpan(check, listenForInner(ctx, inner))
+
+    function onValue(returned: unknown): void {
+      // A runner's definition returns the guardrail's result as `output`.
+      const result = peek(returned, 'guardrail') ? peek(returned, 'output') : returned
+      const outputInfo = peek(result, 'outputInfo')
+      const isGetter = (key: string) => findProperty(result, key)?.get !== undefined
+      if (isGetter('behavior') || Object(result) !== result) {
+        const error = new RailFault('RailOutcomeError', 'its verdict is no plain field')
+        span.end({ verdict: 'error', error, stop: false })
+      } else if (isGetter('tripwireTriggered')) {
+        const endTime = performance.now()
+        const unread = ctx.getValue(UNREAD) as UnreadVerdicts | undefined
+        unread?.push((error) => {
+          const tripped = peek(error, 'result', 'guardrail')
+          const blocked = peek(tripped, 'name') === name && peek(tripped, 'type') === check.type
+          span.end(conclusionFrom(blocked, outputInfo, inner), endTime)
+        })
+      } else {
+        const blocked =
+          Boolean(peek(result, 'tripwireTriggered')) ||
+          ['rejectContent', 'throwException'].includes(peek(result, 'behavior', 'type') as string)
+        span.end(conclusionFrom(blocked, outputInfo, inner))
+      }
+    }
+    return observe(span.context, call, {
+      onValue,
+      onError: (error) => span.end(thrown(check, error)),
+    })
   }
 }
 
@@ -38,12 +71,7 @@ function subjectOf(args: Foreign): Omit<RailCheck, 'name'> {
     : { ...tool, type: 'tool_call', content: text(toolCall.arguments) }
 }
 
-function conclusionFrom(
-  { tripwireTriggered, behavior, outputInfo }: Foreign,
-  { conclusion }: Inner,
-): Conclusion {
-  const blocked =
-    Boolean(tripwireTriggered) || ['rejectContent', 'throwException'].includes(behavior?.type)
+function conclusionFrom(blocked: boolean, outputInfo: unknown, { conclusion }: Inner): Conclusion {
   if (conclusion?.verdict === 'error') return { ...conclusion, stop: blocked }
   const metadata =
     conclusion && 'outcome' in conclusion ? conclusion.outcome.metadata : evidenceOf(outputInfo)
@@ -52,25 +80,26 @@ function conclusionFrom(
 
 /** `outputInfo` is free-form, and guardrails often put the text or a model's reasoning in it. */
 function evidenceOf(outputInfo: unknown): Record<string, unknown> {
+  const isRecord = typeof outputInfo === 'object' && !Array.isArray(outputInfo)
   const { captureContent, outputInfoKeys = [] } = settings()
-  const fields =
-    typeof outputInfo === 'object' && !Array.isArray(outputInfo)
-      ? Object(outputInfo)
-      : { outputInfo }
-  if (captureContent) return fields
+  const isNumeric = (value: unknown) => typeof value === 'number' || typeof value === 'boolean'
   const keep = (from: object, prefix: string, depth: number): Record<string, unknown> =>
     Object.fromEntries(
       Object.keys(from).flatMap((key): [string, unknown][] => {
-        // Without calling a getter. A key that is no identifier may be a match, as in a table of counts.
-        const { value } = Object.getOwnPropertyDescriptor(from, key) as PropertyDescriptor
-        if (outputInfoKeys.includes(prefix + key)) return [[key, value]]
+        const value = peek(from, key)
+        if (captureContent || outputInfoKeys.includes(prefix + key)) return [[key, value]]
+        // A key that is no identifier may be a match, as in a table of counts.
         if (!/^[a-z_][a-z_/ -]{0,39}\d{0,2}$/i.test(key)) return []
-        if ([value].flat().every((item) => typeof item === 'number' || typeof item === 'boolean'))
-          return [[key, value]]
+        if ([value].flat().every(isNumeric)) return [[key, value]]
         return typeof value === 'object' && value && depth < 3
           ? [[key, keep(value, `${prefix}${key}.`, depth + 1)]]
           : []
       }),
     )
-  return keep(fields, '', 1)
+  try {
+    return keep(isRecord ? Object(outputInfo) : { outputInfo }, '', 1)
+  } catch {
+    // A proxy's trap threw. Evidence is worth less than the application's result.
+    return {}
+  }
 }

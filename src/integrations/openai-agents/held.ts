@@ -1,5 +1,6 @@
-import { diag } from '@opentelemetry/api'
 import { isTraced } from '../../telemetry/trace-rail.js'
+import { peek } from '../../util/peek.js'
+import { warnOnce } from '../../util/terminal.js'
 import { type Foreign, patch } from '../patch.js'
 import { hookFor } from './checks.js'
 
@@ -17,19 +18,21 @@ export class HeldGuardrails {
   hold(method: 'execute' | 'run', ...lists: unknown[]): void {
     if (this.#released) return
     for (const guardrail of lists.flat() as Foreign[]) {
-      const check = guardrail?.[method]
+      const check = peek(guardrail, method)
       if (typeof check !== 'function' || this.#held.has(guardrail)) continue
-      if (isTraced(check) || isTraced(guardrail.guardrailFunction)) continue
+      if (isTraced(check) || isTraced(peek(guardrail, 'guardrailFunction'))) continue
       try {
         const entry = hooked.get(guardrail) ?? {
           runs: 0,
-          undo: patch([guardrail, method, hookFor(guardrail.name)]),
+          undo: patch([guardrail, method, hookFor(peek(guardrail, 'name'))]),
         }
         entry.runs++
         hooked.set(guardrail, entry)
         this.#held.add(guardrail)
       } catch {
-        diag.warn('railtrace: a frozen guardrail of @openai/agents is not traced')
+        warnOnce(
+          'a frozen guardrail of @openai/agents is not traced: wrap its function in traceRail',
+        )
       }
     }
   }

@@ -1,9 +1,12 @@
 import { context, createContextKey } from '@opentelemetry/api'
 import { currentContext } from '../../context/manager.js'
-import { adoptThread, scopeOf } from '../../context/scope.js'
+import { adoptThread } from '../../context/scope.js'
 import { observe } from '../../telemetry/observe.js'
+import { findProperty, peek } from '../../util/peek.js'
+import { info } from '../../util/terminal.js'
 import { openForeignCall } from '../foreign-call.js'
 import type { Foreign, Hook, Library } from '../patch.js'
+import { UNREAD, type UnreadVerdicts } from './checks.js'
 import { HeldGuardrails } from './held.js'
 
 const RUN = createContextKey('railtrace.openai-agents.run')
@@ -11,7 +14,7 @@ const RUN = createContextKey('railtrace.openai-agents.run')
 export const openaiAgents = {
   name: '@openai/agents',
   module: '@openai/agents-core',
-  versions: '>=0.1.11 <1',
+  versions: { from: '0.1.11', below: '1' },
   sites: ({ Runner, Agent }) => [
     [Runner.prototype, 'run', onRun],
     // Called on every turn, for whichever agent has been handed the run.
@@ -19,32 +22,36 @@ export const openaiAgents = {
   ],
 } as const satisfies Library
 
-const onRun: Hook = async (call, runner, [agent, input, options]) => {
-  let parent = currentContext()
-  if (!scopeOf(parent).ownsConversation) {
-    // `input` is a saved state when a run resumes.
-    const named = options?.conversationId ?? input?._conversationId
-    const thread =
-      named ?? (options?.session && (await sessionId(options.session))) ?? runner.config?.groupId
-    parent = adoptThread(parent, thread, "the run's conversation")
-  }
+const onRun: Hook = (call, runner, [agent, input, options]) => {
+  // `input` is a saved state when a run resumes.
+  const thread =
+    peek(options, 'conversationId') ??
+    peek(input, '_conversationId') ??
+    readSessionId(peek(options, 'session')) ??
+    peek(runner, 'config', 'groupId')
   const guardrails = new HeldGuardrails()
   guardrails.hold('run', runner.inputGuardrailDefs, runner.outputGuardrailDefs)
-  holdAgent(guardrails, input?._currentAgent ?? agent)
+  holdAgent(guardrails, peek(input, '_currentAgent') ?? agent)
 
-  const trip = openForeignCall(parent)
-  const end = () => {
+  const trip = openForeignCall(adoptThread(currentContext(), thread, "the run's conversation"))
+  const unread: UnreadVerdicts = []
+  const release = (error?: unknown) => {
     guardrails.release()
+    for (const settle of unread.splice(0)) settle(error)
+  }
+  const end = () => {
+    release()
     trip.end()
   }
-  const fail = (error: unknown) => {
-    guardrails.release()
+  const onError = (error: unknown) => {
+    release(error)
     trip.fail(error)
   }
   // A streamed run returns at once, and goes on until `completed`.
-  const onResult = (result: Foreign) =>
-    options?.stream ? void Promise.resolve(result?.completed).then(end, fail) : end()
-  return observe(trip.context.setValue(RUN, guardrails), call, onResult, fail)
+  const onValue = (result: Foreign) =>
+    peek(options, 'stream') ? void Promise.resolve(result?.completed).then(end, onError) : end()
+  const ctx = trip.context.setValue(RUN, guardrails).setValue(UNREAD, unread)
+  return observe(ctx, call, { onValue, onError })
 }
 
 const onTools: Hook = (call, agent) => {
@@ -52,26 +59,26 @@ const onTools: Hook = (call, agent) => {
   const guardrails = ctx.getValue(RUN) as HeldGuardrails | undefined
   if (!guardrails) return call()
   holdAgent(guardrails, agent)
-  const onList = (tools: Foreign) => holdTools(guardrails, tools)
-  return observe(ctx, call, onList, () => {})
+  return observe(ctx, call, { onValue: (tools) => holdTools(guardrails, tools), onError() {} })
 }
 
-function holdAgent(guardrails: HeldGuardrails, agent: Foreign): void {
-  guardrails.hold('execute', agent?.inputGuardrails, agent?.outputGuardrails)
+function holdAgent(guardrails: HeldGuardrails, agent: unknown): void {
+  guardrails.hold('execute', peek(agent, 'inputGuardrails'), peek(agent, 'outputGuardrails'))
   // A resumed run starts its approved tools before it lists any.
-  holdTools(guardrails, agent?.tools)
+  holdTools(guardrails, peek(agent, 'tools'))
 }
 
-function holdTools(guardrails: HeldGuardrails, tools: Foreign): void {
+function holdTools(guardrails: HeldGuardrails, tools: unknown): void {
   for (const tool of [tools].flat())
-    guardrails.hold('run', tool?.inputGuardrails, tool?.outputGuardrails)
+    guardrails.hold('run', peek(tool, 'inputGuardrails'), peek(tool, 'outputGuardrails'))
 }
 
-/** A session that cannot say its ID fails in the run itself, as it would without railtrace. */
-async function sessionId(session: Foreign): Promise<unknown> {
-  try {
-    return await session.getSessionId()
-  } catch {
-    return undefined
-  }
+/** Never by `getSessionId`, which may count its calls, create a conversation, or not answer. */
+function readSessionId(session: Foreign): unknown {
+  if (!session) return undefined
+  // The SDK's own class has a getter for a private field.
+  const isSdks = peek(session, 'constructor', 'name') === 'OpenAIConversationsSession'
+  if (!findProperty(session, 'sessionId'))
+    info('a session has no sessionId field: name its conversation with withConversation')
+  return isSdks ? session.sessionId : peek(session, 'sessionId')
 }

@@ -25,7 +25,7 @@ const NO_STAGE: Stage = { name: undefined, stopsOnTripwire: false, stopsOnCrash:
 
 export const openaiGuardrails = {
   name: '@openai/guardrails',
-  versions: '>=0.2.0 <1',
+  versions: { from: '0.2.0', below: '1' },
   sites({ ConfiguredGuardrail, GuardrailsBaseClient, GuardrailsOpenAI }) {
     // The resource classes are not exported. This puts an instance of each on an empty object.
     const resources: Foreign = {}
@@ -45,7 +45,7 @@ const onCreate: Hook = (call) => {
     if (typeof reply?.next === 'function') followStream(reply, trip)
     else trip.end()
   }
-  return observe(trip.context, call, onReply, trip.fail)
+  return observe(trip.context, call, { onValue: onReply, onError: trip.fail })
 }
 
 /** Ends the round trip of a stream that was dropped before its end. */
@@ -54,7 +54,10 @@ const dropped = new FinalizationRegistry<() => void>((end) => end())
 /** The output stage runs as the stream is read. */
 function followStream(stream: AsyncGenerator, trip: ForeignCall): void {
   const onStep: Hook = (call) =>
-    observe(context.active(), call, ({ done }) => done && trip.end(), trip.fail)
+    observe(context.active(), call, {
+      onValue: ({ done }) => void (done && trip.end()),
+      onError: trip.fail,
+    })
   for (const method of ['next', 'return', 'throw']) patch([stream, method, onStep])
   context.with(trip.context, bindStream, undefined, stream)
   dropped.register(stream, trip.end)
@@ -85,7 +88,10 @@ const onCheck: Hook = (call, { definition }, [, text]) => {
         reportFault(error)
       }
     }
-    return observe(ctx, call, report, (error) => reportToOuter(ctx, crashed(error)))
+    return observe(ctx, call, {
+      onValue: report,
+      onError: (error) => reportToOuter(ctx, crashed(error)),
+    })
   }
   const type = stage.name === 'output' ? 'output' : 'input'
   const content = typeof text === 'string' ? text : undefined

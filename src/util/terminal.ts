@@ -1,3 +1,5 @@
+import { shared } from './shared.js'
+
 /** Control characters, line separators, and the marks that reorder text. */
 const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
 
@@ -18,4 +20,17 @@ export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error)
   // A refused connection to `localhost` is an AggregateError with a code and no message.
   return error.message || (error as NodeJS.ErrnoException).code || error.name
+}
+
+const said = shared('warnings', () => new Set<string>())
+
+export function warnOnce(message: string): void {
+  if (said().has(message)) return
+  said().add(message)
+  warn(message)
+}
+
+/** One line on stderr with `OTEL_LOG_LEVEL=info`, whether or not an SDK has set up `diag`. */
+export function info(message: string): void {
+  if (/^\s*(?:info|debug|verbose|all)\s*$/i.test(process.env.OTEL_LOG_LEVEL ?? '')) warn(message)
 }
