@@ -12,9 +12,9 @@ const entry = {
   node: 'src/node/index.ts',
   register: 'src/node/register.ts',
   server: 'src/server/index.ts',
-  langchain: 'src/integrations/langchain/index.ts',
-  'ai-sdk': 'src/integrations/ai-sdk/index.ts',
-  openai: 'src/integrations/openai.ts',
+  langchain: 'src/middleware/langchain/index.ts',
+  'ai-sdk': 'src/middleware/ai-sdk/index.ts',
+  openai: 'src/models/openai.ts',
 }
 
 export default defineConfig([

@@ -7,8 +7,8 @@ const source = (path) => fileURLToPath(new URL(`src/${path}.ts`, import.meta.url
 const alias = [
   { find: /^railtrace$/, replacement: source('index') },
   { find: /^railtrace\/server$/, replacement: source('server/index') },
-  { find: /^railtrace\/openai$/, replacement: source('integrations/openai') },
-  { find: /^railtrace\/(\S+)$/, replacement: source('integrations/$1/index') },
+  { find: /^railtrace\/openai$/, replacement: source('models/openai') },
+  { find: /^railtrace\/(\S+)$/, replacement: source('middleware/$1/index') },
 ]
 
 const project = (name, test) => ({

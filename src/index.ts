@@ -26,9 +26,9 @@ export type {
   StreamRequest,
 } from './engine/types.js'
 export { RailsInstrumentation, type RailsInstrumentationConfig } from './instrumentation.js'
-export { fromBedrockGuardrail } from './integrations/bedrock.js'
-export { fromOpenAIGuardrails } from './integrations/openai-guardrails/outcome.js'
-export { fromOpenAIModeration } from './integrations/openai-moderation.js'
+export { fromBedrockGuardrail } from './outcomes/bedrock.js'
+export { fromOpenAIGuardrails } from './outcomes/openai-guardrails.js'
+export { fromOpenAIModeration } from './outcomes/openai-moderation.js'
 export { type HttpRailOptions, httpRail } from './rails/http-rail.js'
 export { type JudgeRailOptions, judgeRail } from './rails/judge-rail.js'
 export { type PatternRailOptions, patternRail } from './rails/pattern-rail.js'

@@ -1,7 +1,7 @@
 import { createNoopMeter, type MeterProvider, type TracerProvider } from '@opentelemetry/api'
 import { InstrumentationBase, type InstrumentationConfig } from '@opentelemetry/instrumentation'
 import { z } from 'zod'
-import { addCopy, LIBRARIES, syncPatches, watchLibraries } from './integrations/libraries.js'
+import { addCopy, LIBRARIES, syncPatches, watchLibraries } from './patches/libraries.js'
 import { SCOPE_NAME, VERSION } from './telemetry/names.js'
 import { captureContentFromEnv, listFromEnv, publishSettings } from './telemetry/settings.js'
 import { aFunction, validate } from './util/validate.js'

@@ -1,7 +1,7 @@
 import { parseArgs } from 'node:util'
 import { withConversation } from '../context/ids.js'
 import type { CheckResult, Model, Rails } from '../engine/types.js'
-import { openaiModel } from '../integrations/openai.js'
+import { openaiModel } from '../models/openai.js'
 import { withRoundTrip } from '../telemetry/round-trip.js'
 import { printable } from '../util/terminal.js'
 import type { Message } from '../verdict/messages.js'

@@ -1,7 +1,7 @@
-import { check } from './check.js'
-import { generate } from './generate.js'
+import { check } from './methods/check.js'
+import { generate } from './methods/generate.js'
 import { configure, type Engine } from './options.js'
-import { stream } from './stream.js'
+import { stream } from './methods/stream.js'
 import type { Rails, RailsOptions } from './types.js'
 
 const ENGINE = Symbol.for('railtrace.engine')

@@ -3,8 +3,8 @@ import type { Message } from '../verdict/messages.js'
 import { Cancellation } from './cancellation.js'
 import type { Exchange } from './exchange.js'
 import { hasRails } from './options.js'
-import { passOf, runJudging, runRewriting, runStage } from './stage.js'
-import { turnStart, typeOfRole } from './subjects.js'
+import { passOf, runJudging, runRewriting, runStage } from './checks/run-rails.js'
+import { turnStart, typeOfRole } from './checks/targets.js'
 
 /**
  * Checks and rewrites `messages` in place, and makes the call unless a rail blocks. A speculative

@@ -1,5 +1,5 @@
 /** `node --import railtrace/register app.js` */
-import { inHookThread } from '../integrations/import-hook.js'
+import { inHookThread } from '../patches/import-hook.js'
 import { startTelemetry } from './start.js'
 
 if (!inHookThread) startTelemetry()

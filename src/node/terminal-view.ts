@@ -1,7 +1,7 @@
 import { type Context, trace } from '@opentelemetry/api'
 import type { ReadableSpan, SpanProcessor } from '@opentelemetry/sdk-trace'
 import { ATTR, SCOPE_NAME } from '../telemetry/names.js'
-import { type RoundTrip, type Row, renderRoundTrips } from './round-trip-text.js'
+import { type RoundTrip, type Row, renderRoundTrips } from '../traces/text.js'
 
 const MAX_ROUND_TRIPS = 1000
 const MAX_ROWS = 50

@@ -1,13 +1,13 @@
-import { currentContext } from '../context/manager.js'
-import { validate } from '../util/validate.js'
-import { type Message, textOf } from '../verdict/messages.js'
-import { RAIL_TYPES, type RailType } from '../verdict/outcome.js'
-import { Exchange } from './exchange.js'
-import type { Engine } from './options.js'
-import { checkSchema } from './schemas.js'
-import { passOf, runStage } from './stage.js'
-import { turnStart, typeOfRole } from './subjects.js'
-import type { CheckRequest, CheckResult } from './types.js'
+import { currentContext } from '../../context/manager.js'
+import { validate } from '../../util/validate.js'
+import { type Message, textOf } from '../../verdict/messages.js'
+import { RAIL_TYPES, type RailType } from '../../verdict/outcome.js'
+import { Exchange } from '../exchange.js'
+import type { Engine } from '../options.js'
+import { checkSchema } from '../schemas.js'
+import { passOf, runStage } from '../checks/run-rails.js'
+import { turnStart, typeOfRole } from '../checks/targets.js'
+import type { CheckRequest, CheckResult } from '../types.js'
 
 export async function check(engine: Engine, request: CheckRequest): Promise<CheckResult> {
   const { messages, types: asked } = validate(checkSchema, request, 'check')

@@ -4,10 +4,10 @@ import { adoptThread } from '../../context/scope.js'
 import { observe } from '../../telemetry/observe.js'
 import { findProperty, peek } from '../../util/peek.js'
 import { info } from '../../util/terminal.js'
-import { openForeignCall } from '../foreign-call.js'
+import { openForeignCall } from '../observed-call.js'
 import type { Foreign, Hook, Library } from '../patch.js'
 import { UNREAD, type UnreadVerdicts } from './checks.js'
-import { HeldGuardrails } from './held.js'
+import { HeldGuardrails } from './run-guardrails.js'
 
 const RUN = createContextKey('railtrace.openai-agents.run')
 

@@ -1,5 +1,5 @@
 /** Where a streamed text may be cut, so that no rail takes part of a word for a word. */
-import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { UNSPACED_SCRIPTS } from '../../util/text.js'
 
 /** How far a cut moves to find a gap. Past that, text with no spaces has to flow. */
 const REACH = 64

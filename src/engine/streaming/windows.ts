@@ -1,8 +1,8 @@
-import { type Message, textOf } from '../verdict/messages.js'
+import { type Message, textOf } from '../../verdict/messages.js'
 import { cutAfter, cutBefore, splitsPair } from './cuts.js'
-import type { Exchange } from './exchange.js'
-import { hasRails } from './options.js'
-import { passOf, runRewriting, runStage } from './stage.js'
+import type { Exchange } from '../exchange.js'
+import { hasRails } from '../options.js'
+import { passOf, runRewriting, runStage } from '../checks/run-rails.js'
 
 /** In windows: how much a rewrite may hold up before the rails are asked about the tail alone. */
 const PATIENCE = 4

@@ -1,7 +1,7 @@
 /** Which texts in a conversation each type of rail checks, and how a rewrite goes back in. */
-import { RailFault } from '../verdict/fault.js'
-import { type Message, type ToolCall, textOf, withText } from '../verdict/messages.js'
-import type { RailType } from '../verdict/outcome.js'
+import { RailFault } from '../../verdict/fault.js'
+import { type Message, type ToolCall, textOf, withText } from '../../verdict/messages.js'
+import type { RailType } from '../../verdict/outcome.js'
 
 /** One text to check, and where it stands. */
 export interface Subject {

@@ -1,22 +1,22 @@
 import { context } from '@opentelemetry/api'
-import { type Conclusion, startRailSpan } from '../telemetry/rail-span.js'
-import { noOutcome, RailFault } from '../verdict/fault.js'
-import type { Message } from '../verdict/messages.js'
+import { type Conclusion, startRailSpan } from '../../telemetry/rail-span.js'
+import { noOutcome, RailFault } from '../../verdict/fault.js'
+import type { Message } from '../../verdict/messages.js'
 import {
   block,
   FAILED_OUTCOME,
   isOutcome,
   type RailOutcome,
   type RailType,
-} from '../verdict/outcome.js'
-import { type RailCallRecord, startTiming } from '../verdict/record.js'
-import { RailResult, returnValueOf } from '../verdict/result.js'
-import { Cancellation, withSignal } from './cancellation.js'
-import type { Exchange } from './exchange.js'
-import type { ConfiguredRail } from './options.js'
-import { PendingCheck } from './pending-check.js'
-import { assertUsableRewrite, rewritten, type Subject } from './subjects.js'
-import type { RailInput } from './types.js'
+} from '../../verdict/outcome.js'
+import { type RailCallRecord, startTiming } from '../../verdict/record.js'
+import { RailResult, returnValueOf } from '../../verdict/result.js'
+import { Cancellation, withSignal } from '../cancellation.js'
+import type { Exchange } from '../exchange.js'
+import type { ConfiguredRail } from '../options.js'
+import { PendingCheck } from '../pending-check.js'
+import { assertUsableRewrite, rewritten, type Subject } from './targets.js'
+import type { RailInput } from '../types.js'
 
 /** Rails of one type at work on one conversation. */
 export interface Pass {

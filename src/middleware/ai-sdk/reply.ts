@@ -3,7 +3,7 @@ import type { Exchange } from '../../engine/exchange.js'
 import { outputLeg } from '../../engine/legs.js'
 import { assistantMessage } from '../../engine/model-call.js'
 import { type Message, type ToolCall, textOf } from '../../verdict/messages.js'
-import { checkAside } from '../middleware.js'
+import { checkAside } from '../options.js'
 import type { Content, Generated, StreamPart } from './types.js'
 
 export const FILTERED: Generated['finishReason'] = { unified: 'content-filter', raw: undefined }

@@ -1,4 +1,4 @@
-import type { Exchange } from './exchange.js'
+import type { Exchange } from '../exchange.js'
 
 export const DONE = Object.freeze({ done: true, value: undefined } as const)
 

@@ -2,7 +2,7 @@ import type { LanguageModelMiddleware } from 'ai'
 import { z } from 'zod'
 import type { Rails } from '../../engine/types.js'
 import { validate } from '../../util/validate.js'
-import { engineFor, type MiddlewareOptions, middlewareShape } from '../middleware.js'
+import { engineFor, type MiddlewareOptions, middlewareShape } from '../options.js'
 import { guardGenerate, guardStream } from './calls.js'
 
 /** The options of `railsMiddleware`. */

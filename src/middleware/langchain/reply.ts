@@ -4,7 +4,7 @@ import type { Exchange } from '../../engine/exchange.js'
 import { outputLeg } from '../../engine/legs.js'
 import { assistantMessage } from '../../engine/model-call.js'
 import { type Message, textOf } from '../../verdict/messages.js'
-import { checkAside } from '../middleware.js'
+import { checkAside } from '../options.js'
 import { asidesOf, overwrite, rebuilt, toToolCall } from './messages.js'
 
 /** What the handler returns, despite its type, when the agent has a `responseFormat`. */

@@ -1,11 +1,11 @@
 /** The order in which rails run. A block is left on the exchange; a cancellation is thrown. */
-import type { Message } from '../verdict/messages.js'
-import type { RailType } from '../verdict/outcome.js'
-import { Cancellation } from './cancellation.js'
-import type { Exchange } from './exchange.js'
-import type { ConfiguredRail } from './options.js'
-import { type Pass, runRail } from './run-rail.js'
-import { subjectsOf } from './subjects.js'
+import type { Message } from '../../verdict/messages.js'
+import type { RailType } from '../../verdict/outcome.js'
+import { Cancellation } from '../cancellation.js'
+import type { Exchange } from '../exchange.js'
+import type { ConfiguredRail } from '../options.js'
+import { type Pass, runRail } from './run-check.js'
+import { subjectsOf } from './targets.js'
 
 const NEXT_TICK = Promise.resolve()
 

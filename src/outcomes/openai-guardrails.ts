@@ -1,5 +1,5 @@
-import { RailFault } from '../../verdict/fault.js'
-import { allow, block, type RailOutcome, transform } from '../../verdict/outcome.js'
+import { RailFault } from '../verdict/fault.js'
+import { allow, block, type RailOutcome, transform } from '../verdict/outcome.js'
 
 /** The result of one check of `@openai/guardrails`. */
 export interface GuardrailsResult {

@@ -2,7 +2,7 @@
 import type { Exchange } from '../../engine/exchange.js'
 import { toolCallLeg } from '../../engine/legs.js'
 import { assistantMessage } from '../../engine/model-call.js'
-import { TextGuard } from '../../engine/text-guard.js'
+import { TextGuard } from '../../engine/streaming/windows.js'
 import type { Message } from '../../verdict/messages.js'
 import { toolCallsOf, withToolCalls } from './reply.js'
 import type { StreamPart } from './types.js'
