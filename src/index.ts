@@ -5,6 +5,7 @@ export {
   getRoundTripId,
   withConversation,
   withRequestId,
+  withUser,
 } from './context/ids.js'
 export { createRails } from './engine/create-rails.js'
 export { RailsBlockedError, RailsBusyError, RailsClosedError } from './engine/errors.js'
@@ -19,10 +20,12 @@ export type {
   ModelRequest,
   Rail,
   RailInput,
+  RailPolicy,
   Rails,
   RailsOptions,
   RailsStream,
   StreamEvent,
+  StreamingOptions,
   StreamRequest,
 } from './engine/types.js'
 export { RailsInstrumentation, type RailsInstrumentationConfig } from './instrumentation.js'
@@ -40,11 +43,14 @@ export {
 } from './telemetry/span-processor.js'
 export { type TraceRailOptions, traceRail } from './telemetry/trace-rail.js'
 export { truncate } from './util/text.js'
+export type { EvidenceValue, Redact } from './verdict/evidence.js'
 export {
+  type AssistantMessage,
   type ContentPart,
   currentUserTurnIndex,
   lastUserContent,
   type Message,
+  type MessageInput,
   rewriteUserMessage,
   serializePrompt,
   type ToolCall,
@@ -52,6 +58,7 @@ export {
 export {
   allow,
   block,
+  type OutcomeDetails,
   RailDirection,
   type RailOutcome,
   type RailType,

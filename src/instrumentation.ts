@@ -2,8 +2,14 @@ import { createNoopMeter, type MeterProvider, type TracerProvider } from '@opent
 import { InstrumentationBase, type InstrumentationConfig } from '@opentelemetry/instrumentation'
 import { z } from 'zod'
 import { addCopy, LIBRARIES, syncPatches, watchLibraries } from './patches/libraries.js'
+import { currentInstruments } from './telemetry/metrics.js'
 import { SCOPE_NAME, VERSION } from './telemetry/names.js'
-import { captureContentFromEnv, listFromEnv, publishSettings } from './telemetry/settings.js'
+import {
+  captureContentFromEnv,
+  listFromEnv,
+  publishSettings,
+  spanNamesFromEnv,
+} from './telemetry/settings.js'
 import { aFunction, validate } from './util/validate.js'
 import type { Redact } from './verdict/evidence.js'
 
@@ -11,6 +17,8 @@ import type { Redact } from './verdict/evidence.js'
 export interface RailsInstrumentationConfig extends InstrumentationConfig {
   /** Records checked text. Default: `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT`, else off. */
   captureContent?: boolean | undefined
+  /** `verdict` ends a span's name with any verdict that is no plain allow. Default: `RAILTRACE_SPAN_NAMES`, else `plain`. */
+  spanNames?: 'plain' | 'verdict' | undefined
   /** Changes or drops an evidence value before it is recorded. */
   redact?: Redact | undefined
   /**
@@ -19,10 +27,14 @@ export interface RailsInstrumentationConfig extends InstrumentationConfig {
    */
   libraries?:
     | {
-        [Name in '@openai/guardrails' | '@openai/agents' | 'langchain']?:
-          | boolean
-          | object
-          | undefined
+        [Name in
+          | 'openai'
+          | '@anthropic-ai/sdk'
+          | '@aws-sdk/client-bedrock-runtime'
+          | '@mastra/core'
+          | '@openai/guardrails'
+          | '@openai/agents'
+          | 'langchain']?: boolean | object | undefined
       }
     | undefined
   /** Keys of an agents guardrail's `outputInfo` to record although they hold text. Default: `RAILTRACE_OUTPUT_INFO_KEYS`. */
@@ -34,6 +46,7 @@ const NAMES = LIBRARIES.map(({ name }) => name)
 /** @internal */
 export const configShape = {
   captureContent: z.boolean().optional(),
+  spanNames: z.enum(['plain', 'verdict']).optional(),
   redact: aFunction().optional(),
   libraries: z
     .partialRecord(
@@ -55,6 +68,9 @@ const shared = globalThis as { [CURRENT]?: RailsInstrumentation }
 /**
  * Traces the checks of the supported libraries, directs railtrace's spans and metrics to a provider,
  * and says what they may hold. Of several, the one constructed or enabled last is in charge.
+ *
+ * @example
+ * new NodeSDK({ instrumentations: [new RailsInstrumentation()] }).start()
  */
 export class RailsInstrumentation extends InstrumentationBase<RailsInstrumentationConfig> {
   constructor(config: RailsInstrumentationConfig = {}) {
@@ -114,12 +130,23 @@ export class RailsInstrumentation extends InstrumentationBase<RailsInstrumentati
     const {
       captureContent = captureContentFromEnv(),
       outputInfoKeys = listFromEnv('RAILTRACE_OUTPUT_INFO_KEYS'),
+      spanNames = spanNamesFromEnv(),
       redact,
     } = this.getConfig()
     // The API has no proxy for meters: one taken before the SDK starts would stay a no-op.
     const meter = this.meter === createNoopMeter() ? undefined : this.meter
     const enabled = this.isEnabled()
-    publishSettings({ enabled, captureContent, outputInfoKeys, redact, tracer: this.tracer, meter })
+    publishSettings({
+      enabled,
+      captureContent,
+      spanNames,
+      outputInfoKeys,
+      redact,
+      tracer: this.tracer,
+      meter,
+    })
+    // So that the series of the rails that exist start now, and not with their first verdict.
+    currentInstruments()
     syncPatches((library) => enabled && this.wants(library))
   }
 }

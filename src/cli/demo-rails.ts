@@ -49,7 +49,7 @@ export function demoRails(model: Model): Rails {
     name: 'pii',
     mask: true,
     patterns: {
-      email: /[\p{L}\p{N}._%+-]{1,64}@[\p{L}\p{N}-]{1,63}(?:\.[\p{L}\p{N}-]{1,63}){1,8}/u,
+      email: /[\p{sc=Latin}\d._%+-]{1,64}@[a-z\d-]{1,63}(?:\.[a-z\d-]{1,63}){1,8}/iu,
     },
   })
   const injection = patternRail({

@@ -5,10 +5,10 @@ import type { AddressInfo } from 'node:net'
 import { pathToFileURL } from 'node:url'
 import { parseArgs } from 'node:util'
 import { createAdaptorServer } from '@hono/node-server'
-import { engineOf } from '../engine/create-rails.js'
-import type { Rails } from '../engine/types.js'
-import { createHandler } from '../server/index.js'
-import { messageOf } from '../util/terminal.js'
+import { Configs } from '../server/configs.js'
+import { createLoggingHandler } from '../server/handler.js'
+import { messageOf, printable } from '../util/terminal.js'
+import { prepareDrain } from './drain.js'
 import { startCommandTelemetry } from './telemetry.js'
 
 const LOOPBACK = /^(?:localhost|::1|127(?:\.\d+){3})$/i
@@ -23,6 +23,8 @@ export async function serve(args: string[]): Promise<void> {
       'allow-unauthenticated': { type: 'boolean' },
       'trust-baggage': { type: 'boolean' },
       'expose-log': { type: 'boolean' },
+      'record-user': { type: 'boolean' },
+      'drain-timeout': { type: 'string', default: '25' },
     },
   })
   const { config, host, port } = values
@@ -30,18 +32,25 @@ export async function serve(args: string[]): Promise<void> {
   if (!config) throw new Error('serve needs --config, such as --config rails.config.mjs')
   if (!/^\d+$/.test(port) || Number(port) > 65_535)
     throw new Error('--port must be from 0 to 65535')
+  if (!/^\d{1,5}(?:\.\d+)?$/.test(values['drain-timeout']))
+    throw new Error('--drain-timeout must be a number of seconds, such as 25')
   if (!LOOPBACK.test(host) && !apiKey && !values['allow-unauthenticated']) {
     throw new Error(`to listen on "${host}", set RAILTRACE_API_KEY or pass --allow-unauthenticated`)
   }
 
   const telemetry = startCommandTelemetry('railtrace')
-  const rails = await loadRails(config)
-  const fetch = createHandler(rails, {
+  const configs = await loadConfigs(config)
+  const options = {
     apiKey,
     trustBaggage: values['trust-baggage'],
     exposeLog: values['expose-log'],
-  })
+    recordUser: values['record-user'],
+  }
+  const fetch = createLoggingHandler(configs, options, (entry) =>
+    console.log(printable(JSON.stringify(entry))),
+  )
   const server = createAdaptorServer({ fetch }) as Server
+  const drain = prepareDrain(server)
   await once(server.listen(Number(port), host), 'listening').catch((error) => {
     const cause = error.code === 'EADDRINUSE' ? 'the port is in use' : messageOf(error)
     throw new Error(`cannot listen on ${host}:${port}: ${cause}`)
@@ -51,21 +60,18 @@ export async function serve(args: string[]): Promise<void> {
   console.log(`Listening on http://${family === 'IPv6' ? `[${address}]` : address}:${bound}`)
 
   await stopped
-  // A kept-alive connection whose request ends after `close` would otherwise stay open.
-  const sweep = setInterval(() => server.closeIdleConnections(), 50)
-  await once(server.close(), 'close')
-  clearInterval(sweep)
-  await rails.close()
+  await drain(Number(values['drain-timeout']) * 1000)
+  // A closed socket has aborted its request. This waits for that request's spans.
+  await Promise.all(configs.all.map(({ rails }) => rails.close()))
   await telemetry.shutdown()
 }
 
-async function loadRails(config: string): Promise<Rails> {
+async function loadConfigs(config: string): Promise<Configs> {
   if (!existsSync(config)) throw new Error(`${config} does not exist`)
   const { default: rails } = await import(pathToFileURL(config).href).catch((error) => {
     throw new Error(`${config} did not load: ${messageOf(error).replace(/^railtrace: /, '')}`)
   })
-  engineOf(rails, `the default export of ${config}`)
-  return rails
+  return new Configs(rails, `the default export of ${config}`)
 }
 
 /** Listens for one signal only, so that a second one ends the process at once. */

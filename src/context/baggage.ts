@@ -1,8 +1,6 @@
 import { type Baggage, propagation } from '@opentelemetry/api'
-import { acceptId } from './valid-id.js'
-
-export const CONVERSATION_ID_KEY = 'gen_ai.conversation.id'
-export const ROUND_TRIP_ID_KEY = 'guardrails.roundtrip.id'
+import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from './baggage-keys.js'
+import { acceptId, idProblem } from './valid-id.js'
 
 /** The two IDs that travel as baggage. */
 export interface CarriedIds {
@@ -36,6 +34,8 @@ export function hideIds(baggage: Baggage | undefined): Baggage | undefined {
 
 function writeEntry(baggage: Baggage | undefined, key: string, value: string | undefined) {
   if (baggage?.getEntry(key)?.value === value) return baggage
-  if (value === undefined) return baggage?.removeEntry(key)
+  // An entry that is no valid ID is someone else's, and stays for them.
+  if (value === undefined)
+    return idProblem(baggage?.getEntry(key)?.value) ? baggage : baggage?.removeEntry(key)
   return (baggage ?? propagation.createBaggage()).setEntry(key, { value })
 }

@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks'
+import { toReadable } from '../util/readable.js'
 
 type Method = (...args: unknown[]) => unknown
 
@@ -8,13 +9,20 @@ type Method = (...args: unknown[]) => unknown
  *
  * An iterable is bound in place and keeps its class. A `ReadableStream` is locked, and a new one
  * returned, because piping does not go through methods that could be bound.
+ *
+ * @example
+ * const stream = withConversation('chat-42', () => bindStream(reply()))
  */
 export function bindStream<S extends AsyncIterable<unknown>>(stream: S): S {
   if (typeof stream?.[Symbol.asyncIterator] !== 'function') {
     throw new TypeError('railtrace: bindStream needs an async iterable or a ReadableStream')
   }
   const origin = new AsyncResource('railtrace.stream')
-  if (stream instanceof ReadableStream) return bindReadable(stream, origin) as unknown as S
+  if (stream instanceof ReadableStream) {
+    const reader = stream.getReader()
+    const items = { next: () => reader.read(), return: (reason: unknown) => reader.cancel(reason) }
+    return toReadable(bindIterator<object>(items, origin) as AsyncIterator<unknown>) as unknown as S
+  }
 
   const iterate = stream[Symbol.asyncIterator]
   define(stream, Symbol.asyncIterator, () => {
@@ -31,21 +39,6 @@ function bindIterator<I extends object>(iterator: I, origin: AsyncResource): I {
     define(iterator, name, (...args) => origin.runInAsyncScope(method, iterator, ...args))
   }
   return iterator
-}
-
-function bindReadable<T>(stream: ReadableStream<T>, origin: AsyncResource): ReadableStream<T> {
-  const reader = stream.getReader()
-  return new ReadableStream<T>(
-    {
-      async pull(controller) {
-        const read = await origin.runInAsyncScope(() => reader.read())
-        if (read.done) controller.close()
-        else controller.enqueue(read.value)
-      },
-      cancel: (reason) => origin.runInAsyncScope(() => reader.cancel(reason)),
-    },
-    { highWaterMark: 0 },
-  )
 }
 
 function define(target: object, key: PropertyKey, value: Method): void {

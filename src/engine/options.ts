@@ -1,13 +1,14 @@
 import { z } from 'zod'
+import { declareRail } from '../telemetry/metrics.js'
+import { findUntraced } from '../telemetry/trace-rail.js'
 import { aFunction, aName, validate } from '../util/validate.js'
-import type { RailType } from '../verdict/outcome.js'
-import { Admission } from './admission.js'
+import { RAIL_TYPES, type RailDirection, type RailType, toDirection } from '../verdict/outcome.js'
+import { Slots } from './slots.js'
 import type { Model, Rail, RailsOptions } from './types.js'
 
 /** A rail with its defaults filled in. */
 export interface ConfiguredRail {
-  /** The user's own object, so that `check` keeps its `this`. */
-  readonly source: Rail
+  readonly check: Rail['check']
   readonly name: string
   readonly rewrites: boolean
   readonly scope: 'turn' | 'history'
@@ -17,9 +18,9 @@ export interface ConfiguredRail {
 }
 
 /** The rails of one type, in the two groups in which they run. */
-export interface Stage {
+interface RailGroups {
   readonly rewriting: readonly ConfiguredRail[]
-  readonly judging: readonly ConfiguredRail[]
+  readonly nonRewriting: readonly ConfiguredRail[]
 }
 
 export type Engine = ReturnType<typeof configure>
@@ -73,6 +74,7 @@ const optionsSchema = z
     toolResult: railsSchema,
     parallel: z.boolean().default(false),
     speculative: z.boolean().default(false),
+    refusedTurns: z.enum(['drop', 'keep']).default('drop'),
     refusal: z.preprocess(
       (value = {}) => (typeof value === 'string' ? { blocked: value } : value),
       refusalSchema,
@@ -99,30 +101,31 @@ const optionsSchema = z
   )
 
 export function configure(options: RailsOptions) {
-  const { parallel, speculative, refusal, streaming, queue } = validate(
+  const { parallel, speculative, refusedTurns, refusal, streaming, queue } = validate(
     optionsSchema,
     options,
     'createRails',
   )
-  const stages: Record<RailType, Stage> = {
-    input: stageOf(options.input),
-    output: stageOf(options.output),
-    tool_call: stageOf(options.toolCall),
-    tool_result: stageOf(options.toolResult),
+  const rails: Record<RailType, RailGroups> = {
+    input: groupRails('input', options.input),
+    output: groupRails('output', options.output),
+    tool_call: groupRails('tool_call', options.toolCall),
+    tool_result: groupRails('tool_result', options.toolResult),
   }
   const model: Model | undefined = options.model
   return {
     model,
-    stages,
+    rails,
     parallel,
     speculative,
+    refusedTurns,
     refusal,
     streaming,
-    admission: new Admission(queue),
+    slots: new Slots(queue),
   }
 }
 
-function stageOf(sources: readonly Rail[] = []): Stage {
+function groupRails(type: RailType, sources: readonly Rail[] = []): RailGroups {
   const rails = sources.map((source): ConfiguredRail => {
     const {
       name,
@@ -133,14 +136,43 @@ function stageOf(sources: readonly Rail[] = []): Stage {
     } = source
     // Clients resend old turns as they were typed, so a masking rail has to see them again.
     const scope = source.scope ?? (rewrites ? 'history' : 'turn')
-    return { source, name, rewrites, scope, mode, onError, timeoutMs }
+    // The engine opens the span, so a check from `traceRail` runs without its own.
+    const check: Rail['check'] = (input) =>
+      (findUntraced(source.check) ?? source.check).call(source, input)
+    declareRail({ name, type, mode })
+    return { check, name, rewrites, scope, mode, onError, timeoutMs }
   })
   return {
     rewriting: rails.filter((rail) => rail.rewrites),
-    judging: rails.filter((rail) => !rail.rewrites),
+    nonRewriting: rails.filter((rail) => !rail.rewrites),
   }
 }
 
-export function hasRails({ stages }: Engine, type: RailType): boolean {
-  return stages[type].rewriting.length + stages[type].judging.length > 0
+export function hasRails({ rails }: Engine, type: RailType): boolean {
+  return rails[type].rewriting.length + rails[type].nonRewriting.length > 0
+}
+
+/** `engine` with the rails of these directions alone. It shares the queue. */
+export function withDirections(engine: Engine, directions: readonly RailDirection[]): Engine {
+  const rails = { ...engine.rails }
+  for (const type of RAIL_TYPES)
+    if (!directions.includes(toDirection(type))) rails[type] = groupRails(type)
+  return {
+    ...engine,
+    rails,
+    refusedTurns: directions.includes('Input') ? engine.refusedTurns : 'keep',
+  }
+}
+
+export const ENGINE = Symbol.for('railtrace.engine')
+
+export function isEngine(rails: unknown): boolean {
+  return ENGINE in Object(rails)
+}
+
+/** The engine behind a result of `createRails`, for the server and the middlewares. */
+export function getEngine(rails: unknown, caller: string): Engine {
+  const engine = (rails as { [ENGINE]?: Engine } | null | undefined)?.[ENGINE]
+  if (!engine) throw new TypeError(`railtrace: ${caller}: expected the result of createRails()`)
+  return engine
 }

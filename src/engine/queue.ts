@@ -1,13 +1,6 @@
 import { currentInstruments, measure } from '../telemetry/metrics.js'
-import type { Cancellation } from './cancellation.js'
+import { onAbort } from '../util/abort.js'
 import { RailsBusyError } from './errors.js'
-
-/** A place in the line. Linked both ways, so that leaving from anywhere takes constant time. */
-interface Waiter {
-  previous: Waiter | undefined
-  next: Waiter | undefined
-  admit(): void
-}
 
 /**
  * A bounded first-in, first-out semaphore. It hands out slots and never runs anyone's code, so each
@@ -17,10 +10,10 @@ export class Queue {
   readonly #concurrency: number
   readonly #maxWaiting: number
   readonly #busyMessage: string
+  readonly #waiting = new Set<() => void>()
+  /** One iterator for good, since a new one would skip over all the entries that have left. */
+  readonly #next = this.#waiting.values()
   #active = 0
-  #waiting = 0
-  #first: Waiter | undefined
-  #last: Waiter | undefined
 
   constructor(concurrency: number, maxWaiting: number, busyMessage: string) {
     this.#concurrency = concurrency
@@ -28,34 +21,34 @@ export class Queue {
     this.#busyMessage = busyMessage
   }
 
+  get isFull(): boolean {
+    return this.#active >= this.#concurrency
+  }
+
   /**
-   * Gives `hold` the function that frees the slot: at once if one is free, else before the returned
-   * promise resolves. A cancelled waiter leaves the line.
-   * @throws RailsBusyError if the line is full.
+   * Resolves, with the function that frees it, when the caller has a slot. An abort leaves the queue.
+   * @throws RailsBusyError if too many are waiting.
    */
-  acquire(
-    cancellation: Cancellation,
-    hold: (release: () => void) => void,
-  ): Promise<void> | undefined {
-    if (this.#active < this.#concurrency) return void hold(this.#take())
+  async acquire(signal: AbortSignal): Promise<() => void> {
+    if (!this.isFull) return this.#take()
     const instruments = currentInstruments()
-    if (this.#waiting >= this.#maxWaiting) {
+    if (this.#waiting.size >= this.#maxWaiting) {
       measure(instruments, ({ queueRejections }) => queueRejections.add(1))
       throw new RailsBusyError(`railtrace: ${this.#busyMessage}`)
     }
     return new Promise((resolve, reject) => {
       const leave = () => {
-        this.#unlink(waiter)
+        this.#waiting.delete(admit)
         measure(instruments, ({ queueDepth }) => queueDepth.add(-1))
       }
-      const waiter = this.#append(() => {
+      const admit = () => {
         stopListening()
         leave()
-        hold(this.#take())
-        resolve()
-      })
+        resolve(this.#take())
+      }
+      this.#waiting.add(admit)
       measure(instruments, ({ queueDepth }) => queueDepth.add(1))
-      const stopListening = cancellation.onCancel((reason) => {
+      const stopListening = onAbort(signal, (reason) => {
         leave()
         reject(reason)
       })
@@ -69,24 +62,7 @@ export class Queue {
     return () => {
       this.#active--
       measure(instruments, ({ queueActive }) => queueActive.add(-1))
-      this.#first?.admit()
+      if (this.#waiting.size > 0) this.#next.next().value?.()
     }
-  }
-
-  #append(admit: () => void): Waiter {
-    const waiter: Waiter = { previous: this.#last, next: undefined, admit }
-    if (this.#last) this.#last.next = waiter
-    else this.#first = waiter
-    this.#last = waiter
-    this.#waiting++
-    return waiter
-  }
-
-  #unlink({ previous, next }: Waiter): void {
-    if (previous) previous.next = next
-    else this.#first = next
-    if (next) next.previous = previous
-    else this.#last = previous
-    this.#waiting--
   }
 }

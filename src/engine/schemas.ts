@@ -18,7 +18,7 @@ const contentSchema = z
 const toolCallShape = {
   id: z.string(),
   type: z.literal('function').default('function'),
-  function: z.object({ name: z.string(), arguments: z.string() }),
+  function: z.looseObject({ name: z.string(), arguments: z.string() }),
 }
 
 const messageSchema = z.looseObject({
@@ -39,6 +39,7 @@ const requestShape = {
   messages: messagesSchema,
   signal: z.instanceof(AbortSignal).optional(),
   log: z.boolean().optional(),
+  context: z.unknown().optional(),
 }
 
 export const checkSchema = z.strictObject({ ...requestShape, types: railTypesSchema.optional() })
@@ -63,28 +64,28 @@ export const deltaSchema = z.strictObject(
     text: z.string().nullish(),
     toolCalls: z
       .array(
-        z.object({
-          index: z.int().default(0),
+        z.looseObject({
+          index: z.int().nullish(),
           id: z.string().nullish(),
           function: z
-            .object({ name: z.string().nullish(), arguments: z.string().nullish() })
+            .looseObject({ name: z.string().nullish(), arguments: z.string().nullish() })
             .nullish(),
         }),
       )
       .nullish(),
     id: z.string().nullish(),
+    fields: z.looseObject({ content: contentSchema }).nullish(),
     finishReason: z.string().nullish(),
     usage: z.custom<Usage>().nullish(),
   },
   {
     error:
-      'expected a string, or an object with no keys but text, toolCalls, id, finishReason and usage',
+      'expected a string, or an object with no keys but text, toolCalls, fields, id, finishReason and usage',
   },
 )
 
-/** Drops every field that no rail would see. */
-export const replyMessageSchema = z.object({
+export const replyMessageSchema = z.looseObject({
   content: contentSchema,
   refusal: z.string().nullish(),
-  tool_calls: z.array(z.object(toolCallShape)).nullish(),
+  tool_calls: z.array(z.looseObject(toolCallShape)).nullish(),
 })

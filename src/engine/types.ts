@@ -1,4 +1,10 @@
-import type { Message, ToolCall } from '../verdict/messages.js'
+import type {
+  AssistantMessage,
+  Message,
+  MessageInput,
+  ResultMessages,
+  ToolCall,
+} from '../verdict/messages.js'
 import type { RailOutcome, RailType } from '../verdict/outcome.js'
 import type { ModelReply, RailCallRecord, Usage } from '../verdict/record.js'
 
@@ -13,6 +19,9 @@ export interface RailInput {
   readonly toolCall?: ToolCall | undefined
   /** Aborts when the check times out, is cancelled or no longer matters. */
   readonly signal: AbortSignal
+  /** What the caller passed as the request's `context`. It is never recorded. */
+  // biome-ignore lint/suspicious/noExplicitAny: its shape is between the caller and its rails
+  readonly context?: any
   readonly conversationId?: string | undefined
   readonly roundTripId: string
   readonly requestId: string
@@ -51,13 +60,15 @@ export interface ModelDelta {
   /** Pieces with the same `index` belong to one call; their `arguments` are joined. */
   toolCalls?:
     | readonly {
-        index: number
+        index?: number | null | undefined
         id?: string | null | undefined
         function?:
           | { name?: string | null | undefined; arguments?: string | null | undefined }
           | undefined
       }[]
     | undefined
+  /** Further fields of the message in this piece, such as `reasoning_content` or `refusal`. */
+  fields?: object | undefined
   id?: string | undefined
   finishReason?: string | undefined
   usage?: Usage | undefined
@@ -97,13 +108,17 @@ export interface RailsOptions {
   speculative?: boolean | undefined
   /** The `content` of a block. A string leaves the wording for a broken rail as it is. */
   refusal?: string | { blocked?: string | undefined; failed?: string | undefined } | undefined
+  /** `drop` leaves a turn that ended in this engine's refusal out of what the model gets. Default `drop`. */
+  refusedTurns?: 'drop' | 'keep' | undefined
   streaming?: StreamingOptions | undefined
   /** Both default to 256. As many streams as `concurrency` may be open beside the queue. */
   queue?: { concurrency?: number | undefined; maxWaiting?: number | undefined } | undefined
 }
 
 interface BaseRequest {
-  messages: readonly Message[]
+  messages: readonly MessageInput[]
+  /** Reaches each rail as `context`, such as a tenant or the retrieved documents. */
+  context?: unknown
   signal?: AbortSignal | undefined
   /** Adds a generation log to the result. */
   log?: boolean | undefined
@@ -145,12 +160,14 @@ export interface GenerationLog {
 }
 
 /** The verdict on a request. A block is a result, not an error. */
-export interface CheckResult {
-  status: 'passed' | 'modified' | 'blocked'
+export type CheckResult = ResultFields &
+  ({ status: 'passed' | 'modified' } | { status: 'blocked'; rail: string; reason: string })
+
+interface ResultFields {
   /** The checked text after any rewrite, or the refusal. */
   content: string
-  /** The request's messages after any rewrite. */
-  messages: Message[]
+  /** The request's messages after any rewrite, less the refused turns that the model was spared. */
+  messages: ResultMessages
   /** The rail that blocked. */
   rail?: string
   /** Why it blocked, in words that are safe to send to a caller. */
@@ -164,9 +181,9 @@ export interface CheckResult {
 }
 
 /** The verdict on a model call, and the reply. `messages` does not include `message`. */
-export interface GenerateResult extends CheckResult {
+export type GenerateResult = CheckResult & {
   /** The checked reply, or the refusal. */
-  message: Message
+  message: AssistantMessage
   usage?: Usage
   /** The model's, or `content_filter` on a block. */
   finishReason?: string
@@ -174,7 +191,7 @@ export interface GenerateResult extends CheckResult {
 
 /** What `rails.stream` yields. `done` comes last, once. */
 export type StreamEvent =
-  | { type: 'text'; text: string }
+  | { type: 'text'; text: string; refusal?: true }
   | { type: 'tool_calls'; toolCalls: readonly ToolCall[] }
   | { type: 'done'; result: GenerateResult }
 

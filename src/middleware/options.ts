@@ -1,18 +1,16 @@
-/** What the framework middlewares share: their options, and one exchange per model call. */
-import { context } from '@opentelemetry/api'
+/** What the framework middlewares share: their options, and one guarded call per model call. */
+import type { Context } from '@opentelemetry/api'
 import { z } from 'zod'
-import { currentContext } from '../context/manager.js'
-import { adoptThread, enter, joinOrOpenRoundTrip } from '../context/scope.js'
-import { engineOf } from '../engine/create-rails.js'
 import { RailsBlockedError } from '../engine/errors.js'
-import { Exchange } from '../engine/exchange.js'
-import { outputLeg } from '../engine/legs.js'
-import { assistantMessage } from '../engine/model-call.js'
-import { type Engine, hasRails } from '../engine/options.js'
+import {
+  type CallOptions,
+  type Engine,
+  GuardedCall,
+  getEngine,
+  hasRails,
+  withDirections,
+} from '../engine/guarded-call.js'
 import type { Rails } from '../engine/types.js'
-import { JoinedRequest, type Operation } from '../telemetry/request-span.js'
-import { type Message, textOf } from '../verdict/messages.js'
-import { directionOf, RAIL_TYPES } from '../verdict/outcome.js'
 
 /** The options that both `railsMiddleware`s take. */
 export interface MiddlewareOptions {
@@ -30,68 +28,41 @@ export const middlewareShape = {
   onBlock: z.enum(['refuse', 'throw']).default('refuse'),
 }
 
-/** The engine of `rails`, with the rails of these legs alone. It shares the queue. */
-export function engineFor(rails: Rails, legs: readonly string[]): Engine {
-  const engine = engineOf(rails, 'railsMiddleware')
-  const stages = { ...engine.stages }
-  for (const type of RAIL_TYPES) {
-    if (!legs.includes(directionOf(type).toLowerCase()))
-      stages[type] = { rewriting: [], judging: [] }
-  }
-  // A framework keeps, and may stream, the answer to a call that a middleware would discard.
-  return { ...engine, stages, speculative: false }
+/** The engine of `rails`, with the rails of these legs alone. */
+export function selectEngine(rails: Rails, legs: readonly ('input' | 'output')[]): Engine {
+  const directions = legs.map((leg) => (leg === 'input' ? 'Input' : 'Output'))
+  return withDirections(getEngine(rails, 'railsMiddleware'), directions)
 }
 
 export function checksReplies(engine: Engine): boolean {
   return hasRails(engine, 'output') || hasRails(engine, 'tool_call')
 }
 
-/** On a framework's request: the exchange of an outer railtrace middleware on the same call. */
+/** On a framework's request: the call of an outer railtrace middleware round the same model call. */
 const OUTER = Symbol.for('railtrace.outer')
 
-interface Call {
-  /** The framework's own request, as the outer middleware passed it on. */
-  readonly request: object
-  readonly thread: unknown
-  /** The ID to open the round trip with, if other checks on this call have one already. */
-  readonly roundTripId?: string | undefined
-  readonly signal: AbortSignal | undefined
+export function findOuter(request: object): GuardedCall | undefined {
+  return (request as { [OUTER]?: GuardedCall })[OUTER]
 }
 
 export function openCall(
   engine: Engine,
-  operation: Operation,
-  { request, thread, roundTripId, signal }: Call,
-) {
-  const outer = (request as { [OUTER]?: Exchange })[OUTER]
-  let parent = adoptThread(currentContext(), thread, "the framework's thread")
-  if (roundTripId && !outer) parent = joinOrOpenRoundTrip(parent, roundTripId)
-  return new Exchange(engine, operation, parent, {
-    signal,
-    openSpan: outer && ((ctx) => new JoinedRequest(ctx, outer.span)),
-  })
+  operation: 'generate' | 'stream',
+  parent: Context,
+  { request, ...options }: CallOptions & { request: object },
+): GuardedCall {
+  return new GuardedCall(engine, operation, parent, { ...options, outer: findOuter(request) })
 }
 
-/** Hands `request` to the framework, with the IDs out of baggage. */
+/** Hands `request` on to the framework. */
 export function callInward<R extends object, T>(
-  exchange: Exchange,
+  call: GuardedCall,
   request: R,
-  call: (request: R) => T,
-): T {
-  const inModel = enter(exchange.span.context, 'model')
-  return context.with(inModel, () => call({ ...request, [OUTER]: exchange }))
+  handler: (request: R) => T | PromiseLike<T>,
+): Promise<T> {
+  return call.callModel(() => handler({ ...request, [OUTER]: call }))
 }
 
-/** Runs the output rails on something that a model wrote beside its reply, such as reasoning. */
-export async function checkAside(
-  exchange: Exchange,
-  prompt: readonly Message[],
-  text: string,
-): Promise<string> {
-  return text && textOf(await outputLeg(exchange, prompt, assistantMessage(text)))
-}
-
-/** Call it once the exchange has ended, so that the span shows a block and not an error. */
-export function blockedError(exchange: Exchange): RailsBlockedError {
-  return new RailsBlockedError(exchange.result([], ''))
+export function toBlockedError(call: GuardedCall): RailsBlockedError {
+  return new RailsBlockedError(call.result())
 }

@@ -1,4 +1,4 @@
-import { RailFault } from '../verdict/fault.js'
+import { Fault } from '../verdict/fault.js'
 import { allow, block, type RailOutcome, transform } from '../verdict/outcome.js'
 
 /** The result of one check of `@openai/guardrails`. */
@@ -19,14 +19,14 @@ const MATCH_LISTS = { detected_secrets: 'secrets', matchedKeywords: 'keywords', 
  */
 export function fromOpenAIGuardrails(result: GuardrailsResult): RailOutcome {
   if (result?.executionFailed)
-    throw result.originalException ?? new RailFault('RailServiceError', 'the check failed to run')
+    throw result.originalException ?? new Fault('RailServiceError', 'the check failed to run')
   if (typeof result?.tripwireTriggered !== 'boolean') {
-    throw new RailFault(
+    throw new Fault(
       'RailOutcomeError',
       'returned something other than a result of @openai/guardrails',
     )
   }
-  const details = { metadata: evidenceOf(result) }
+  const details = { metadata: readEvidence(result) }
   if (result.tripwireTriggered) return block(details)
   const masked = maskedText(result)
   return masked === undefined ? allow(details) : transform(masked, details)
@@ -39,16 +39,16 @@ export function maskedText({ info }: GuardrailsResult): string | undefined {
 }
 
 /** From an allow-list, since `info` also holds raw matches and the whole text. */
-export function evidenceOf({ info = {} }: GuardrailsResult): Record<string, unknown> {
+export function readEvidence({ info = {} }: GuardrailsResult): Record<string, unknown> {
   const entities = entityCounts(info)
   const matches = Object.entries(MATCH_LISTS).map(
-    ([key, label]) => [label, lengthOf(info[key])] as const,
+    ([key, label]) => [label, count(info[key])] as const,
   )
   const number = (value: unknown) => (typeof value === 'number' ? value : undefined)
   return {
     entity_types: entities.map(([type]) => type),
     counts: Object.fromEntries([...entities, ...matches.filter(([, count]) => count > 0)]),
-    categories: lengthOf(info.flagged_categories) > 0 ? info.flagged_categories : undefined,
+    categories: count(info.flagged_categories) > 0 ? info.flagged_categories : undefined,
     confidence: number(info.confidence),
     threshold: number(info.threshold),
   }
@@ -56,10 +56,10 @@ export function evidenceOf({ info = {} }: GuardrailsResult): Record<string, unkn
 
 function entityCounts(info: GuardrailsResult['info']) {
   return Object.entries(Object(info?.detected_entities))
-    .map(([type, found]) => [type, lengthOf(found)] as const)
+    .map(([type, found]) => [type, count(found)] as const)
     .filter(([, count]) => count > 0)
 }
 
-function lengthOf(list: unknown): number {
+function count(list: unknown): number {
   return Array.isArray(list) ? list.length : 0
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { RailFault } from '../verdict/fault.js'
+import { Fault } from '../verdict/fault.js'
 import { allow, block, type RailOutcome } from '../verdict/outcome.js'
 
 /** One result of OpenAI's moderation endpoint. */
@@ -30,7 +30,7 @@ export function fromOpenAIModeration(
 ): RailOutcome {
   const results = answerSchema.safeParse(answer).data
   if (!results)
-    throw new RailFault('RailOutcomeError', 'returned something other than a moderation result')
+    throw new Fault('RailOutcomeError', 'returned something other than a moderation result')
   const flagged = results.filter((result) => result.flagged)
   if (flagged.length === 0) return allow()
   const scores: Record<string, number | undefined> = {}

@@ -3,18 +3,30 @@ import { fileURLToPath } from 'node:url'
 import { shared } from '../util/shared.js'
 import { info, warnOnce } from '../util/terminal.js'
 import { describeVersions, isSupported, readVersion } from '../util/versions.js'
+import { anthropic } from './anthropic.js'
+import { bedrock } from './bedrock.js'
 import { type OnImport, watchImports } from './import-hook.js'
-import { langchainBuiltins } from './langchain/index.js'
+import { langchain } from './langchain/index.js'
+import { mastra } from './mastra/index.js'
+import { openai } from './openai.js'
 import { openaiAgents } from './openai-agents/index.js'
 import { openaiGuardrails } from './openai-guardrails.js'
-import { type Library, patch, type Site } from './patch.js'
+import { type Library, type Method, patch } from './patch.js'
 import { findPackageRoot, watchRequires } from './require-hook.js'
 
-export const LIBRARIES = [openaiGuardrails, openaiAgents, langchainBuiltins] as const
+export const LIBRARIES = [
+  openai,
+  anthropic,
+  bedrock,
+  mastra,
+  openaiGuardrails,
+  openaiAgents,
+  langchain,
+] as const
 
 interface Copy {
   readonly library: string
-  readonly sites: readonly Site[]
+  readonly methods: readonly Method[]
   undo?: (() => void)[] | undefined
 }
 
@@ -42,13 +54,13 @@ export function addCopy(library: Library, exports: unknown, version?: string): v
   const { copies, isOn } = state()
   const { name, versions } = library
   const supported = version === undefined || isSupported(version, versions)
-  const sites = supported ? findSites(library, exports) : undefined
-  const key = sites?.[0]?.[0]
-  if (sites && !copies.has(key)) copies.set(key, { library: name, sites })
+  const methods = supported ? findMethods(library, exports) : undefined
+  const key = methods?.[0]?.[0]
+  if (methods && !copies.has(key)) copies.set(key, { library: name, methods })
   syncPatches(isOn)
 
   const label = [name, version].filter(Boolean).join(' ')
-  if (sites && isOn(name)) info(`patched ${label}`)
+  if (methods && isOn(name)) info(`patched ${label}`)
   else if (!isOn(name)) info(`skipped ${label}: it is switched off`)
   else {
     const cause = supported
@@ -65,7 +77,7 @@ export function syncPatches(isOn: (library: string) => boolean): void {
   state().isOn = isOn
   for (const copy of state().copies.values()) {
     if (isOn(copy.library)) {
-      copy.undo ??= copy.sites.map(patch)
+      copy.undo ??= copy.methods.map(patch)
     } else {
       for (const undo of copy.undo ?? []) undo()
       copy.undo = undefined
@@ -73,12 +85,12 @@ export function syncPatches(isOn: (library: string) => boolean): void {
   }
 }
 
-function findSites(library: Library, exports: unknown): readonly Site[] | undefined {
+function findMethods(library: Library, exports: unknown): readonly Method[] | undefined {
   try {
-    const sites = library.sites(exports)
-    const usable = ([target, method]: Site) =>
+    const methods = library.methods(exports)
+    const usable = ([target, method]: Method) =>
       typeof target[method] === 'function' && Object.isExtensible(target)
-    return sites.every(usable) ? sites : undefined
+    return methods.every(usable) ? methods : undefined
   } catch {
     return undefined
   }

@@ -1,18 +1,18 @@
 /** How a check that passes through two hooks gives one span: the inner hook tells the outer. */
 import { type Context, createContextKey } from '@opentelemetry/api'
-import type { Conclusion } from '../telemetry/rail-span.js'
+import type { CheckEnding } from '../telemetry/check.js'
 
 const INNER = createContextKey('railtrace.inner-check')
 
 export interface Inner {
-  conclusion?: Conclusion
+  ending?: CheckEnding
 }
 
 export function listenForInner(ctx: Context, inner: Inner): Context {
   return ctx.setValue(INNER, inner)
 }
 
-export function reportToOuter(ctx: Context, conclusion: Conclusion): void {
+export function reportToOuter(ctx: Context, ending: CheckEnding): void {
   const inner = ctx.getValue(INNER) as Inner | undefined
-  if (inner) inner.conclusion = conclusion
+  if (inner) inner.ending = ending
 }

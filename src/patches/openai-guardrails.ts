@@ -1,16 +1,16 @@
 import { context, createContextKey } from '@opentelemetry/api'
-import { bindStream } from '../context/bind-stream.js'
 import { currentContext } from '../context/manager.js'
-import { scopeOf } from '../context/scope.js'
+import { getScope } from '../context/scope.js'
+import { type GuardrailsResult, maskedText, readEvidence } from '../outcomes/openai-guardrails.js'
+import { type CheckEnding, fromOutcome } from '../telemetry/check.js'
 import { reportFault } from '../telemetry/errors.js'
 import { observe } from '../telemetry/observe.js'
-import type { Conclusion } from '../telemetry/rail-span.js'
-import { conclusionOf, observeCheck } from '../telemetry/trace-rail.js'
+import { runToEnd } from '../telemetry/round-trip.js'
+import { observeCheck } from '../telemetry/trace-rail.js'
 import { allow, block, transform } from '../verdict/outcome.js'
-import { type ForeignCall, openForeignCall } from './observed-call.js'
 import { reportToOuter } from './nested-check.js'
-import { type Foreign, type Hook, type Library, patch } from './patch.js'
-import { evidenceOf, type GuardrailsResult, maskedText } from '../outcomes/openai-guardrails.js'
+import { openObservedCall } from './observed-call.js'
+import type { Hook, Library, Untyped } from './patch.js'
 
 /** What the library will do with the results of the checks now running. */
 interface Stage {
@@ -26,9 +26,9 @@ const NO_STAGE: Stage = { name: undefined, stopsOnTripwire: false, stopsOnCrash:
 export const openaiGuardrails = {
   name: '@openai/guardrails',
   versions: { from: '0.2.0', below: '1' },
-  sites({ ConfiguredGuardrail, GuardrailsBaseClient, GuardrailsOpenAI }) {
+  methods({ ConfiguredGuardrail, GuardrailsBaseClient, GuardrailsOpenAI }) {
     // The resource classes are not exported. This puts an instance of each on an empty object.
-    const resources: Foreign = {}
+    const resources: Untyped = {}
     GuardrailsOpenAI.prototype.overrideResources.call(resources)
     return [
       [ConfiguredGuardrail.prototype, 'run', onCheck],
@@ -39,28 +39,10 @@ export const openaiGuardrails = {
   },
 } as const satisfies Library
 
+/** The output stage of a streamed reply runs as the stream is read. */
 const onCreate: Hook = (call) => {
-  const trip = openForeignCall(currentContext())
-  const onReply = (reply: Foreign) => {
-    if (typeof reply?.next === 'function') followStream(reply, trip)
-    else trip.end()
-  }
-  return observe(trip.context, call, { onValue: onReply, onError: trip.fail })
-}
-
-/** Ends the round trip of a stream that was dropped before its end. */
-const dropped = new FinalizationRegistry<() => void>((end) => end())
-
-/** The output stage runs as the stream is read. */
-function followStream(stream: AsyncGenerator, trip: ForeignCall): void {
-  const onStep: Hook = (call) =>
-    observe(context.active(), call, {
-      onValue: ({ done }) => void (done && trip.end()),
-      onError: trip.fail,
-    })
-  for (const method of ['next', 'return', 'throw']) patch([stream, method, onStep])
-  context.with(trip.context, bindStream, undefined, stream)
-  dropped.register(stream, trip.end)
+  const { span, context: ctx } = openObservedCall(currentContext())
+  return runToEnd(span, ctx, call)
 }
 
 const onStage: Hook = (call, _client, [name, , , suppressTripwire, raiseErrors]) => {
@@ -75,15 +57,15 @@ const onStage: Hook = (call, _client, [name, , , suppressTripwire, raiseErrors])
 const onCheck: Hook = (call, { definition }, [, text]) => {
   const ctx = currentContext()
   const stage = (ctx.getValue(STAGE) as Stage | undefined) ?? NO_STAGE
-  const crashed = (error: unknown): Conclusion => ({
+  const crashed = (error: unknown): CheckEnding => ({
     verdict: 'error',
     error,
     stop: stage.stopsOnCrash,
   })
-  if (scopeOf(ctx).inside === 'rail') {
+  if (getScope(ctx).within === 'rail') {
     const report = (result: GuardrailsResult) => {
       try {
-        reportToOuter(ctx, conclude(result, stage))
+        reportToOuter(ctx, toEnding(result, stage))
       } catch (error) {
         reportFault(error)
       }
@@ -96,24 +78,24 @@ const onCheck: Hook = (call, { definition }, [, text]) => {
   const type = stage.name === 'output' ? 'output' : 'input'
   const content = typeof text === 'string' ? text : undefined
   return observeCheck(
-    { name: String(definition?.name), type, content },
+    { name: String(definition?.name), type, content, source: '@openai/guardrails' },
     ctx,
     call,
-    (result) => conclude(result, stage),
+    (result) => toEnding(result, stage),
     crashed,
   )
 }
 
-function conclude(
+function toEnding(
   result: GuardrailsResult,
   { name, stopsOnTripwire, stopsOnCrash }: Stage,
-): Conclusion {
+): CheckEnding {
   const stop = result.tripwireTriggered && stopsOnTripwire
   if (result.executionFailed)
     return { verdict: 'error', error: result.originalException, stop: stop || stopsOnCrash }
-  const details = { metadata: evidenceOf(result) }
+  const details = { metadata: readEvidence(result) }
   // The library applies a mask only before the call. In the other stages the finding goes through.
   const masked = name === 'pre_flight' && !stop ? maskedText(result) : undefined
-  if (masked !== undefined) return conclusionOf(transform(masked, details))
-  return conclusionOf(result.tripwireTriggered ? block(details) : allow(details), stop)
+  if (masked !== undefined) return fromOutcome(transform(masked, details))
+  return fromOutcome(result.tripwireTriggered ? block(details) : allow(details), stop)
 }

@@ -3,13 +3,13 @@
 import type { Versions } from '../util/versions.js'
 
 // biome-ignore lint/suspicious/noExplicitAny: no library may be imported here, not even for its types
-export type Foreign = any
-type Method = (this: Foreign, ...args: Foreign[]) => Foreign
+export type Untyped = any
+type Wrapped = (this: Untyped, ...args: Untyped[]) => Untyped
 
 /** Stands in for a method. `call` runs the original, with the same `this` and arguments. */
-export type Hook = (call: () => Foreign, self: Foreign, args: Foreign[]) => unknown
+export type Hook = (call: () => Untyped, self: Untyped, args: Untyped[]) => unknown
 
-export type Site = readonly [target: Foreign, method: string, hook: Hook]
+export type Method = readonly [target: Untyped, method: string, hook: Hook]
 
 /** A library whose checks railtrace observes. */
 export interface Library {
@@ -19,15 +19,15 @@ export interface Library {
   readonly module?: string
   readonly versions: Versions
   /** Where to hook one copy, given its exports. May throw if they are not as expected. */
-  sites(exports: Foreign): readonly Site[]
+  methods(exports: Untyped): readonly Method[]
 }
 
 /** Returns the way to undo it. A wrapper that someone else has wrapped since stays, but does nothing. */
-export function patch([target, method, hook]: Site): () => void {
-  let original: Method = target[method]
+export function patch([target, method, hook]: Method): () => void {
+  let original: Wrapped = target[method]
   const own = Object.getOwnPropertyDescriptor(target, method)
   let active = true
-  const wrapper: Method = function (...args) {
+  const wrapper: Wrapped = function (...args) {
     const call = () => original.apply(this, args)
     return active ? hook(call, this, args) : call()
   }
@@ -38,7 +38,7 @@ export function patch([target, method, hook]: Site): () => void {
   })
   // Other instrumentations mark their wrappers, and take them off again by these two properties.
   Object.setPrototypeOf(wrapper, original)
-  const inner: Foreign = original
+  const inner: Untyped = original
   if (inner.__unwrap) {
     Object.defineProperty(wrapper, '__unwrap', {
       value() {

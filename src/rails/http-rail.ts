@@ -1,16 +1,14 @@
 import { context, createContextKey, isSpanContextValid, trace } from '@opentelemetry/api'
 import { z } from 'zod'
-import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage.js'
+import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage-keys.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
-import { settings } from '../telemetry/settings.js'
 import { aFunction, aKeyword, aName, validate } from '../util/validate.js'
-import { RailFault } from '../verdict/fault.js'
-import { allow, block, type RailOutcome, transform } from '../verdict/outcome.js'
+import { Fault } from '../verdict/fault.js'
+import { allow, block, CAPTURED, type RailOutcome, transform } from '../verdict/outcome.js'
+import { withoutEchoes } from './echoes.js'
 
 const MAX_ANSWER_BYTES = 1024 * 1024
-/** Below this length, two strings have text in common by chance. */
-const MIN_QUOTE = 8
 
 /** Stops HTTP instrumentation from adding a second `traceparent`, and the rest of the baggage. */
 const SUPPRESS_TRACING = createContextKey('OpenTelemetry SDK Context Key SUPPRESS_TRACING')
@@ -63,6 +61,9 @@ const answerSchema = z
 /**
  * A rail that posts each check to a service, with `traceparent` and the two IDs as baggage.
  * Anything but a readable 2xx answer is an error.
+ *
+ * @example
+ * httpRail({ name: 'safety', url: 'http://localhost:9000/check' })
  */
 export function httpRail<A = unknown>(options: HttpRailOptions<A>): Rail {
   const {
@@ -134,22 +135,18 @@ function defaultOutcome(answer: unknown, checked: string): RailOutcome {
     fail('did not answer with a decision of allow, block, or transform with text')
   const { decision, text, reason, metadata, ...rest } = parsed.data
   const said = { reason: reason ?? undefined, metadata: { ...rest, ...metadata } }
-  const details = settings().captureContent ? said : withoutEchoes(said, checked)
-  if (decision === 'transform') return transform(text as string, details)
-  return decision === 'allow' ? allow(details) : block(details)
-}
-
-/** Services often send back what they were sent, or the part of it that matched. */
-function withoutEchoes<T>(said: T, checked: string): T {
-  const holds = (whole: string, part: string) =>
-    whole === part || (part.length >= MIN_QUOTE && whole.includes(part))
-  return JSON.parse(JSON.stringify(said), (_key, value) =>
-    typeof value === 'string' && (holds(value, checked) || holds(checked, value))
-      ? undefined
-      : value,
-  )
+  const details = {
+    reason: withoutEchoes(reason ?? undefined, checked),
+    metadata: withoutEchoes(said.metadata, checked),
+  }
+  const outcome =
+    decision === 'transform'
+      ? transform(text as string, details)
+      : { allow, block }[decision](details)
+  // Beside the outcome, so that content capture changes what a span holds and nothing else.
+  return { ...outcome, [CAPTURED]: said } as RailOutcome
 }
 
 function fail(problem: string, cause?: unknown): never {
-  throw new RailFault('RailServiceError', `the service ${problem}`, { cause })
+  throw new Fault('RailServiceError', `the service ${problem}`, { cause })
 }

@@ -2,8 +2,11 @@ import { z } from 'zod'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { aFunction, aName, validate } from '../util/validate.js'
+import { JSON_START, JSON_STATE, type JsonState } from '../verdict/json-text.js'
 import { allow, block, transform } from '../verdict/outcome.js'
-import { type Folded, fold, type Match, matchesOf, wordFinder } from './words.js'
+import { Masks } from './masks.js'
+import { createSearch } from './search.js'
+import { fold } from './words.js'
 
 /** The options of `patternRail`. */
 export interface PatternRailOptions extends RailPolicy {
@@ -15,8 +18,7 @@ export interface PatternRailOptions extends RailPolicy {
 }
 
 const pattern = z.custom<RegExp | string>(
-  (value) =>
-    value instanceof RegExp || (typeof value === 'string' && fold(value).text.trim() !== ''),
+  (value) => value instanceof RegExp || (typeof value === 'string' && fold(value).trim() !== ''),
   'expected a regular expression or a word',
 )
 
@@ -35,79 +37,53 @@ const optionsSchema = z.strictObject({
   ...policyShape,
 })
 
-interface Finding {
-  readonly label: string
-  readonly match: Match
-}
-
 /**
- * A rail that blocks on, or masks, regular expressions and word lists. Its evidence is the labels
- * that matched and how often, never the match.
+ * A rail that blocks on, or masks, regular expressions and word lists. In JSON it matches each
+ * string as decoded. Its evidence is the labels that matched and how often, never the match.
+ *
+ * @example
+ * patternRail({ name: 'secrets', patterns: { api_key: /\bsk-[\w-]{8,}/, banned: ['top secret'] } })
  */
 export function patternRail(options: PatternRailOptions): Rail {
   const { patterns, mask, ...rail } = validate(optionsSchema, options, 'patternRail')
-  const find = finderOf(patterns)
-  const maskOf =
+  const labels = Object.keys(patterns)
+  const search = createSearch(Object.values(patterns))
+  const toMask = (label: string) =>
     typeof mask === 'function'
-      ? mask
-      : (label: string) => (mask === true ? `[${label.toUpperCase()}]` : String(mask))
+      ? mask(label)
+      : mask === true
+        ? `[${label.toUpperCase()}]`
+        : String(mask)
   return {
     ...rail,
     rewrites: mask !== false,
-    check(input) {
-      const findings = find(searchable(input))
-      if (findings.length === 0) return allow()
-      const counts = new Map<string, number>()
-      for (const { label } of findings) counts.set(label, (counts.get(label) ?? 0) + 1)
-      const metadata = { labels: [...counts.keys()], counts: Object.fromEntries(counts) }
-      return mask === false
-        ? block({ metadata })
-        : transform(masked(input.text, findings, maskOf), { metadata })
+    check(input: RailInput & { [JSON_STATE]?: JsonState | null }) {
+      const { text, type, [JSON_STATE]: json = JSON_START } = input
+      const found: number[] = []
+      const masks = mask === false ? undefined : new Masks(text)
+      search(text, json, (label, start, end, place) => {
+        found[label] = (found[label] ?? 0) + 1
+        // A tool expects a number where one was. The mask then breaks the JSON, which fails closed.
+        masks?.add(
+          label,
+          start,
+          end,
+          type === 'tool_call' ? { ...place, number: undefined } : place,
+        )
+      })
+      if (found.length === 0) return allow()
+      const counts = labels.flatMap((label, index) =>
+        found[index] ? [[label, found[index]] as const] : [],
+      )
+      const metadata = {
+        labels: counts.map(([label]) => label),
+        counts: Object.fromEntries(counts),
+      }
+      if (!masks) return block({ metadata })
+      return transform(
+        masks.apply((label) => toMask(labels[label] as string)),
+        { metadata },
+      )
     },
   }
-}
-
-function finderOf(patterns: Record<string, (RegExp | string)[]>): (text: string) => Finding[] {
-  const labels = Object.entries(patterns).map(([label, list]) => {
-    const words = list.filter((item) => typeof item === 'string')
-    const expressions = list
-      .filter((item) => item instanceof RegExp)
-      .map(({ source, flags }) => new RegExp(source, `${flags.replace(/[gy]/g, '')}g`))
-    return { label, expressions, findWords: words.length > 0 ? wordFinder(words) : undefined }
-  })
-  return (text) => {
-    let folded: Folded | undefined
-    return labels.flatMap(({ label, expressions, findWords }) => {
-      const matches = expressions.map((expression) => matchesOf(expression, text))
-      if (findWords) {
-        folded ??= fold(text)
-        matches.push(findWords(folded))
-      }
-      return matches.flat().map((match) => ({ label, match }))
-    })
-  }
-}
-
-/** In JSON, `\n` before a word would read as part of it. Two spaces keep every offset the same. */
-function searchable({ type, text }: RailInput): string {
-  const json = type === 'tool_call' || (type === 'tool_result' && /^\s*[[{"]/.test(text))
-  return json ? text.replace(/\\[\\bfnrt]/g, (found) => (found === '\\\\' ? found : '  ')) : text
-}
-
-/** Matches that overlap become one mask, so no part of either is left. */
-function masked(
-  text: string,
-  findings: readonly Finding[],
-  maskOf: (label: string) => string,
-): string {
-  let result = ''
-  let done = 0
-  for (const {
-    label,
-    match: [start, end],
-  } of findings.toSorted((a, b) => a.match[0] - b.match[0])) {
-    if (start >= done) result += text.slice(done, start) + maskOf(label)
-    done = Math.max(done, end)
-  }
-  return result + text.slice(done)
 }

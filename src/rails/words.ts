@@ -1,89 +1,130 @@
 /** Finds listed words as people type them: in any case, width, composition or spacing. */
 import { UNSPACED_SCRIPTS } from '../util/text.js'
 
-export type Match = [start: number, end: number]
+/** Gets the index of the list that matched, and where. */
+export type OnMatch = (list: number, start: number, end: number) => void
 
 /** Korean spaces its words, but writes particles straight after them. */
 const NO_BOUNDARIES = `[${UNSPACED_SCRIPTS}\\p{scx=Hangul}]`
 const WORD_CHARACTER = `(?!${NO_BOUNDARIES})[\\p{L}\\p{N}\\p{M}]`
 const ENDS_IN_WORD = new RegExp(`${WORD_CHARACTER}$`, 'u')
 const STARTS_IN_WORD = new RegExp(`^${WORD_CHARACTER}`, 'u')
-const NON_ASCII = /\P{ASCII}/u
+const NON_ASCII = /[^\0-\x7f]/
 /** A character with the marks, or Hangul jamo, that compose with it. */
-const CLUSTER = /.[\p{M}\u1160-\u11ff]{0,30}/gsu
+const CLUSTER = /.[\p{M}\u1160-\u11ff]{0,30}/gsuy
+/** Text is folded this much at a time, so that memory does not grow with it. */
+const PIECE = 16_384
 
-/** Text folded for comparison, and for each of its offsets the offset in the original. */
-export interface Folded {
-  readonly text: string
-  readonly origins?: readonly number[]
+/** `text` in the form in which words are compared. */
+export function fold(text: string): string {
+  return text.match(CLUSTER)?.map(foldCluster).join('') ?? ''
 }
 
-export function fold(original: string): Folded {
-  if (!NON_ASCII.test(original)) return { text: original.toLowerCase() }
-  const origins: number[] = []
-  const known = new Map<string, string>()
-  const text = original.replace(CLUSTER, (cluster, offset: number) => {
-    const folded = known.get(cluster) ?? foldCluster(cluster)
-    known.set(cluster, folded)
-    for (let unit = 0; unit < folded.length; unit++) origins.push(offset)
-    return folded
-  })
-  origins.push(original.length)
-  return { text, origins }
-}
+const folded = new Map<string, string>()
 
 /** Through upper case and back, which also makes `ß` `ss`, `ς` `σ`, and the Turkish i's one. */
 function foldCluster(cluster: string): string {
-  return cluster
-    .replace(/\p{Default_Ignorable_Code_Point}/gu, '')
-    .normalize('NFKC')
-    .toLowerCase()
-    .toUpperCase()
-    .toLowerCase()
-    .replace('i\u0307', 'i')
-    .replace('’', "'")
-    .normalize('NFC')
+  let known = folded.get(cluster)
+  if (known === undefined) {
+    known = cluster
+      .replace(/\p{Default_Ignorable_Code_Point}/gu, '')
+      .normalize('NFKC')
+      .toLowerCase()
+      .toUpperCase()
+      .toLowerCase()
+      .replace('i\u0307', 'i')
+      .replace('’', "'")
+      .replace(/\s+/g, ' ')
+      .normalize('NFC')
+    // A longer cluster may be a slice that keeps its whole text alive.
+    if (folded.size < 20_000 && cluster.length < 10) folded.set(cluster, known)
+  }
+  return known
 }
 
-export function wordFinder(words: readonly string[]): (folded: Folded) => Match[] {
-  const sources = words
-    .map((word) => fold(word).text.trim())
-    .sort((a, b) => b.length - a.length)
-    .map((word) => ({
-      before: STARTS_IN_WORD.test(word) ? `(?<!${WORD_CHARACTER})` : '',
-      after: ENDS_IN_WORD.test(word) ? `(?!${WORD_CHARACTER})` : '',
-      body: word.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&').replace(/\s+/g, '\\s+'),
-    }))
-  // One expression per kind of boundary: a Unicode class per word would make long lists slow.
+export function createWordFinder(lists: readonly (readonly string[])[]) {
+  const words = lists.map((list) => list.map((word) => fold(word).trim()))
+  const expressions = words.flatMap((list, index) =>
+    toExpressions(list).map((expression) => ({ index, expression })),
+  )
+  /** With this much text after its start, a match is known to be one. */
+  const reach = words.flat().reduce((longest, { length }) => Math.max(longest, length), 0) + 2
+
+  function findInFolded(original: string, onMatch: OnMatch): void {
+    const resume = expressions.map(() => 0)
+    let text = ''
+    let origins: number[] = []
+    for (let at = 0; at < original.length; ) {
+      const units: string[] = [text]
+      for (const limit = origins.length + PIECE; at < original.length && origins.length < limit; ) {
+        CLUSTER.lastIndex = at
+        const cluster = CLUSTER.exec(original)?.[0] as string
+        const unit = foldCluster(cluster)
+        // One space stands for any run of them, so that a phrase fits within `reach`.
+        if (unit && !(unit === ' ' && units.at(-1)?.endsWith(' '))) {
+          units.push(unit)
+          for (let count = 0; count < unit.length; count++) origins.push(at)
+        }
+        at += cluster.length
+      }
+      text = units.join('')
+      const settled = at < original.length ? Math.max(0, text.length - reach) : text.length
+      const kept = Math.max(0, settled - 2)
+      expressions.forEach(({ index, expression }, number) => {
+        let next = resume[number] as number
+        forEachMatch(expression, text, next, (start, end) => {
+          if (start >= settled) return
+          // A match that ends inside what one character folded to covers that whole character.
+          for (next = end; origins[end] === origins[next - 1]; ) end++
+          onMatch(index, origins[start] as number, origins[end] ?? at)
+        })
+        resume[number] = Math.max(next, settled) - kept
+      })
+      text = text.slice(kept)
+      origins = origins.slice(kept)
+    }
+  }
+
+  return (original: string, onMatch: OnMatch): void => {
+    if (expressions.length === 0) return
+    if (NON_ASCII.test(original)) {
+      findInFolded(original, onMatch)
+      return
+    }
+    const text = original.toLowerCase()
+    for (const { index, expression } of expressions)
+      forEachMatch(expression, text, 0, (start, end) => onMatch(index, start, end))
+  }
+}
+
+/** One expression per kind of boundary: a Unicode class per word would make long lists slow. */
+function toExpressions(words: readonly string[]): RegExp[] {
   const kinds = new Map<string, { before: string; after: string; bodies: string[] }>()
-  for (const { before, after, body } of sources) {
+  for (const word of words.toSorted((a, b) => b.length - a.length)) {
+    const before = STARTS_IN_WORD.test(word) ? `(?<!${WORD_CHARACTER})` : ''
+    const after = ENDS_IN_WORD.test(word) ? `(?!${WORD_CHARACTER})` : ''
     const kind = kinds.get(before + after) ?? { before, after, bodies: [] }
-    kind.bodies.push(body)
+    kind.bodies.push(word.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&').replace(/ +/g, '\\s+'))
     kinds.set(before + after, kind)
   }
-  const expressions = [...kinds.values()].map(
+  return [...kinds.values()].map(
     ({ before, after, bodies }) => new RegExp(`${before}(?:${bodies.join('|')})${after}`, 'gu'),
   )
-  return ({ text, origins }) => {
-    const matches = expressions.flatMap((expression) => matchesOf(expression, text))
-    return origins ? matches.map((match) => inOriginal(match, origins)) : matches
-  }
 }
 
-/** A match that ends inside what one character folded to covers that whole character. */
-function inOriginal([start, end]: Match, origins: readonly number[]): Match {
-  let after = end
-  while (origins[after] === origins[end - 1]) after++
-  return [origins[start] as number, origins[after] as number]
-}
-
-/** `expression` must be global. */
-export function matchesOf(expression: RegExp, text: string): Match[] {
-  const matches: Match[] = []
-  // `matchAll` copies the expression on every call, and most texts have no match.
-  if (text.search(expression) === -1) return matches
-  for (const { index, 0: found } of text.matchAll(expression)) {
-    if (found) matches.push([index, index + found.length])
+/** Reports each match of a global expression that is not empty. */
+export function forEachMatch(
+  expression: RegExp,
+  text: string,
+  from: number,
+  onMatch: (start: number, end: number) => void,
+): void {
+  for (let at = from; at <= text.length; ) {
+    expression.lastIndex = at
+    const found = expression.exec(text)
+    if (!found) return
+    const end = found.index + found[0].length
+    if (found[0]) onMatch(found.index, end)
+    at = found[0] ? end : end + ((text.codePointAt(end) ?? 0) > 0xffff ? 2 : 1)
   }
-  return matches
 }

@@ -1,9 +1,8 @@
 /** From a request's bytes to a validated value, within the server's limits. */
-import type { MiddlewareHandler } from 'hono'
-import { bodyLimit } from 'hono/body-limit'
 import type { z } from 'zod'
 import { firstIssue } from '../util/validate.js'
 import { HttpError } from './errors.js'
+import type { ServedRequest } from './served-request.js'
 
 const MAX_BYTES = 20 * 1024 * 1024
 const MAX_DEPTH = 64
@@ -12,19 +11,8 @@ const MAX_VALUES = 250_000
 const JSON_TYPE = /^application\/json\s*(?:;\s*(?:charset="?utf-?8"?)?\s*)?$/i
 const utf8 = new TextDecoder('utf-8', { fatal: true })
 
-const counted = bodyLimit({
-  maxSize: MAX_BYTES,
-  onError() {
-    throw new HttpError(413, 'too_large', 'The body is larger than 20 MiB.')
-  },
-})
-
-/** Hono's limit makes a web stream of every body, which takes longer than all the rails. */
-export const limitBody: MiddlewareHandler = (c, next) =>
-  Number(c.req.header('content-length') ?? Number.NaN) <= MAX_BYTES ? next() : counted(c, next)
-
-export async function readBody<T>(request: Request, schema: z.ZodType<T>): Promise<T> {
-  const { headers } = request
+export async function readBody<T>(served: ServedRequest, schema: z.ZodType<T>): Promise<T> {
+  const { headers } = served.request
   const encoding = headers.get('content-encoding')?.toLowerCase() ?? 'identity'
   if (!JSON_TYPE.test(headers.get('content-type') ?? '') || encoding !== 'identity') {
     throw new HttpError(
@@ -35,7 +23,7 @@ export async function readBody<T>(request: Request, schema: z.ZodType<T>): Promi
   }
   let json: unknown
   try {
-    const text = utf8.decode(await request.arrayBuffer())
+    const text = utf8.decode(await readBytes(served))
     assertModest(text)
     json = JSON.parse(text)
   } catch (error) {
@@ -45,6 +33,27 @@ export async function readBody<T>(request: Request, schema: z.ZodType<T>): Promi
   const parsed = schema.safeParse(json)
   if (!parsed.success) throw new HttpError(422, 'invalid_request', firstIssue(parsed.error))
   return parsed.data
+}
+
+async function readBytes({ request, memory }: ServedRequest): Promise<ArrayBuffer | Buffer> {
+  let size = 0
+  function count(bytes: number): void {
+    size += bytes
+    if (size > MAX_BYTES) throw new HttpError(413, 'too_large', 'The body is larger than 20 MiB.')
+    memory.add(bytes)
+  }
+  // Reading the body as a web stream takes longer than all the rails, so a declared length is trusted.
+  const declared = Number(request.headers.get('content-length'))
+  if (declared > 0) {
+    count(declared)
+    return request.arrayBuffer()
+  }
+  const chunks: Uint8Array[] = []
+  for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
+    count(chunk.length)
+    chunks.push(chunk)
+  }
+  return Buffer.concat(chunks)
 }
 
 /** Before parsing, which would spend seconds and gigabytes on 20 MiB of brackets. */

@@ -1,13 +1,11 @@
 import { createHash, timingSafeEqual } from 'node:crypto'
-import { Hono, type MiddlewareHandler } from 'hono'
-import type { ContentfulStatusCode } from 'hono/utils/http-status'
+import { Hono, type Context as HonoContext } from 'hono'
 import { z } from 'zod'
-import { engineOf } from '../engine/create-rails.js'
-import type { Rails } from '../engine/types.js'
 import { validate } from '../util/validate.js'
-import { limitBody } from './body.js'
-import { HttpError, toHttpError } from './errors.js'
-import { checks, completions } from './routes.js'
+import { Configs, type ServedRails } from './configs.js'
+import { HttpError } from './errors.js'
+import { checks, completions, models, type Service } from './routes.js'
+import { type LogEntry, ServedRequest } from './served-request.js'
 
 /** The options of `createHandler`. */
 export interface HandlerOptions {
@@ -17,7 +15,16 @@ export interface HandlerOptions {
   trustBaggage?: boolean | undefined
   /** Lets a client ask for the generation log. It holds checked text, blocked text included. */
   exposeLog?: boolean | undefined
+  /** Records a request's `safety_identifier`, else its `user`, as `user.id`. */
+  recordUser?: boolean | undefined
 }
+
+type Handler = (request: Request) => Promise<Response>
+type Route = (
+  served: ServedRequest,
+  service: Service,
+  c: HonoContext,
+) => Response | Promise<Response>
 
 const optionsSchema = z.strictObject({
   apiKey: z
@@ -27,48 +34,79 @@ const optionsSchema = z.strictObject({
     .optional(),
   trustBaggage: z.boolean().default(false),
   exposeLog: z.boolean().default(false),
+  recordUser: z.boolean().default(false),
 })
 
-/** Serves rails over OpenAI's chat completions protocol, and on their own at `/v1/checks`. */
-export function createHandler(
-  rails: Rails,
-  options: HandlerOptions = {},
-): (request: Request) => Promise<Response> {
-  const modelName = engineOf(rails, 'createHandler').model?.name
+const ROUTES: [path: string, method: 'GET' | 'POST', route: Route][] = [
+  ['/v1/chat/completions', 'POST', completions],
+  ['/v1/checks', 'POST', checks],
+  ['/v1/models', 'GET', models],
+  ['/healthz', 'GET', (served) => served.reply({ status: 'ok' })],
+]
+
+/**
+ * Serves rails over OpenAI's chat completions protocol, and on their own at `/v1/checks`. Of several
+ * engines, a request picks one by `guardrails.config_id` or `model`.
+ *
+ * @example
+ * export const POST = createHandler({ support: supportRails, sales: salesRails }, { apiKey })
+ */
+export function createHandler(rails: ServedRails, options: HandlerOptions = {}): Handler {
+  return createLoggingHandler(new Configs(rails, 'createHandler'), options)
+}
+
+export function createLoggingHandler(
+  configs: Configs,
+  options: HandlerOptions,
+  onLog?: (entry: LogEntry) => void,
+): Handler {
   const { apiKey, ...policy } = validate(optionsSchema, options, 'createHandler')
-  const service = { rails, modelName, ...policy }
-  const refuse =
-    (...args: ConstructorParameters<typeof HttpError>) =>
-    () => {
-      throw new HttpError(...args)
+  const service = { configs, ...policy }
+  const expectedKey = apiKey && digest(apiKey)
+
+  /** An unknown path is the client's text, so the log has `*` for it. */
+  const serve = (path: string, route: Route) => async (c: HonoContext) => {
+    const served = new ServedRequest(c.req.raw, onLog)
+    served.entry.route = path
+    try {
+      if (expectedKey && path !== '/healthz') assertKey(c.req.raw, expectedKey)
+      return await route(served, service, c)
+    } catch (error) {
+      const { body, status, headers } = served.noteError(error)
+      return served.reply(body, status, headers)
     }
-  const postOnly = refuse(405, 'method_not_allowed', 'Use POST.', { allow: 'POST' })
+  }
 
   const app = new Hono({ strict: false })
-  app.get('/healthz', (c) => c.json({ status: 'ok' }))
-  if (apiKey) app.use(requireKey(apiKey))
-  app.post('/v1/chat/completions', limitBody, (c) => completions(c, service)).all(postOnly)
-  app.post('/v1/checks', limitBody, (c) => checks(c, service)).all(postOnly)
-  app.all(
-    '*',
-    refuse(404, 'not_found', 'The routes are /v1/chat/completions, /v1/checks and /healthz.'),
+  for (const [path, method, route] of ROUTES) {
+    const refuse = () => {
+      throw new HttpError(405, 'method_not_allowed', `Use ${method}.`, { allow: method })
+    }
+    app.all(path, (c) =>
+      serve(path, c.req.method.replace('HEAD', 'GET') === method ? route : refuse)(c),
+    )
+  }
+  app.notFound(
+    serve('*', () => {
+      throw new HttpError(
+        404,
+        'not_found',
+        `The routes are ${ROUTES.map(([path]) => path).join(', ')}.`,
+      )
+    }),
   )
-  app.onError((error, c) => {
-    const { body, status, headers } = toHttpError(error)
-    return c.json(body, status as ContentfulStatusCode, headers)
-  })
   return async (request) => app.fetch(request)
 }
 
 /** Not Hono's `bearerAuth`, which answers 400 to a malformed header and refuses many keys. */
-function requireKey(apiKey: string): MiddlewareHandler {
-  const digest = (key: string) => createHash('sha256').update(key).digest()
-  const expected = digest(apiKey)
-  return (c, next) => {
-    const sent = /^bearer +(.+)$/i.exec(c.req.header('authorization') ?? '')?.[1] ?? ''
-    if (timingSafeEqual(digest(sent), expected)) return next()
-    throw new HttpError(401, 'invalid_api_key', 'The bearer key is missing or wrong.', {
-      'www-authenticate': 'Bearer',
-    })
-  }
+function assertKey({ headers }: Request, expected: Buffer): void {
+  const sent = /^bearer +(.+)$/i.exec(headers.get('authorization') ?? '')?.[1] ?? ''
+  if (timingSafeEqual(digest(sent), expected)) return
+  throw new HttpError(401, 'invalid_api_key', 'The bearer key is missing or wrong.', {
+    'www-authenticate': 'Bearer',
+  })
+}
+
+function digest(key: string): Buffer {
+  return createHash('sha256').update(key).digest()
 }

@@ -1,1 +1,2 @@
+export type { ServedRails } from './configs.js'
 export { createHandler, type HandlerOptions } from './handler.js'

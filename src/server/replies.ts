@@ -10,17 +10,24 @@ export function replyHead(roundTripId: string, model: string) {
 
 type Head = ReturnType<typeof replyHead>
 
-export function verdictOf({ status, rail, reason, log }: CheckResult) {
-  return { status, rail, reason, log: log && sendableLog(log) }
+export function toVerdict({ status, rail, reason, failed, log }: CheckResult) {
+  return { status, rail, reason, failed: failed || undefined, log: log && sendableLog(log) }
 }
 
 export function completion(head: Head, result: GenerateResult) {
   return {
     ...head,
     object: 'chat.completion',
-    choices: [{ index: 0, message: result.message, finish_reason: finishReasonOf(result) }],
-    usage: usageOf(result.usage),
-    guardrails: verdictOf(result),
+    choices: [
+      {
+        index: 0,
+        message: toMessage(result),
+        logprobs: null,
+        finish_reason: toFinishReason(result),
+      },
+    ],
+    usage: toUsage(result.usage),
+    guardrails: toVerdict(result),
   }
 }
 
@@ -34,27 +41,40 @@ export function chunker(head: Head, includeUsage: boolean): (event: StreamEvent)
     return chunk({ choices: [{ index: 0, delta: { role, ...delta }, finish_reason }] })
   }
   return (event) => {
-    if (event.type === 'text') return [delta({ content: event.text })]
+    if (event.type === 'text')
+      return [delta({ [event.refusal ? 'refusal' : 'content']: event.text })]
     if (event.type === 'tool_calls') {
       return [delta({ tool_calls: event.toolCalls.map((call, index) => ({ index, ...call })) })]
     }
     const { result } = event
+    const { role: _, content: __, tool_calls: ___, ...fields } = result.message
     const refusal = `${begun ? '\n\n' : ''}${result.content}`
     return [
       ...(result.status === 'blocked' ? [delta({ content: refusal })] : []),
-      { ...delta({}, finishReasonOf(result)), guardrails: verdictOf(result) },
+      ...(Object.keys(fields).length > 0 ? [delta(fields)] : []),
+      { ...delta({}, toFinishReason(result)), guardrails: toVerdict(result) },
       ...(includeUsage && result.usage
-        ? [chunk({ choices: [], usage: usageOf(result.usage) })]
+        ? [chunk({ choices: [], usage: toUsage(result.usage) })]
         : []),
     ]
   }
 }
 
-function finishReasonOf({ finishReason, message }: GenerateResult): string {
+/** The engine gives a model's refusal as the content, too. The protocol has it in `refusal` alone. */
+function toMessage({ message }: GenerateResult) {
+  const { refusal = null } = message
+  return {
+    ...message,
+    content: refusal !== null && refusal === message.content ? null : message.content,
+    refusal,
+  }
+}
+
+function toFinishReason({ finishReason, message }: GenerateResult): string {
   return finishReason ?? (message.tool_calls ? 'tool_calls' : 'stop')
 }
 
-function usageOf(usage: Usage | undefined) {
+function toUsage(usage: Usage | undefined) {
   if (!usage) return undefined
   const { inputTokens = 0, outputTokens = 0, totalTokens = inputTokens + outputTokens } = usage
   return {

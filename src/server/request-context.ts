@@ -1,3 +1,5 @@
+/** Which trace, conversation, round trip and user a request belongs to. */
+import { isUtf8 } from 'node:buffer'
 import {
   type Context,
   propagation,
@@ -5,26 +7,61 @@ import {
   type TextMapGetter,
   trace,
 } from '@opentelemetry/api'
+import { W3CBaggagePropagator } from '@opentelemetry/core'
 import { currentContext } from '../context/manager.js'
-import { adoptThread, dropIncomingIds, joinOrOpenRoundTrip, scopeOf } from '../context/scope.js'
+import { joinOrOpenRoundTrip } from '../context/round-trip.js'
+import { adoptThread, dropIncomingIds, getScope, updateScope } from '../context/scope.js'
+import { acceptId, idProblem } from '../context/valid-id.js'
+import { HttpError } from './errors.js'
 
 const HEADERS: TextMapGetter<Headers> = {
   keys: (headers) => [...headers.keys()],
   get: (headers, key) => headers.get(key) ?? undefined,
 }
 
-/** The conversation is the embedding application's, else the thread, else trusted baggage. */
-export function requestContext(
+/** Not the global propagator, which may be absent or may know no baggage. */
+const baggage = new W3CBaggagePropagator()
+
+/** The embedding application's context, in the client's trace if the application has no span open. */
+export function enterTrace(headers: Headers): Context {
+  const ctx = currentContext()
+  const remote = trace.getSpan(ctx)
+    ? undefined
+    : trace.getSpan(propagation.extract(ROOT_CONTEXT, headers, HEADERS))
+  return remote ? trace.setSpan(ctx, remote) : ctx
+}
+
+interface Claims {
+  readonly threadId: string | null | undefined
+  readonly user: unknown
+  readonly trustBaggage: boolean
+}
+
+/** The conversation is the embedding application's, else the thread, the header, or trusted baggage. */
+export function enterRoundTrip(
+  parent: Context,
   headers: Headers,
-  threadId: string | null | undefined,
-  trustBaggage: boolean,
+  { threadId, user, trustBaggage }: Claims,
 ): Context {
-  const incoming = propagation.extract(ROOT_CONTEXT, headers, HEADERS)
-  const carried = trustBaggage ? scopeOf(incoming) : undefined
+  const carried = trustBaggage
+    ? getScope(baggage.extract(ROOT_CONTEXT, headers, HEADERS))
+    : undefined
   // The application's HTTP instrumentation may have extracted the client's baggage already.
-  let ctx = trustBaggage ? currentContext() : dropIncomingIds(currentContext())
-  const remote = trace.getSpan(incoming)
-  if (remote && !trace.getSpan(ctx)) ctx = trace.setSpan(ctx, remote)
-  ctx = adoptThread(ctx, threadId ?? carried?.conversationId, 'thread_id')
-  return joinOrOpenRoundTrip(ctx, carried?.roundTripId)
+  let ctx = trustBaggage ? parent : dropIncomingIds(parent)
+  ctx = adoptThread(ctx, threadId ?? readConversationHeader(headers) ?? carried?.conversationId)
+  const userId =
+    getScope(ctx).userId === undefined ? acceptId(user, "the request's user") : undefined
+  if (userId !== undefined) ctx = updateScope(ctx, { userId })
+  return joinOrOpenRoundTrip(ctx, 'call', carried?.roundTripId)
+}
+
+function readConversationHeader(headers: Headers): string | undefined {
+  const value = headers.get('x-conversation-id')
+  if (!value) return undefined
+  // A header arrives as one character for each byte.
+  const bytes = Buffer.from(value, 'latin1')
+  const id = isUtf8(bytes) ? bytes.toString() : value
+  const problem = idProblem(id)
+  if (problem) throw new HttpError(422, 'invalid_request', `x-conversation-id: ${problem}`)
+  return id
 }

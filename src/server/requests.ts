@@ -6,7 +6,7 @@ import { HttpError } from './errors.js'
 
 /** A short thread ID is easy to guess, or to share with a stranger by accident. */
 const MIN_THREAD_ID = 16
-/** Each message can cost a span per rail. */
+/** Each message can cost a check per rail. */
 const MAX_MESSAGES = 10_000
 
 const threadId = z.custom<string>((id) => !idProblem(id, MIN_THREAD_ID), {
@@ -15,7 +15,12 @@ const threadId = z.custom<string>((id) => !idProblem(id, MIN_THREAD_ID), {
 
 /** Zod's own message for an unknown key would repeat it. */
 function guardrails<S extends z.ZodRawShape>(more: S) {
-  const shape = { thread_id: threadId.nullish(), log: z.boolean().nullish(), ...more }
+  const shape = {
+    thread_id: threadId.nullish(),
+    log: z.boolean().nullish(),
+    config_id: z.string().nullish(),
+    ...more,
+  }
   const error = `expected an object with no keys but ${Object.keys(shape).join(', ')}`
   return z.strictObject(shape, { error }).nullish()
 }
@@ -25,13 +30,20 @@ const messages = z
   .max(MAX_MESSAGES, `expected at most ${MAX_MESSAGES} messages`)
   .pipe(messagesSchema as z.ZodType<z.output<typeof messagesSchema>, unknown[]>)
 
-export const checksSchema = z.object({
+const common = {
   messages,
+  model: z.unknown().optional(),
+  user: z.unknown().optional(),
+  safety_identifier: z.unknown().optional(),
+}
+
+export const checksSchema = z.object({
+  ...common,
   guardrails: guardrails({ rail_types: railTypesSchema.nullish() }),
 })
 
 export const completionsSchema = z.looseObject({
-  messages,
+  ...common,
   guardrails: guardrails({}),
   stream: z.boolean().nullish(),
   stream_options: z.looseObject({ include_usage: z.boolean().nullish() }).nullish(),
@@ -40,7 +52,8 @@ export const completionsSchema = z.looseObject({
   tools: z.array(z.looseObject({})).nullish(),
 })
 
-export type CompletionsBody = z.output<typeof completionsSchema>
+export type ChecksBody = z.output<typeof checksSchema>
+type CompletionsBody = z.output<typeof completionsSchema>
 
 /** Refuses what would make the model write something that no rail sees. */
 export function assertCheckable(body: CompletionsBody): void {

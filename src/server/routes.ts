@@ -1,92 +1,83 @@
-/** The two routes that run rails. */
+/** The routes that run or list rails. */
 import { context } from '@opentelemetry/api'
 import type { Context as HonoContext } from 'hono'
-import { streamSSE } from 'hono/streaming'
-import { scopeOf } from '../context/scope.js'
-import { nothingToCheck } from '../engine/methods/check.js'
-import { OPENED } from '../engine/exchange.js'
-import type { Rails, RailsStream } from '../engine/types.js'
-import type { RailIds } from '../telemetry/span.js'
+import { getScope } from '../context/scope.js'
+import { HOOKS } from '../engine/guarded-call.js'
 import { readBody } from './body.js'
-import { HttpError, toHttpError } from './errors.js'
-import { chunker, completion, replyHead, verdictOf } from './replies.js'
-import { requestContext } from './request-context.js'
-import {
-  assertCheckable,
-  type CompletionsBody,
-  checksSchema,
-  completionsSchema,
-} from './requests.js'
+import type { Configs } from './configs.js'
+import { HttpError } from './errors.js'
+import { sendEvents } from './event-stream.js'
+import { chunker, completion, replyHead, toVerdict } from './replies.js'
+import { enterRoundTrip } from './request-context.js'
+import { assertCheckable, type ChecksBody, checksSchema, completionsSchema } from './requests.js'
+import type { ServedRequest } from './served-request.js'
 
 export interface Service {
-  readonly rails: Rails
-  readonly modelName: string | undefined
+  readonly configs: Configs
   readonly trustBaggage: boolean
   readonly exposeLog: boolean
+  readonly recordUser: boolean
 }
 
-export async function checks(c: HonoContext, service: Service): Promise<Response> {
-  const { messages, guardrails } = await readBody(c.req.raw, checksSchema)
-  const types = guardrails?.rail_types ?? undefined
-  const problem = nothingToCheck(messages, types)
-  if (problem) throw new HttpError(422, 'invalid_request', problem)
-  const { ctx, common } = prepare(c, service, guardrails)
-  const result = await context.with(ctx, () => service.rails.check({ ...common, messages, types }))
-  return c.json({ ...verdictOf(result), content: result.content })
-}
+const STARTED = Math.floor(Date.now() / 1000)
 
-export async function completions(c: HonoContext, service: Service): Promise<Response> {
-  const { rails, modelName } = service
-  if (modelName === undefined) {
-    throw new HttpError(404, 'model_not_found', 'These rails have no model. Use /v1/checks.')
-  }
-  const body = await readBody(c.req.raw, completionsSchema)
-  assertCheckable(body)
-  const { messages, guardrails, stream, model: _, ...params } = body
-  const { ctx, common, roundTripId } = prepare(c, service, guardrails)
-  const request = { ...common, messages, params }
-  const head = replyHead(roundTripId, modelName)
-  if (!stream)
-    return c.json(completion(head, await context.with(ctx, () => rails.generate(request))))
-  const events = context.with(ctx, () => rails.stream(request))
-  return sendEvents(c, events, chunker(head, body.stream_options?.include_usage === true))
-}
-
-function prepare(c: HonoContext, service: Service, guardrails: CompletionsBody['guardrails']) {
-  const { headers, signal } = c.req.raw
-  const ctx = requestContext(headers, guardrails?.thread_id, service.trustBaggage)
-  const common = {
-    signal,
-    log: service.exposeLog && guardrails?.log === true,
-    [OPENED](ids: RailIds) {
-      c.header('x-request-id', headerValue(ids.requestId))
-      c.header('x-roundtrip-id', headerValue(ids.roundTripId))
-    },
-  }
-  return { ctx, common, roundTripId: scopeOf(ctx).roundTripId as string }
-}
-
-function headerValue(id: string): string {
-  return id.replace(/[^ -$&-~]+/g, encodeURIComponent)
-}
-
-async function sendEvents(
-  c: HonoContext,
-  events: RailsStream,
-  chunksOf: ReturnType<typeof chunker>,
-) {
-  // Read before the status is sent, so that a busy server or a refusing provider keeps its own.
-  let step = await events.next()
-  return streamSSE(c, async (sse) => {
-    const send = (data: object) => sse.writeSSE({ data: JSON.stringify(data) })
-    sse.onAbort(() => void events.return())
-    try {
-      for (; !step.done; step = await events.next()) {
-        for (const chunk of chunksOf(step.value)) await send(chunk)
-      }
-      await sse.writeSSE({ data: '[DONE]' })
-    } catch (error) {
-      await send(toHttpError(error).body)
-    }
+export function models(served: ServedRequest, { configs }: Service): Response {
+  const names = configs.all.flatMap(({ name }) => name ?? [])
+  return served.reply({
+    object: 'list',
+    data: names.map((id) => ({ id, object: 'model', created: STARTED, owned_by: 'railtrace' })),
   })
+}
+
+export async function checks(served: ServedRequest, service: Service): Promise<Response> {
+  const body = await readBody(served, checksSchema)
+  const { config, common } = prepare(served, service, body)
+  const request = { ...common, types: body.guardrails?.rail_types ?? undefined }
+  const result = await context.with(served.context, () => config.rails.check(request))
+  served.noteResult(result)
+  return served.reply({ ...toVerdict(result), content: result.content })
+}
+
+export async function completions(
+  served: ServedRequest,
+  service: Service,
+  c: HonoContext,
+): Promise<Response> {
+  const body = await readBody(served, completionsSchema)
+  const { config, common } = prepare(served, service, body)
+  const { name = '', rails, engine } = config
+  if (!engine.model)
+    throw new HttpError(404, 'model_not_found', 'These rails have no model. Use /v1/checks.')
+  assertCheckable(body)
+  const { messages: _, guardrails: __, model: ___, stream, ...params } = body
+  const request = { ...common, params }
+  const head = replyHead(getScope(served.context).roundTripId as string, name)
+  if (!stream) {
+    const result = await context.with(served.context, () => rails.generate(request))
+    served.noteResult(result)
+    return served.reply(completion(head, result))
+  }
+  const answered = new Promise<undefined>((resolve) => {
+    Object.assign(request[HOOKS], { onModelAnswer: resolve })
+  })
+  return sendEvents(c, served, {
+    events: context.with(served.context, () => rails.stream(request)),
+    toChunks: chunker(head, body.stream_options?.include_usage === true),
+    answered,
+    idleTimeoutMs: engine.streaming.idleTimeoutMs,
+  })
+}
+
+function prepare(served: ServedRequest, service: Service, body: ChecksBody) {
+  const { headers, signal } = served.request
+  const { guardrails, messages } = body
+  const config = service.configs.pick(guardrails?.config_id ?? body.model)
+  served.entry.config = config.name
+  served.context = enterRoundTrip(served.context, headers, {
+    threadId: guardrails?.thread_id,
+    user: service.recordUser ? body.safety_identifier || body.user : undefined,
+    trustBaggage: service.trustBaggage,
+  })
+  const log = service.exposeLog && guardrails?.log === true
+  return { config, common: { messages, signal, log, [HOOKS]: { onOpen: served.onOpen } } }
 }

@@ -1,52 +1,61 @@
-import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api'
-import { enter } from '../context/scope.js'
+import { type Attributes, type Context, SpanKind } from '@opentelemetry/api'
+import { enterModel } from '../context/scope.js'
 import type { Message } from '../verdict/messages.js'
 import type { ModelReply } from '../verdict/record.js'
 import { messagesAttribute } from './content.js'
-import { errorType, recordError } from './errors.js'
+import { errorType, isBlock } from './errors.js'
 import type { Instruments } from './metrics.js'
 import { ATTR, SPAN } from './names.js'
 import { settings } from './settings.js'
-import { IdSpan } from './span.js'
+import { IdSpan, type SpanEnd } from './span.js'
 
 export type ChatEnding =
   { readonly reply: ModelReply } | { readonly error: unknown; readonly cancelled: boolean }
 
+/** On a model: says whether another instrumentation counts its calls and tokens. */
+export const COUNTED_ELSEWHERE = Symbol.for('railtrace.counted-elsewhere')
+
 interface NamedModel {
   readonly name: string
   readonly provider?: string | undefined
+  readonly [COUNTED_ELSEWHERE]?: () => boolean
 }
 
 /** A call that railtrace itself makes to a model. Its context keeps the IDs out of baggage. */
 export class ChatSpan extends IdSpan<ChatEnding> {
   readonly #model: NamedModel
   readonly #messages: readonly Message[]
+  readonly #counts: boolean
 
   constructor(model: NamedModel, messages: readonly Message[], parent: Context) {
-    super(SPAN.chat(model.name), SpanKind.CLIENT, modelAttributes(model), enter(parent, 'model'))
+    super(
+      { name: SPAN.chat(model.name), kind: SpanKind.CLIENT, attributes: describeModel(model) },
+      enterModel(parent),
+    )
     this.#model = model
     this.#messages = messages
+    this.#counts = !model[COUNTED_ELSEWHERE]?.()
   }
 
-  protected describe(span: Span, ending: ChatEnding): void {
+  protected describe(ending: ChatEnding): SpanEnd {
     const { captureContent } = settings()
-    if (captureContent) span.setAttribute(ATTR.inputMessages, messagesAttribute(this.#messages))
-    if ('error' in ending) {
-      if (!ending.cancelled) recordError(span, ending.error)
-      return
-    }
-    const { id, finishReason, usage, message } = ending.reply
-    if (id) span.setAttribute(ATTR.responseId, id)
-    if (finishReason) span.setAttribute(ATTR.finishReasons, [finishReason])
-    if (usage?.inputTokens !== undefined) span.setAttribute(ATTR.inputTokens, usage.inputTokens)
-    if (usage?.outputTokens !== undefined) span.setAttribute(ATTR.outputTokens, usage.outputTokens)
-    if (captureContent)
-      span.setAttribute(ATTR.outputMessages, messagesAttribute([message], finishReason))
+    const attributes: Attributes = {}
+    if (captureContent) attributes[ATTR.inputMessages] = messagesAttribute(this.#messages)
+    if ('error' in ending) return { attributes, fault: hasFailed(ending) ? ending : undefined }
+    const { id, finishReason, message } = ending.reply
+    const usage = this.#counts ? ending.reply.usage : undefined
+    if (id) attributes[ATTR.responseId] = id
+    if (finishReason) attributes[ATTR.finishReasons] = [finishReason]
+    if (usage?.inputTokens !== undefined) attributes[ATTR.inputTokens] = usage.inputTokens
+    if (usage?.outputTokens !== undefined) attributes[ATTR.outputTokens] = usage.outputTokens
+    if (captureContent) attributes[ATTR.outputMessages] = messagesAttribute([message], finishReason)
+    return { attributes }
   }
 
-  protected override measure(instruments: Instruments, seconds: number, ending: ChatEnding) {
-    const labels = modelAttributes(this.#model)
-    if ('error' in ending && !ending.cancelled) labels[ATTR.errorType] = errorType(ending.error)
+  protected report(ending: ChatEnding, instruments: Instruments | undefined, seconds: number) {
+    if (!instruments || !this.#counts) return
+    const labels = describeModel(this.#model)
+    if ('error' in ending && hasFailed(ending)) labels[ATTR.errorType] = errorType(ending.error)
     instruments.clientDuration.record(seconds, labels)
     const usage = 'reply' in ending ? ending.reply.usage : undefined
     for (const type of ['input', 'output'] as const) {
@@ -57,7 +66,11 @@ export class ChatSpan extends IdSpan<ChatEnding> {
   }
 }
 
-function modelAttributes({ name, provider }: NamedModel): Attributes {
+function hasFailed({ error, cancelled }: { error: unknown; cancelled: boolean }): boolean {
+  return !cancelled && !isBlock(error)
+}
+
+function describeModel({ name, provider }: NamedModel): Attributes {
   const attributes: Attributes = { [ATTR.genAiOperation]: 'chat', [ATTR.requestModel]: name }
   if (provider) attributes[ATTR.provider] = provider
   return attributes

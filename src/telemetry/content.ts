@@ -1,7 +1,7 @@
 /** Checked text as span attributes. Callers ask `settings().captureContent` first. */
 
 import { truncate } from '../util/text.js'
-import { type Message, textOf } from '../verdict/messages.js'
+import { joinTextParts, type Message } from '../verdict/messages.js'
 
 const MAX_TEXT = 4096
 const MAX_MESSAGES_LENGTH = 32_768
@@ -17,7 +17,7 @@ export function messagesAttribute(messages: readonly Message[], finishReason?: s
   for (const message of messages.toReversed()) {
     const json = JSON.stringify({
       role: message.role,
-      parts: partsOf(message),
+      parts: toParts(message),
       finish_reason: finishReason,
     })
     length += json.length
@@ -27,8 +27,8 @@ export function messagesAttribute(messages: readonly Message[], finishReason?: s
   return `[${kept.reverse().join(',')}]`
 }
 
-function partsOf(message: Message): object[] {
-  const text = capContent(textOf(message))
+function toParts(message: Message): object[] {
+  const text = capContent(joinTextParts(message))
   if (message.role === 'tool') {
     return [{ type: 'tool_call_response', id: message.tool_call_id, response: text }]
   }

@@ -1,5 +1,7 @@
 import { diag, type Span, SpanStatusCode } from '@opentelemetry/api'
-import { isRailFault } from '../verdict/fault.js'
+import { peek } from '../util/peek.js'
+import { shared } from '../util/shared.js'
+import { isFault } from '../verdict/fault.js'
 import { capContent } from './content.js'
 import { ATTR } from './names.js'
 import { settings } from './settings.js'
@@ -16,24 +18,67 @@ export function isAbort(error: unknown): boolean {
   return /^(?:AbortError|APIUserAbortError)$/.test(errorType(error))
 }
 
+const blocks = shared('blocks', () => new WeakSet<object>())
+
+/** Notes that `error` is how a check blocked, so that no span records it as a fault. */
+export function markAsBlock(error: unknown): void {
+  if (Object(error) === error) blocks().add(error as object)
+}
+
+/** Whether `error` is a block, however often a library has wrapped it. */
+export function isBlock(error: unknown): boolean {
+  for (
+    let depth = 0, at = error;
+    at instanceof Error && depth < 10;
+    depth++, at = peek(at, 'cause')
+  ) {
+    if (blocks().has(at) || /TripwireTriggered$|^RailsBlockedError$/.test(at.constructor.name))
+      return true
+  }
+  return false
+}
+
 /** Marks a span as failed. Messages often quote their input, so they need content capture. */
-export function recordError(span: Span, error: unknown): void {
+export function recordError(span: Span, error: unknown, time: number): void {
   const type = errorType(error)
   const thrown = error instanceof Error ? error : { message: error, stack: undefined }
   const quotable =
-    typeof thrown.message === 'string' && (settings().captureContent || isRailFault(error))
+    typeof thrown.message === 'string' && (settings().captureContent || isFault(error))
   const message = quotable ? capContent(String(thrown.message)) : undefined
   span.setAttribute(ATTR.errorType, type)
+  const provider = readProviderFault(error)
+  if (provider) {
+    span.setAttribute(ATTR.providerStatus, provider.status)
+    if (provider.code) span.setAttribute(ATTR.providerCode, provider.code)
+    if (provider.param) span.setAttribute(ATTR.providerParam, provider.param)
+  }
   span.setStatus({ code: SpanStatusCode.ERROR, message })
-  span.addEvent('exception', {
-    [ATTR.exceptionType]: type,
-    ...(message && { [ATTR.exceptionMessage]: message }),
-    ...(thrown.stack && { [ATTR.exceptionStack]: framesOf(thrown as Error) }),
-  })
+  span.addEvent(
+    'exception',
+    {
+      [ATTR.exceptionType]: type,
+      ...(message && { [ATTR.exceptionMessage]: message }),
+      ...(thrown.stack && { [ATTR.exceptionStack]: readFrames(thrown as Error) }),
+    },
+    time,
+  )
+}
+
+/** What a provider's client says of an answer that was an error, as far as that cannot quote a text. */
+export function readProviderFault(error: unknown) {
+  const [status, code, param] = ['status', 'code', 'param'].map((key) => peek(error, key))
+  if (typeof status !== 'number') return undefined
+  const matching = (value: unknown, shape: RegExp) =>
+    typeof value === 'string' && shape.test(value) ? value : undefined
+  return {
+    status,
+    code: matching(code, /^[A-Za-z_]{1,64}$/),
+    param: matching(param, /^[a-z_]{1,40}(?:\.?\[\d{1,5}\]|\.\d{1,5}|\.[a-z_]{1,40}){0,8}$/),
+  }
 }
 
 /** The stack without its header. A message may itself look like frames, so cut it off first. */
-function framesOf({ stack = '', message }: Error): string {
+function readFrames({ stack = '', message }: Error): string {
   const start = stack.indexOf(`: ${message}\n    at `)
   // No such header: there is no message, or it was changed and the stack still has the old one.
   const frames =

@@ -1,5 +1,5 @@
-import { context, trace } from '@opentelemetry/api'
-import { requestIdFor, type Scope, scopeOf } from '../context/scope.js'
+import { type Context, context, trace } from '@opentelemetry/api'
+import { deriveRequestId, getScope } from '../context/scope.js'
 import { ATTR } from './names.js'
 
 /**
@@ -9,13 +9,13 @@ import { ATTR } from './names.js'
  * const logger = pino({ mixin: getIdAttributes })
  */
 export function getIdAttributes(): Record<string, string> {
-  const active = context.active()
-  return toIdAttributes(scopeOf(active), trace.getSpanContext(active)?.traceId)
+  return readIdAttributes(context.active())
 }
 
-export function toIdAttributes(scope: Scope, traceId: string | undefined): Record<string, string> {
+export function readIdAttributes(ctx: Context, traceId = trace.getSpanContext(ctx)?.traceId) {
+  const scope = getScope(ctx)
   const attributes: Record<string, string> = {}
-  const requestId = requestIdFor(scope, traceId)
+  const requestId = deriveRequestId(scope, traceId)
   if (scope.conversationId !== undefined) attributes[ATTR.conversationId] = scope.conversationId
   if (scope.roundTripId !== undefined) attributes[ATTR.roundTripId] = scope.roundTripId
   if (requestId !== undefined) attributes[ATTR.requestId] = requestId

@@ -1,9 +1,14 @@
 import { createNoopMeter, type Meter, type MeterProvider, metrics } from '@opentelemetry/api'
+import { VERDICTS, type Verdict } from '../verdict/status.js'
+import type { RailIdentity } from './check.js'
 import { reportFault } from './errors.js'
-import { METRIC, SCOPE_NAME, VERSION } from './names.js'
+import { ATTR, METRIC, SCOPE_NAME, VERSION } from './names.js'
 import { settings } from './settings.js'
 
 export type Instruments = ReturnType<typeof createInstruments>
+
+/** Their four series each fill the SDK's default limit for one metric. */
+const MAX_RAILS = 500
 
 /** From a regular expression's fraction of a millisecond to a model's minute. */
 const SECONDS = [0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
@@ -18,16 +23,42 @@ function createInstruments(meter: Meter) {
       unit,
       advice: { explicitBucketBoundaries: boundaries },
     })
-  const ofRequests = (description: string) => ({ description, unit: '{request}' })
+  const inRequests = (description: string) => ({ description, unit: '{request}' })
+  const verdicts = meter.createCounter(METRIC.railVerdicts, {
+    description: 'Verdicts, one for each rail and request',
+    unit: '{verdict}',
+  })
+  const started = new Set<string>()
+  const add = (count: number, { name, type, mode = 'enforce' }: RailIdentity, verdict: Verdict) =>
+    verdicts.add(count, {
+      [ATTR.railName]: name,
+      [ATTR.railType]: type,
+      [ATTR.railVerdict]: verdict,
+      [ATTR.railMode]: mode,
+    })
+
+  /** Prometheus sees no increase in a series whose first sample is above zero. */
+  function startAtZero(rail: RailIdentity): void {
+    const key = toKey(rail)
+    if (started.has(key) || started.size >= MAX_RAILS) return
+    started.add(key)
+    for (const verdict of VERDICTS) add(0, rail, verdict)
+  }
+
   return {
-    requests: meter.createCounter(METRIC.requests, ofRequests('Finished requests')),
+    startAtZero,
+    countVerdict(rail: RailIdentity, verdict: Verdict): void {
+      startAtZero(rail)
+      add(1, rail, verdict)
+    },
+    requests: meter.createCounter(METRIC.requests, inRequests('Finished requests')),
     requestDuration: histogram(METRIC.requestDuration, 'Duration of a request', 's', SECONDS),
     railDuration: histogram(METRIC.railDuration, 'Duration of one rail check', 's', SECONDS),
-    queueDepth: meter.createUpDownCounter(METRIC.queueDepth, ofRequests('Requests waiting')),
-    queueActive: meter.createUpDownCounter(METRIC.queueActive, ofRequests('Requests running')),
+    queueDepth: meter.createUpDownCounter(METRIC.queueDepth, inRequests('Requests waiting')),
+    queueActive: meter.createUpDownCounter(METRIC.queueActive, inRequests('Requests running')),
     queueRejections: meter.createCounter(
       METRIC.queueRejections,
-      ofRequests('Requests refused as busy'),
+      inRequests('Requests refused as busy'),
     ),
     clientDuration: histogram(
       METRIC.clientDuration,
@@ -44,6 +75,19 @@ function createInstruments(meter: Meter) {
   }
 }
 
+const declared = new Map<string, RailIdentity>()
+
+function toKey({ name, type, mode }: RailIdentity): string {
+  return `${type} ${mode === 'monitor'} ${name}`
+}
+
+/** Starts a rail's series at zero, now or as soon as there is a meter. */
+export function declareRail({ name, type, mode }: RailIdentity): void {
+  const rail = { name, type, mode }
+  if (declared.size < MAX_RAILS) declared.set(toKey(rail), rail)
+  measure(currentInstruments(), ({ startAtZero }) => startAtZero(rail))
+}
+
 let cache: { source: Meter | MeterProvider; instruments: Instruments | undefined } | undefined
 
 /** The instruments of the current meter, or `undefined` while nobody collects metrics. */
@@ -56,6 +100,7 @@ export function currentInstruments(): Instruments | undefined {
     try {
       const meter = own ?? metrics.getMeter(SCOPE_NAME, VERSION)
       if (meter !== createNoopMeter()) cache.instruments = createInstruments(meter)
+      for (const rail of declared.values()) cache.instruments?.startAtZero(rail)
     } catch (error) {
       reportFault(error)
     }

@@ -1,5 +1,5 @@
 /** Every span, attribute and metric name that railtrace emits. Users query these: never rename one. */
-import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage.js'
+import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage-keys.js'
 
 export { name as SCOPE_NAME, version as VERSION } from '../../package.json'
 
@@ -14,10 +14,16 @@ export const ATTR = {
   conversationId: CONVERSATION_ID_KEY,
   roundTripId: ROUND_TRIP_ID_KEY,
   requestId: 'request.id',
+  userId: 'user.id',
 
   operation: 'guardrails.operation',
   status: 'guardrails.status',
   triggeredRail: 'guardrails.triggered_rail',
+  failed: 'guardrails.failed',
+  checked: 'guardrails.checked',
+  providerStatus: 'guardrails.provider.status',
+  providerCode: 'guardrails.provider.code',
+  providerParam: 'guardrails.provider.param',
   queueDuration: 'guardrails.queue.duration',
 
   railName: 'rail.name',
@@ -29,6 +35,9 @@ export const ATTR = {
   railReason: 'rail.reason',
   railEvidenceTruncated: 'rail.evidence_truncated',
   railContent: 'rail.content',
+  railSource: 'rail.source',
+  railPart: 'rail.part',
+  railCheckCount: 'rail.check_count',
   railWindowIndex: 'rail.window.index',
   railMessageIndex: 'rail.message.index',
 
@@ -64,7 +73,10 @@ export function evidenceAttribute(key: string): string {
   return name
 }
 
+export const VERDICT_EVENT = 'guardrails.verdict'
+
 export const METRIC = {
+  railVerdicts: 'guardrails.rail.verdicts',
   requests: 'guardrails.requests',
   requestDuration: 'guardrails.request.duration',
   railDuration: 'guardrails.rail.duration',

@@ -1,4 +1,5 @@
 import { type Meter, type Tracer, type TracerProvider, trace } from '@opentelemetry/api'
+import { warnOnce } from '../util/terminal.js'
 import type { Redact } from '../verdict/evidence.js'
 import { SCOPE_NAME, VERSION } from './names.js'
 
@@ -6,6 +7,7 @@ import { SCOPE_NAME, VERSION } from './names.js'
 export interface Settings {
   readonly enabled: boolean
   readonly captureContent: boolean
+  readonly spanNames: 'plain' | 'verdict'
   readonly redact?: Redact | undefined
   readonly outputInfoKeys?: readonly string[] | undefined
   readonly tracer?: Tracer | undefined
@@ -18,6 +20,9 @@ const shared = globalThis as { [SETTINGS]?: Settings }
 
 const DEFAULTS: Settings = {
   enabled: true,
+  get spanNames() {
+    return spanNamesFromEnv()
+  },
   get captureContent() {
     return captureContentFromEnv()
   },
@@ -35,6 +40,13 @@ export function publishSettings(next: Settings): void {
 export function captureContentFromEnv(): boolean {
   const value = process.env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT
   return value !== undefined && /^\s*(?:true|span_only|span_and_event)\s*$/i.test(value)
+}
+
+export function spanNamesFromEnv(): Settings['spanNames'] {
+  const value = process.env.RAILTRACE_SPAN_NAMES?.trim().toLowerCase()
+  if (value === 'verdict') return value
+  if (value && value !== 'plain') warnOnce('ignored RAILTRACE_SPAN_NAMES: use verdict or plain')
+  return 'plain'
 }
 
 export function listFromEnv(name: string): string[] {

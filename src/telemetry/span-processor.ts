@@ -1,9 +1,8 @@
 import type { Attributes, Context, Span, SpanKind } from '@opentelemetry/api'
 import { z } from 'zod'
-import { scopeOf } from '../context/scope.js'
 import { aFunction, validate } from '../util/validate.js'
 import { reportFault } from './errors.js'
-import { toIdAttributes } from './id-attributes.js'
+import { readIdAttributes } from './id-attributes.js'
 import { SCOPE_NAME } from './names.js'
 
 /** The part of an SDK span that is read here, so that every line of the SDK fits. */
@@ -43,7 +42,7 @@ export class RailIdsSpanProcessor {
     try {
       const scope = span.instrumentationScope ?? span.instrumentationLibrary
       if (scope?.name === SCOPE_NAME || (this.#filter && !this.#filter(span))) return
-      const ids = toIdAttributes(scopeOf(parent), span.spanContext().traceId)
+      const ids = readIdAttributes(parent, span.spanContext().traceId)
       for (const [key, id] of Object.entries(ids))
         if (span.attributes[key] === undefined) span.setAttribute(key, id)
     } catch (error) {

@@ -3,14 +3,16 @@ import {
   type Context,
   INVALID_TRACEID,
   type Span,
-  type SpanKind,
+  SpanKind,
   trace,
 } from '@opentelemetry/api'
-import { ensureRequestId, requestIdFor, requestIdOf, scopeOf } from '../context/scope.js'
-import { reportFault } from './errors.js'
+import { deriveRequestId, ensureRequestId, findRequestId, getScope } from '../context/scope.js'
+import { shared } from '../util/shared.js'
+import { clockOrigin } from './clock.js'
+import { recordError, reportFault } from './errors.js'
 import { currentInstruments, type Instruments } from './metrics.js'
 import { ATTR } from './names.js'
-import { currentTracer } from './settings.js'
+import { currentTracer, settings } from './settings.js'
 
 /** The three IDs of a check. */
 export interface RailIds {
@@ -19,79 +21,120 @@ export interface RailIds {
   readonly requestId: string
 }
 
+export interface SpanStart {
+  readonly name: string
+  readonly attributes: Attributes
+  readonly kind?: SpanKind
+  /** A reading of `performance.now()`, for work that is known only once it has run. */
+  readonly startTime?: number | undefined
+}
+
+/** What is known of a span at its end. */
+export interface SpanEnd {
+  readonly attributes: Attributes
+  /** What the span's name ends with when names show verdicts. */
+  readonly verdict?: string | undefined
+  /** Present if the span failed. */
+  readonly fault?: { readonly error: unknown } | undefined
+}
+
 /**
  * What all of railtrace's spans share: they carry the IDs, they end once, and no fault in a
  * sampler, processor or meter gets past them. IDs and context also work when there is no span.
  */
 export abstract class IdSpan<Ending> implements RailIds {
   /** The context for what runs under this span. */
-  readonly context: Context
+  context: Context
   readonly conversationId: string | undefined
   readonly roundTripId: string
   readonly requestId: string
 
   readonly #span: Span | undefined
-  readonly #instruments = currentInstruments()
-  readonly #start = this.#instruments ? performance.now() : 0
+  readonly #name: string
+  readonly #origin: number
+  readonly #start: number
   #ended = false
 
   /** `parent` must have a round trip. */
   constructor(
-    name: string,
-    kind: SpanKind,
-    attributes: Attributes,
+    { name, attributes, kind = SpanKind.INTERNAL, startTime }: SpanStart,
     parent: Context,
-    startTime?: number,
   ) {
-    const scope = scopeOf(parent)
+    const scope = getScope(parent)
+    const now = performance.now()
+    this.#name = name
+    this.#origin = clockOrigin(now)
+    this.#start = startTime ?? now
     this.conversationId = scope.conversationId
     this.roundTripId = scope.roundTripId as string
     attributes[ATTR.roundTripId] = scope.roundTripId
     if (scope.conversationId !== undefined) attributes[ATTR.conversationId] = scope.conversationId
+    if (scope.userId !== undefined) attributes[ATTR.userId] = scope.userId
 
     let requestId: string | undefined
     let context = parent
     try {
-      const span = currentTracer()?.startSpan(name, { kind, attributes, startTime }, parent)
+      const options = { kind, attributes, startTime: this.#origin + this.#start }
+      const span = currentTracer()?.startSpan(name, options, parent)
       const traceId = span?.spanContext().traceId
       if (span && traceId !== INVALID_TRACEID) {
         this.#span = span
         context = trace.setSpan(parent, span)
         // Not among the start attributes: a root span's trace ID does not exist before it starts.
-        requestId = requestIdFor(scope, traceId) as string
+        requestId = deriveRequestId(scope, traceId) as string
         span.setAttribute(ATTR.requestId, requestId)
       }
     } catch (error) {
       reportFault(error)
     }
     this.context = requestId === undefined ? ensureRequestId(context) : context
-    this.requestId = requestId ?? (requestIdOf(this.context) as string)
+    this.requestId = requestId ?? (findRequestId(this.context) as string)
   }
 
-  /** Adds what is known at the end. Called only for a span that records. */
-  protected abstract describe(span: Span, ending: Ending): void
+  /** Called only for a span that records. */
+  protected abstract describe(ending: Ending): SpanEnd
 
-  /** Records metrics. Called whether or not the trace is sampled. */
-  protected measure(_instruments: Instruments, _seconds: number, _ending: Ending): void {}
+  /** Records metrics and events. Called whether or not the trace is sampled. */
+  protected abstract report(
+    ending: Ending,
+    instruments: Instruments | undefined,
+    seconds: number,
+  ): void
+
+  get ended(): boolean {
+    return this.#ended
+  }
 
   /** Only the first call counts. `endTime` is a reading of `performance.now()`. */
-  end(ending: Ending, endTime?: number): void {
+  end(ending: Ending, endTime = performance.now()): void {
     if (this.#ended) return
     this.#ended = true
     try {
-      try {
-        if (this.#span?.isRecording()) this.describe(this.#span, ending)
-      } finally {
-        this.#span?.end(endTime)
-      }
+      this.report(ending, currentInstruments(), (endTime - this.#start) / 1000)
     } catch (error) {
       reportFault(error)
     }
     try {
-      if (this.#instruments)
-        this.measure(this.#instruments, (performance.now() - this.#start) / 1000, ending)
+      if (this.#span) this.#close(this.#span, ending, this.#origin + endTime)
     } catch (error) {
       reportFault(error)
     }
   }
+
+  #close(span: Span, ending: Ending, time: number): void {
+    try {
+      if (!span.isRecording()) return
+      const { attributes, verdict, fault } = this.describe(ending)
+      for (const key in attributes) span.setAttribute(key, attributes[key] as string)
+      if (fault) recordError(span, fault.error, time)
+      if (verdict && settings().spanNames === 'verdict')
+        span.updateName(`${this.#name}: ${verdict}`)
+    } finally {
+      span.end(time)
+      spanTap().onEnd?.(span)
+    }
+  }
 }
+
+/** Sees each of railtrace's spans after it has ended, in whatever SDK. */
+export const spanTap = shared<{ onEnd?: (span: Span) => void }>('span-tap', () => ({}))

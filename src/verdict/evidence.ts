@@ -4,6 +4,8 @@ const MAX_KEYS = 32
 const MAX_DEPTH = 3
 const MAX_ITEMS = 32
 const MAX_CODE_POINTS = 200
+/** Bounds the work on values that give no entry, such as objects that refer to each other. */
+const MAX_READS = 1024
 
 /** The keys under which rails conventionally repeat the checked text. */
 const CONTENT_KEY = /^(?:text|(?:user|bot)_?message)$/i
@@ -21,11 +23,12 @@ export type Redact = (key: string, value: EvidenceValue) => EvidenceValue | null
 export interface Evidence {
   readonly entries: [key: string, value: EvidenceValue][]
   truncated: boolean
+  reads: number
 }
 
 /** Leaves out content keys, nulls and empty values. Never throws, whatever the metadata holds. */
 export function collectEvidence(metadata: unknown, redact?: Redact): Evidence {
-  const evidence: Evidence = { entries: [], truncated: false }
+  const evidence: Evidence = { entries: [], truncated: false, reads: 0 }
   if (typeof metadata === 'object' && metadata !== null) {
     addChildren(evidence, metadata, '', [metadata], redact)
   }
@@ -49,6 +52,10 @@ function addChildren(
   redact?: Redact,
 ) {
   for (const name of Object.keys(parent)) {
+    if (++evidence.reads > MAX_READS) {
+      evidence.truncated = true
+      return
+    }
     if (CONTENT_KEY.test(name)) continue
     try {
       const value = plain((parent as Record<string, unknown>)[name])
@@ -68,7 +75,7 @@ function add(
   path: object[],
   redact?: Redact,
 ) {
-  const items = Array.isArray(value) ? itemsOf(evidence, value) : undefined
+  const items = Array.isArray(value) ? readItems(evidence, value) : undefined
   if (typeof value !== 'object') {
     record(evidence, key, value, redact)
   } else if (items?.every((item) => typeof item !== 'object')) {
@@ -87,7 +94,7 @@ function record(evidence: Evidence, key: string, found: EvidenceValue, redact?: 
   if (evidence.entries.length === MAX_KEYS) {
     evidence.truncated = true
   } else if (Array.isArray(value)) {
-    const items = itemsOf(evidence, value).map((item) => cap(evidence, item))
+    const items = readItems(evidence, value).map((item) => cap(evidence, item))
     evidence.entries.push([key, items as EvidenceValue])
   } else {
     evidence.entries.push([key, cap(evidence, value)])
@@ -102,11 +109,18 @@ function plain(value: unknown): Scalar | object | undefined {
   if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return undefined
   if (value instanceof Error) return value.name
   if (value instanceof Date) return value.toISOString()
-  if (value instanceof Set) return [...value]
-  return value instanceof Map ? Object.fromEntries(value) : value
+  if (value instanceof Set) return takeFirst(value)
+  return value instanceof Map ? Object.fromEntries(takeFirst(value)) : value
 }
 
-function itemsOf(evidence: Evidence, array: readonly unknown[]): (Scalar | object)[] {
+/** One more than the caps allow, so that the cut is marked. */
+function takeFirst<T>(items: Iterable<T>): T[] {
+  const first: T[] = []
+  for (const item of items) if (first.push(item) > MAX_ITEMS) break
+  return first
+}
+
+function readItems(evidence: Evidence, array: readonly unknown[]): (Scalar | object)[] {
   if (array.length > MAX_ITEMS) evidence.truncated = true
   return array
     .slice(0, MAX_ITEMS)

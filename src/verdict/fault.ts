@@ -1,14 +1,14 @@
 const FAULT = Symbol.for('railtrace.fault')
 
 /**
- * A way in which a rail broke, in railtrace's own words. Unlike other errors' messages, this one
- * holds no checked text, so it may go on a span. `name` becomes the span's `error.type`.
+ * A way in which a rail or a model broke, in railtrace's own words. Unlike other errors' messages,
+ * this one holds no checked text, so it may go on a span. `name` becomes the span's `error.type`.
  */
-export class RailFault extends Error {
+export class Fault extends Error {
   readonly [FAULT] = true
 
   constructor(
-    name: 'RailTimeoutError' | 'RailOutcomeError' | 'RailServiceError',
+    name: 'RailTimeoutError' | 'RailOutcomeError' | 'RailServiceError' | 'ModelReplyError',
     message: string,
     options?: ErrorOptions,
   ) {
@@ -17,13 +17,25 @@ export class RailFault extends Error {
   }
 }
 
-export function isRailFault(error: unknown): error is RailFault {
+export function isFault(error: unknown): error is Fault {
   return error instanceof Error && FAULT in error
 }
 
-export function noOutcome(): RailFault {
-  return new RailFault(
+export function noOutcome(): Fault {
+  return new Fault(
     'RailOutcomeError',
     'returned something other than allow(), block() or transform()',
   )
+}
+
+const UNREADABLE = Symbol.for('railtrace.unreadable')
+
+/** The error for a message that rails cannot read. It is the caller's mistake, not a rail's. */
+export function unreadable(problem: string): TypeError {
+  const error = new TypeError(`railtrace: ${problem}`)
+  return Object.defineProperties(error, { [FAULT]: { value: true }, [UNREADABLE]: { value: true } })
+}
+
+export function isUnreadable(error: unknown): error is TypeError {
+  return error instanceof Error && UNREADABLE in error
 }

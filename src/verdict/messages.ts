@@ -1,3 +1,5 @@
+import { rewriteMessage } from './message-text.js'
+
 /** One part of a message's content. A part that has `text` is a text part. */
 export interface ContentPart {
   type: string
@@ -24,8 +26,33 @@ export interface Message {
   refusal?: string | null | undefined
 }
 
+/** A message as callers pass it. The `openai` package's fit, but a custom tool call is refused. */
+export interface MessageInput extends Omit<Message, 'tool_calls'> {
+  tool_calls?: readonly (ToolCall | { id: string; type: 'custom' })[] | null | undefined
+}
+
+/** A reply, in a shape that the `openai` package takes back. */
+export type AssistantMessage = Message & {
+  role: 'assistant'
+  content: string | null
+  name?: string
+  refusal?: string | null
+  tool_calls?: ToolCall[]
+}
+
+/** The caller's messages as a result hands them back, for railtrace or for the `openai` package. */
+export type ResultMessages = Message[] &
+  (
+    | AssistantMessage
+    | { role: 'system'; content: string }
+    | { role: 'developer'; content: string }
+    | { role: 'user'; content: string | { type: 'text'; text: string }[] }
+    | { role: 'tool'; content: string; tool_call_id: string }
+    | { role: 'function'; content: string | null; name: string }
+  )[]
+
 /** A message's text parts, joined by a newline. */
-export function textOf({ content }: Pick<Message, 'content'>): string {
+export function joinTextParts({ content }: Pick<Message, 'content'>): string {
   if (typeof content === 'string') return content
   return (content ?? [])
     .filter(isTextPart)
@@ -33,17 +60,9 @@ export function textOf({ content }: Pick<Message, 'content'>): string {
     .join('\n')
 }
 
-/** A copy with `text` where the first text part was. Other parts, such as images, stay. */
-export function withText<M extends Pick<Message, 'content'>>(message: M, text: string): M {
-  const { content } = message
-  if (!content || typeof content === 'string') return { ...message, content: text }
-  const first = content.findIndex(isTextPart)
-  if (first === -1) return { ...message, content: [{ type: 'text', text }, ...content] }
-  const parts = content.flatMap((part, index) => {
-    if (index === first) return { ...part, text }
-    return isTextPart(part) ? [] : part
-  })
-  return { ...message, content: parts }
+export function toAssistantMessage(text: string, toolCalls?: readonly ToolCall[] | null): Message {
+  if (!toolCalls?.length) return { role: 'assistant', content: text }
+  return { role: 'assistant', content: text || null, tool_calls: toolCalls }
 }
 
 // By the field, not by `type`: providers also read `input_text` and the like as text.
@@ -52,30 +71,35 @@ function isTextPart(part: ContentPart): boolean {
 }
 
 /** The index of the last user message that has content. */
-export function currentUserTurnIndex(messages: readonly Message[]): number | undefined {
+export function currentUserTurnIndex(messages: readonly MessageInput[]): number | undefined {
   const index = messages.findLastIndex(({ role, content }) => role === 'user' && content?.length)
   return index === -1 ? undefined : index
 }
 
 /** The text of the last user message that has content, else `''`. */
-export function lastUserContent(messages: readonly Message[]): string {
-  return textOf(messages[currentUserTurnIndex(messages) ?? -1] ?? {})
+export function lastUserContent(messages: readonly MessageInput[]): string {
+  return joinTextParts(messages[currentUserTurnIndex(messages) ?? -1] ?? {})
 }
 
 /**
  * A new array in which the current user turn says `text`. The caller's messages are untouched.
  * @throws TypeError if no user message has content.
  */
-export function rewriteUserMessage(messages: readonly Message[], text: string): Message[] {
+export function rewriteUserMessage(
+  messages: readonly MessageInput[],
+  text: string,
+): ResultMessages {
   const turn = currentUserTurnIndex(messages)
   if (turn === undefined) throw new TypeError('railtrace: there is no user message to rewrite')
-  return messages.map((message, index) => (index === turn ? withText(message, text) : message))
+  return messages.map((message, index) =>
+    index === turn ? rewriteMessage(message, text) : message,
+  ) as ResultMessages
 }
 
 const PROMPT_FIELDS = ['name', 'tool_call_id', 'tool_calls', 'reasoning'] as const
 
 /** The messages as one text for a log: `role: content` each, with a blank line between. */
-export function serializePrompt(messages: readonly Message[]): string {
+export function serializePrompt(messages: readonly MessageInput[]): string {
   return messages
     .map((message) => {
       const fields = PROMPT_FIELDS.flatMap((key) => {
@@ -83,7 +107,7 @@ export function serializePrompt(messages: readonly Message[]): string {
         if (!value || (Array.isArray(value) && value.length === 0)) return []
         return `${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`
       })
-      return `${message.role}: ${textOf(message)}${fields.length ? ` [${fields.join(', ')}]` : ''}`
+      return `${message.role}: ${joinTextParts(message)}${fields.length ? ` [${fields.join(', ')}]` : ''}`
     })
     .join('\n\n')
 }

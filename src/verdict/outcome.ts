@@ -4,11 +4,11 @@ export type RailType = 'input' | 'output' | 'tool_call' | 'tool_result'
 /** Every rail type, in the order in which a model call meets them. */
 export const RAIL_TYPES = ['tool_result', 'input', 'tool_call', 'output'] as const
 
-/** The leg of a model call: what goes to the model, or what comes back. */
+/** The direction of a check: what goes to the model, or what comes back. */
 export const RailDirection = Object.freeze({ Input: 'Input', Output: 'Output' } as const)
 export type RailDirection = (typeof RailDirection)[keyof typeof RailDirection]
 
-export function directionOf(type: RailType): RailDirection {
+export function toDirection(type: RailType): RailDirection {
   return type === 'input' || type === 'tool_result' ? RailDirection.Input : RailDirection.Output
 }
 
@@ -17,8 +17,11 @@ export interface OutcomeDetails {
   /** Reaches callers and spans as written, so it must not quote the checked text. */
   readonly reason?: string | undefined
   /** The evidence. It reaches spans and logs, never a caller. */
-  readonly metadata?: Readonly<Record<string, unknown>> | undefined
+  readonly metadata?: object | undefined
 }
+
+/** On an outcome: details that may quote the text, for spans with content capture alone. */
+export const CAPTURED = Symbol.for('railtrace.captured')
 
 /** What a rail concluded. Make one with `allow`, `block` or `transform`. */
 export interface RailOutcome {
@@ -33,18 +36,24 @@ export interface RailOutcome {
 
 const NO_METADATA = Object.freeze({})
 
-/** Lets the text through. */
-export function allow(details?: OutcomeDetails): RailOutcome {
+/** Lets the text through. A string is the reason. */
+export function allow(details?: OutcomeDetails | string): RailOutcome {
   return outcome('allow', details)
 }
 
-/** Stops the request. */
-export function block(details?: OutcomeDetails): RailOutcome {
+/**
+ * Stops the request. A string is the reason.
+ *
+ * @example
+ * block('too long')
+ * block({ reason: 'toxic', metadata: { score: 0.97 } })
+ */
+export function block(details?: OutcomeDetails | string): RailOutcome {
   return outcome('block', details)
 }
 
 /** Replaces the text. In the engine, only a rail that declares `rewrites` may return this. */
-export function transform(text: string, details?: OutcomeDetails): RailOutcome {
+export function transform(text: string, details?: OutcomeDetails | string): RailOutcome {
   if (typeof text !== 'string') {
     throw new TypeError(`railtrace: transform needs the new text as a string, not ${typeof text}`)
   }
@@ -57,10 +66,15 @@ export const FAILED_OUTCOME: RailOutcome = Object.freeze({
   failed: true,
 })
 
-function outcome(decision: RailOutcome['decision'], details: OutcomeDetails = {}, text?: string) {
+function outcome(
+  decision: RailOutcome['decision'],
+  given: OutcomeDetails | string = {},
+  text?: string,
+) {
+  const details: OutcomeDetails = typeof given === 'string' ? { reason: given } : given
   const made: { -readonly [K in keyof RailOutcome]: RailOutcome[K] } = {
     decision,
-    metadata: details.metadata ?? NO_METADATA,
+    metadata: (details.metadata ?? NO_METADATA) as RailOutcome['metadata'],
     failed: false,
   }
   if (details.reason !== undefined) made.reason = details.reason

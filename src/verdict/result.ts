@@ -34,11 +34,6 @@ export class RailResult {
     return new RailResult(block(snapshot(details)), details.triggeredRail, details.records)
   }
 
-  /** @internal The engine's way in: only it may make a failed result. */
-  static stoppedBy(rail: string, outcome: RailOutcome) {
-    return new RailResult(outcome, rail)
-  }
-
   get isSafe(): boolean {
     return this.outcome.decision !== 'block'
   }
@@ -54,7 +49,7 @@ export class RailResult {
 
   /** The metadata plus `allowed` and `failed`, which metadata cannot override. */
   get returnValue(): Readonly<Record<string, unknown>> & { allowed: boolean; failed: boolean } {
-    return returnValueOf(this.outcome)
+    return toReturnValue(this.outcome)
   }
 
   /** Whether both hold the same verdict. Records are ignored. */
@@ -65,7 +60,7 @@ export class RailResult {
   }
 }
 
-export function returnValueOf(outcome: RailOutcome) {
+export function toReturnValue(outcome: RailOutcome) {
   return {
     ...readable(outcome.metadata),
     allowed: outcome.decision !== 'block',
@@ -82,7 +77,7 @@ function readable(metadata: OutcomeDetails['metadata'] = {}): Record<string, unk
   return Object.fromEntries(
     Object.keys(metadata ?? {}).flatMap((key) => {
       try {
-        return [[key, metadata[key]]]
+        return [[key, Reflect.get(metadata, key)]]
       } catch {
         return []
       }

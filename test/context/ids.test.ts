@@ -89,12 +89,17 @@ test.each([
   ['a\u00a0', /white space/],
   ['a\ud800', /lone surrogate/],
   [7, /string, not number/],
-  [null, /string, not null/],
 ])('the ID %j is refused, with its cause', (id, cause) => {
   for (const scope of [withConversation, withRoundTrip, withRequestId]) {
     expect(() => scope(id, () => {})).toThrow(TypeError)
     expect(() => scope(id, () => {})).toThrow(cause)
   }
+})
+
+test('null clears a conversation, and is no round-trip or request ID', () => {
+  expect(withConversation('c1', () => withConversation(null, getConversationId))).toBeUndefined()
+  for (const scope of [withRoundTrip, withRequestId])
+    expect(() => scope(null, () => {})).toThrow(/string, not null/)
 })
 
 test('a bad ID in incoming baggage is ignored with one warning', async () => {

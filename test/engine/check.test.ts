@@ -38,7 +38,7 @@ test('content as parts is blocked, or masked with the image kept', async () => {
   expect(masked).toMatchObject({
     status: 'modified',
     content: 'hi\n[EMAIL]',
-    messages: [user([text('hi\n[EMAIL]'), image])],
+    messages: [user([text('hi'), image, text('[EMAIL]')])],
   })
 })
 

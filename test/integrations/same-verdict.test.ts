@@ -75,6 +75,9 @@ test('a block has the same attributes through every entry point and integration'
     'rail.verdict': 'block',
     'request.id': expect.any(String),
   }
-  expect(sdk.rails().map(({ attributes }) => attributes)).toEqual(routes.map(() => expected))
+  expect(sdk.rails().map(({ attributes }) => attributes)).toEqual([
+    ...routes.slice(1).map(() => expected),
+    { ...expected, 'rail.source': '@openai/agents' },
+  ])
   expect(sdk.spans.filter(({ status }) => status.code !== SpanStatusCode.UNSET)).toEqual([])
 })

@@ -1,70 +1,158 @@
-/** The order in which rails run. A block is left on the exchange; a cancellation is thrown. */
+/** Runs the rails of one type, in their order, and returns what they decided. */
+import type { Context } from '@opentelemetry/api'
+import type { RailCheck } from '../../telemetry/check.js'
+import { startRailSpan } from '../../telemetry/rail-span.js'
+import { follow } from '../../util/abort.js'
+import { JSON_STATE, type JsonState } from '../../verdict/json-text.js'
 import type { Message } from '../../verdict/messages.js'
-import type { RailType } from '../../verdict/outcome.js'
-import { Cancellation } from '../cancellation.js'
-import type { Exchange } from '../exchange.js'
-import type { ConfiguredRail } from '../options.js'
-import { type Pass, runRail } from './run-check.js'
-import { subjectsOf } from './targets.js'
+import { block, FAILED_OUTCOME, type RailOutcome, type RailType } from '../../verdict/outcome.js'
+import { type RailCallRecord, startTiming } from '../../verdict/record.js'
+import type { ConfiguredRail, Engine } from '../options.js'
+import type { RailInput } from '../types.js'
+import { HistorySpan } from './history-span.js'
+import { RECORD, runCheck, toRecord } from './run-check.js'
+import { applyRewrite, findTargets, type Target } from './targets.js'
 
-const NEXT_TICK = Promise.resolve()
-
-export function passOf(
-  exchange: Exchange,
-  type: RailType,
-  messages: Message[],
-  turn = 0,
-  windowIndex?: number,
-): Pass {
-  return { exchange, type, messages, turn, cancellation: exchange.cancellation, windowIndex }
+/** What all the checks of one request share. */
+export interface CheckScope {
+  readonly engine: Engine
+  readonly parent: Context
+  readonly signal: AbortSignal
+  readonly context: RailInput['context']
+  readonly onRecord: ((record: RailCallRecord) => void) | undefined
 }
 
-/** Every rail of the pass's type: those that rewrite, then the rest. */
-export function runStage(pass: Pass): Promise<void> | undefined {
-  const { rewriting } = pass.exchange.engine.stages[pass.type]
-  return rewriting.length === 0
-    ? runJudging(pass)
-    : inOrder(pass, rewriting).then(() => runJudging(pass))
+export interface RailsJob {
+  readonly type: RailType
+  readonly messages: readonly Message[]
+  /** Where the current turn begins. */
+  readonly turn?: number
+  /** Default: the rails that rewrite, then the rest. */
+  readonly only?: 'rewriting' | 'nonRewriting'
+  /** Says of a message that it has been checked before. */
+  readonly skip?: ((message: Message, index: number) => boolean) | undefined
+  /** Each message's index in the caller's own list, if some were left out. */
+  readonly positions?: readonly number[]
+  readonly part?: RailCheck['part']
+  readonly window?: { readonly index: number; readonly json: JsonState | null }
 }
 
-export function runRewriting(pass: Pass): Promise<void> {
-  return inOrder(pass, pass.exchange.engine.stages[pass.type].rewriting)
+export interface Block {
+  readonly rail: string
+  readonly outcome: RailOutcome
+  /** The message that was blocked. */
+  readonly index: number
 }
 
-export function runJudging(pass: Pass): Promise<void> | undefined {
-  const { stages, parallel } = pass.exchange.engine
-  const { judging } = stages[pass.type]
-  if (judging.length === 0) return undefined
-  return parallel && judging.length > 1 ? together(pass, judging) : inOrder(pass, judging)
+export interface RailsResult {
+  readonly messages: readonly Message[]
+  readonly modified: boolean
+  readonly block?: Block | undefined
 }
 
-async function inOrder(pass: Pass, rails: readonly ConfiguredRail[]): Promise<void> {
-  const { exchange, type, messages, turn } = pass
-  for (const rail of rails) {
-    for (const subject of subjectsOf(type, messages, rail.scope === 'history' ? 0 : turn)) {
-      if (exchange.blocked) return
-      if (exchange.cleared?.has(messages[subject.index])) continue
-      exchange.cancellation.throwIfCancelled()
-      const pending = runRail(pass, rail, subject)
-      if (!pending) continue
-      // An async rail that waited for nothing has settled by the next tick, and needs no timer.
-      await NEXT_TICK
-      if (!pending.settled) await pending.inTime()
+/** The result while it is being made. Rails that run together share one. */
+interface Progress {
+  messages: Message[]
+  modified: boolean
+  block: Block | undefined
+}
+
+/** An abort is thrown. So is an error of railtrace's own, so that nothing passes unchecked. */
+export async function runRails(scope: CheckScope, job: RailsJob): Promise<RailsResult> {
+  const rails = scope.engine.rails[job.type]
+  const rewriting = job.only === 'nonRewriting' ? [] : rails.rewriting
+  const rest = job.only === 'rewriting' ? [] : rails.nonRewriting
+  const together = scope.engine.parallel && rest.length > 1
+  const progress: Progress = { messages: [...job.messages], modified: false, block: undefined }
+  for (const rail of together ? rewriting : [...rewriting, ...rest])
+    if (!progress.block) await runRail(scope, job, rail, progress)
+
+  if (together && !progress.block) {
+    const group = new AbortController()
+    const unfollow = follow(group, scope.signal)
+    const runs = await Promise.allSettled(
+      rest.map(async (rail) => {
+        await runRail({ ...scope, signal: group.signal }, job, rail, progress)
+        if (progress.block) group.abort()
+      }),
+    )
+    unfollow()
+    for (const run of runs) if (run.status === 'rejected') throw run.reason
+  }
+  if (!progress.block) scope.signal.throwIfAborted()
+  return progress
+}
+
+async function runRail(scope: CheckScope, job: RailsJob, rail: ConfiguredRail, progress: Progress) {
+  const { type, turn = 0 } = job
+  const { messages } = progress
+  const history = new HistorySpan(scope.parent)
+  for (const target of findTargets(type, messages, rail.scope === 'history' ? 0 : turn)) {
+    const { index, text, toolCall } = target
+    if (progress.block || scope.signal.aborted) break
+    if (job.skip?.(job.messages[index] as Message, index)) continue
+    const check = describeCheck(job, rail, target)
+    if (!check.earlier) history.end()
+    const span = check.earlier ? history.open(check) : startRailSpan(check, scope.parent)
+    const { conversationId, roundTripId, requestId } = span
+    const timing = scope.onRecord && startTiming()
+    const record: Partial<RailCallRecord> | undefined = timing && {}
+    const input = {
+      ...{ type, text, messages, toolCall, conversationId, roundTripId, requestId },
+      context: scope.context,
+      [RECORD]: record,
+      [JSON_STATE]: job.window?.json,
+    }
+    const ran = await runCheck(rail, input, span.context, scope.signal)
+
+    // Of rails that run together, only the first to block has stopped the request.
+    const stop = ran.stop && !progress.block
+    const ending = { ...ran, stop: stop && job.part !== 'metadata' }
+    const outcome = 'outcome' in ran ? ran.outcome : undefined
+    // Made anew, because `failed` is not for a rail to say.
+    if (stop)
+      progress.block = {
+        rail: rail.name,
+        outcome: outcome ? block(outcome) : FAILED_OUTCOME,
+        index,
+      }
+    if (check.earlier) history.add(check, ending)
+    else span.end(ending)
+    scope.onRecord?.({
+      ...{ flow: rail.name, railType: type, madeCall: false, actionName: 'check', requestId },
+      ...record,
+      ...toRecord(ran),
+      ...timing?.(),
+    })
+    if (outcome?.decision === 'transform' && rail.mode === 'enforce' && outcome.text !== text) {
+      messages[index] = applyRewrite(
+        type,
+        messages[index] as Message,
+        target,
+        outcome.text as string,
+      )
+      progress.modified = true
     }
   }
-  exchange.cancellation.throwIfCancelled()
+  history.end()
 }
 
-async function together(pass: Pass, rails: readonly ConfiguredRail[]): Promise<void> {
-  const { exchange } = pass
-  const cancellation = new Cancellation()
-  const unfollow = cancellation.follow(exchange.cancellation)
-  const group = { ...pass, cancellation, together: true }
-  const runs = rails.map(async (rail) => {
-    await inOrder(group, [rail])
-    if (exchange.blocked) cancellation.cancel()
-  })
-  await Promise.allSettled(runs)
-  unfollow()
-  exchange.cancellation.throwIfCancelled()
+function describeCheck(job: RailsJob, { name, mode }: ConfiguredRail, target: Target): RailCheck {
+  const { type, messages, turn = 0, positions } = job
+  const { index, toolCall } = target
+  const earlier = index < turn
+  return {
+    name,
+    type,
+    mode,
+    byEngine: true,
+    earlier,
+    part: job.part,
+    toolName: toolCall?.function.name,
+    toolCallId: toolCall?.id ?? messages[index]?.tool_call_id ?? undefined,
+    windowIndex: job.window?.index,
+    messageIndex: target.isFollowed ? (positions?.[index] ?? index) : undefined,
+    startTime: earlier ? performance.now() : undefined,
+    content: target.text,
+  }
 }

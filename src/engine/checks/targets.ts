@@ -1,65 +1,52 @@
 /** Which texts in a conversation each type of rail checks, and how a rewrite goes back in. */
-import { RailFault } from '../../verdict/fault.js'
-import { type Message, type ToolCall, textOf, withText } from '../../verdict/messages.js'
+import { Fault } from '../../verdict/fault.js'
+import { readMessage, rewriteMessage } from '../../verdict/message-text.js'
+import type { Message, ToolCall } from '../../verdict/messages.js'
 import type { RailType } from '../../verdict/outcome.js'
+import { toRailType } from './turns.js'
 
 /** One text to check, and where it stands. */
-export interface Subject {
+export interface Target {
   readonly index: number
   readonly text: string
   readonly toolCall?: ToolCall | undefined
   /** Whether a later message of the same kind follows. */
-  readonly earlier?: boolean
+  readonly isFollowed?: boolean
 }
 
-export function typeOfRole(role: Message['role']): 'input' | 'tool_result' | undefined {
-  if (role === 'user') return 'input'
-  return role === 'tool' || role === 'function' ? 'tool_result' : undefined
-}
-
-/**
- * Where the turn begins that holds the last message to pass `test`. An assistant message after it
- * is a reply or a prefill, and must not hide the turn from its rails.
- */
-export function turnStart(
-  messages: readonly Message[],
-  test: (message: Message) => unknown,
-): number {
-  let start = messages.findLastIndex(test)
-  while (start > 0 && messages[start - 1]?.role !== 'assistant') start--
-  return Math.max(start, 0)
-}
-
-/** The subjects of the model's side are in its last message; the others in all from `from` on. */
-export function subjectsOf(type: RailType, messages: readonly Message[], from: number): Subject[] {
-  if (type === 'output' || type === 'tool_call') return replySubjects(type, messages)
-  const calls = type === 'tool_result' ? callsById(messages) : undefined
-  const last = messages.findLastIndex(({ role }) => typeOfRole(role) === type)
-  const subjects: Subject[] = []
+/** The targets of the model's side are in its last message; the others in all from `from` on. */
+export function findTargets(type: RailType, messages: readonly Message[], from: number): Target[] {
+  if (type === 'output' || type === 'tool_call') return findReplyTargets(type, messages)
+  const calls = type === 'tool_result' ? indexCalls(messages) : undefined
+  const last = messages.findLastIndex(({ role }) => toRailType(role) === type)
+  const targets: Target[] = []
   for (let index = from; index <= last; index++) {
     const message = messages[index] as Message
-    if (typeOfRole(message.role) !== type) continue
+    if (toRailType(message.role) !== type) continue
     const toolCall = calls?.get(message.tool_call_id)
-    subjects.push({ index, text: textOf(message), toolCall, earlier: index < last })
+    targets.push({ index, text: readMessage(message), toolCall, isFollowed: index < last })
   }
-  return subjects
+  return targets
 }
 
-function replySubjects(type: 'output' | 'tool_call', messages: readonly Message[]): Subject[] {
+function findReplyTargets(type: 'output' | 'tool_call', messages: readonly Message[]): Target[] {
   const index = messages.findLastIndex(({ role }) => role === 'assistant')
   const reply = messages[index]
   if (type === 'output') {
-    const text = reply && textOf(reply)
+    const text = reply && (readMessage(reply) || reply.refusal)
     return text ? [{ index, text }] : []
   }
-  return (reply?.tool_calls ?? []).map((toolCall) => ({
-    index,
-    text: unescapeUnicode(toolCall.function.arguments),
-    toolCall,
-  }))
+  return (reply?.tool_calls ?? []).map((toolCall) => {
+    const json: unknown = toolCall.function.arguments
+    if (typeof json !== 'string')
+      throw new TypeError(
+        `railtrace: a tool call's arguments must be JSON text, not ${typeof json}`,
+      )
+    return { index, text: unescapeUnicode(json), toolCall }
+  })
 }
 
-function callsById(messages: readonly Message[]): Map<unknown, ToolCall> {
+function indexCalls(messages: readonly Message[]): Map<unknown, ToolCall> {
   return new Map(
     messages.flatMap(({ tool_calls }) => tool_calls ?? []).map((call) => [call.id, call]),
   )
@@ -67,21 +54,22 @@ function callsById(messages: readonly Message[]): Map<unknown, ToolCall> {
 
 /** JSON may spell any letter as `\uXXXX`. A rail must see the letter that the tool will see. */
 function unescapeUnicode(json: string): string {
-  return json.replace(/\\\\|(?:\\u[\da-fA-F]{4})+/g, (escapes) =>
+  return json.replace(/\\\\|(?:\\u[\da-fA-F]{4}){1,1000}/g, (escapes) =>
     escapes === '\\\\' ? escapes : JSON.stringify(JSON.parse(`"${escapes}"`)).slice(1, -1),
   )
 }
 
-/** A copy of the subject's message with `text` in the subject's place. */
-export function rewritten(
+/** A copy of the target's message with `text` in the target's place. */
+export function applyRewrite(
   type: RailType,
   message: Message,
-  subject: Subject,
+  target: Target,
   text: string,
 ): Message {
-  if (type !== 'tool_call') return withText(message, text)
+  if (type === 'output' && !readMessage(message)) return { ...message, refusal: text }
+  if (type !== 'tool_call') return rewriteMessage(message, text)
   const tool_calls = message.tool_calls?.map((call) =>
-    call === subject.toolCall ? { ...call, function: { ...call.function, arguments: text } } : call,
+    call === target.toolCall ? { ...call, function: { ...call.function, arguments: text } } : call,
   )
   return { ...message, tool_calls }
 }
@@ -91,7 +79,7 @@ export function assertUsableRewrite(type: RailType, text: string): void {
   try {
     JSON.parse(text)
   } catch {
-    throw new RailFault(
+    throw new Fault(
       'RailOutcomeError',
       "rewrote a tool call's arguments into something that is not JSON",
     )

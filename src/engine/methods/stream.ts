@@ -1,105 +1,91 @@
 import { bindStream } from '../../context/bind-stream.js'
 import { currentContext } from '../../context/manager.js'
-import { enter } from '../../context/scope.js'
+import { onAbort } from '../../util/abort.js'
 import { validate } from '../../util/validate.js'
-import type { Message } from '../../verdict/messages.js'
-import { Cancellation } from '../cancellation.js'
-import { Exchange } from '../exchange.js'
-import { generateResult, mainCall, modelOf } from './generate.js'
-import { inputLeg, toolCallLeg } from '../legs.js'
-import { assistantMessage } from '../model-call.js'
+import { type CallOptions, GuardedCall, HOOKS } from '../guarded-call.js'
+import { streamReply } from '../model/call.js'
+import { StreamedReply } from '../model/deltas.js'
+import { fromParts, type ReplyPart } from '../model/reply.js'
 import type { Engine } from '../options.js'
-import { openSource, ReplyStream, streamModel } from '../reply-stream.js'
+import { listToolCalls } from '../parts.js'
 import { streamSchema } from '../schemas.js'
-import { DONE, supervise } from '../streaming/lifetime.js'
-import { TextGuard } from '../streaming/windows.js'
+import { DONE } from '../streaming/lifetime.js'
+import { openSource } from '../streaming/source.js'
 import type { RailsStream, StreamEvent, StreamRequest } from '../types.js'
+import { askModel, getModel, toGenerateResult } from './generate.js'
 
 /** Nothing starts before the first read, so a stream that is never read holds no slot or span. */
-export function stream(engine: Engine, request: StreamRequest): RailsStream {
+export function stream(engine: Engine, request: StreamRequest & CallOptions): RailsStream {
   const { messages, params, source, signal } = validate(streamSchema, request, 'stream')
-  if (!source) modelOf(engine, 'stream')
+  if (!source) getModel(engine, 'stream')
   const parent = currentContext()
-  const upstream = new Cancellation()
+
   // The caller's source is under way already, so it has to be closed even if it is never read.
-  const closeUnread = upstream.onCancel(() => source && openSource(source).close())
-  const unfollow = source && signal && upstream.follow(Cancellation.of(signal))
+  let unread = source
+  function closeUnread() {
+    if (unread) openSource(unread).close()
+    unread = undefined
+  }
+  const stopListening = onAbort(source && signal, closeUnread)
 
-  async function openReply(exchange: Exchange): Promise<ReplyStream | undefined> {
-    await exchange.admit()
-    exchange.cancellation.throwIfCancelled()
-    if (source) {
-      closeUnread()
-      const context = enter(exchange.span.context, 'model')
-      return new ReplyStream(openSource(source), { context, cancellation: upstream })
+  async function openReply(call: GuardedCall): Promise<StreamedReply | undefined> {
+    if (!source) {
+      return askModel(call, { model: getModel(engine, 'stream'), messages, params }, streamReply)
     }
-    const model = modelOf(engine, 'stream')
-    return inputLeg(exchange, messages, async (cancellation) =>
-      streamModel(mainCall(exchange, model, messages, params, cancellation), upstream),
-    )
+    await call.check(messages, []).catch((error) => {
+      closeUnread()
+      throw error
+    })
+    unread = undefined
+    return new StreamedReply(call.readModel(source))
   }
 
-  function start() {
-    unfollow?.()
-    const exchange = new Exchange(engine, 'stream', parent, request)
-    upstream.follow(exchange.cancellation)
-    return supervise(
-      exchange,
-      events(exchange, messages, () => openReply(exchange), upstream),
-    )
+  async function* events(call: GuardedCall): AsyncGenerator<StreamEvent, StreamEvent> {
+    const reply = await openReply(call)
+    const parts: ReplyPart[] = []
+    let text: ReplyPart & { type: 'text' } = { type: 'text', text: '' }
+    for await (const part of reply
+      ? call.outputStream(reply.parts(request[HOOKS]?.onModelAnswer))
+      : []) {
+      if (part.type !== 'text') parts.push(part)
+      else {
+        const refusal = reply?.isRefusal
+        text = {
+          type: 'text',
+          text: text.text + part.text,
+          source: refusal ? { field: 'refusal' } : undefined,
+        }
+        yield { type: 'text', text: part.text, ...(refusal && { refusal }) }
+      }
+    }
+    const toolCalls = listToolCalls(parts)
+    if (toolCalls.length > 0) yield { type: 'tool_calls', toolCalls }
+    return {
+      type: 'done',
+      result: toGenerateResult(call, fromParts([...parts, text]), reply?.facts),
+    }
   }
 
-  let running: ReturnType<typeof start> | undefined
+  let running: Pick<RailsStream, 'next' | 'return'> | undefined
   let left = false
   const iterator: RailsStream = {
     [Symbol.asyncIterator]: () => iterator,
     async next() {
       if (left) return DONE
-      running ??= start()
+      if (!running) {
+        stopListening()
+        const call = new GuardedCall(engine, 'stream', parent, request)
+        onAbort(call.signal, closeUnread)
+        running = call.runStream(events(call))
+      }
       return running.next()
     },
     async return() {
       left = true
-      unfollow?.()
-      const closed = running?.return()
-      upstream.cancel()
-      return closed ?? DONE
+      stopListening()
+      closeUnread()
+      return running?.return() ?? DONE
     },
   }
   return bindStream(iterator)
-}
-
-async function* events(
-  exchange: Exchange,
-  messages: Message[],
-  openReply: () => Promise<ReplyStream | undefined>,
-  upstream: Cancellation,
-): AsyncGenerator<StreamEvent, StreamEvent | undefined> {
-  let reply: ReplyStream | undefined
-  let guard: TextGuard
-  try {
-    reply = await openReply()
-    guard = new TextGuard(exchange, messages)
-    while (reply && !exchange.blocked) {
-      const piece = await reply.read()
-      if (piece === undefined) break
-      for await (const text of guard.push(piece)) yield { type: 'text', text }
-    }
-  } catch (error) {
-    upstream.cancel()
-    throw error
-  }
-  if (!reply || exchange.blocked) {
-    upstream.cancel()
-    return { type: 'done', result: generateResult(exchange, messages, reply?.reply) }
-  }
-
-  const whole = reply.reply
-  const asked = assistantMessage(guard.released, whole.message.tool_calls)
-  const { tool_calls: toolCalls } = await toolCallLeg(exchange, messages, asked)
-  const text = await guard.flush()
-  if (text) yield { type: 'text', text }
-  if (toolCalls && !exchange.blocked) yield { type: 'tool_calls', toolCalls }
-  whole.message = assistantMessage(guard.released, toolCalls)
-  return { type: 'done', result: generateResult(exchange, messages, whole) }
 }

@@ -1,5 +1,6 @@
 /** Where a streamed text may be cut, so that no rail takes part of a word for a word. */
 import { UNSPACED_SCRIPTS } from '../../util/text.js'
+import { decodeEscapes, type JsonState, scanJson } from '../../verdict/json-text.js'
 
 /** How far a cut moves to find a gap. Past that, text with no spaces has to flow. */
 const REACH = 64
@@ -11,8 +12,42 @@ const GAPS = [
   /(?:)/uy,
 ] as const
 
+/**
+ * Where a window that is due at `from` ends, or `undefined` if a better place may yet arrive. Both
+ * cuts are chosen in the text as a reader of JSON will decode it, so that no escape hides a match.
+ */
+export function findWindowEnd(held: string, from: number): number | undefined {
+  const raw = held.slice(0, from + '\\uXXXX'.length * (REACH + 2))
+  const { text, toRaw } = decodeEscapes(raw)
+  // An escape that is not whole yet is left as it came.
+  const unfinished = /\\(?:u[\da-f]{0,3})?$/i.exec(text.slice(-5))?.[0].length ?? 0
+  let start = Math.min(from, text.length)
+  while (start > 0 && toRaw(start - 1) >= from) start--
+  const cut = cutAfter(text.slice(0, text.length - unfinished), start)
+  return cut === undefined ? undefined : toRaw(cut)
+}
+
+/** Where the part of a window ends that may leave. `json` is the state at its start, if it is JSON. */
+export function findHeadEnd(window: string, keep: number, json: JsonState | null): number {
+  const { text, toRaw } = decodeEscapes(window)
+  let cut = toRaw(cutBefore(text, keep))
+  // A number that is masked becomes a string, so it has to stay whole.
+  if (json) {
+    scanJson(window, json, (kind, start, end) => {
+      if (
+        kind === 'bare' &&
+        start < cut &&
+        (cut < end || end === window.length) &&
+        cut - start < 1000
+      )
+        cut = start
+    })
+  }
+  return cut
+}
+
 /** The first cut from `from` on, or `undefined` if a better one may yet arrive. */
-export function cutAfter(text: string, from: number): number | undefined {
+function cutAfter(text: string, from: number): number | undefined {
   const last = Math.min(from + REACH, text.length)
   for (const gap of GAPS) {
     for (let at = from; at <= last; at++) if (isGap(gap, text, at)) return at
@@ -22,7 +57,7 @@ export function cutAfter(text: string, from: number): number | undefined {
 }
 
 /** The last cut that leaves at least `keep` code points of `text` after it. */
-export function cutBefore(text: string, keep: number): number {
+function cutBefore(text: string, keep: number): number {
   let from = text.length
   for (let kept = 0; kept < keep && from > 0; kept++) from -= splitsPair(text, from - 1) ? 2 : 1
   for (const gap of GAPS) {

@@ -1,32 +1,37 @@
-import type { Exchange } from '../exchange.js'
+import { onAbort } from '../../util/abort.js'
 
 export const DONE = Object.freeze({ done: true, value: undefined } as const)
 
+interface Owner {
+  readonly controller: AbortController
+  readonly idleTimeoutMs: number
+  end(...failure: [] | [error: unknown]): void
+}
+
 /**
- * Ties a generator to its exchange. A bare generator learns that its reader has left only at its
- * next step, and never if it is dropped. This one is closed at once by `return`, by an abort and by
- * the idle timeout, and the exchange ends in every case.
+ * Ties a generator to the request that owns it. A bare generator learns that its reader has left
+ * only at its next step, and never if it is dropped. This one is closed at once by `return`, by an
+ * abort and by the idle timeout, and the request ends in every case.
  *
- * The generator's return value is the stream's last item. It is handed out after the exchange has
+ * The generator's return value is the stream's last item. It is handed out after the request has
  * ended, so a reader that stops there leaves nothing open.
  */
-export function supervise<T>(exchange: Exchange, items: AsyncGenerator<T, T | undefined>) {
-  const { cancellation, engine } = exchange
-  const { idleTimeoutMs } = engine.streaming
+export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: Owner) {
+  const { controller, idleTimeoutMs } = owner
   let reads = 0
   let over = false
   let closing: Promise<void> | undefined
 
   const expire = () => {
     const message = `railtrace: the stream was not read for ${idleTimeoutMs} ms`
-    if (reads === 0) cancellation.cancel(new DOMException(message, 'TimeoutError'))
+    if (reads === 0) controller.abort(new DOMException(message, 'TimeoutError'))
   }
   const idle = Number.isFinite(idleTimeoutMs)
     ? setTimeout(expire, idleTimeoutMs).unref()
     : undefined
-  cancellation.onCancel((reason) => {
+  onAbort(controller.signal, (reason) => {
     clearTimeout(idle)
-    const end = () => exchange.fail(reason)
+    const end = () => owner.end(reason)
     closing = items.return(undefined).then(end, end)
   })
 
@@ -36,15 +41,15 @@ export function supervise<T>(exchange: Exchange, items: AsyncGenerator<T, T | un
       try {
         const step = await items.next()
         if (over) return DONE
-        cancellation.throwIfCancelled()
+        controller.signal.throwIfAborted()
         if (!step.done) return step
         over = true
-        exchange.finish()
+        owner.end()
         return step.value === undefined ? DONE : { done: false, value: step.value }
       } catch (error) {
         if (over) return DONE
         over = true
-        exchange.fail(error)
+        owner.end(error)
         throw error
       } finally {
         reads--
@@ -54,7 +59,7 @@ export function supervise<T>(exchange: Exchange, items: AsyncGenerator<T, T | un
     },
 
     async return(): Promise<IteratorResult<T, undefined>> {
-      if (!over) cancellation.cancel()
+      if (!over) controller.abort()
       over = true
       await closing
       return DONE

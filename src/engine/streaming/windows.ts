@@ -1,41 +1,46 @@
-import { type Message, textOf } from '../../verdict/messages.js'
-import { cutAfter, cutBefore, splitsPair } from './cuts.js'
-import type { Exchange } from '../exchange.js'
+import { JSON_START, type JsonState, scanJson } from '../../verdict/json-text.js'
+import type { Message } from '../../verdict/messages.js'
+import { checkText } from '../checks/check-reply.js'
+import type { Block, CheckScope, RailsJob } from '../checks/run-rails.js'
 import { hasRails } from '../options.js'
-import { passOf, runRewriting, runStage } from '../checks/run-rails.js'
+import { findHeadEnd, findWindowEnd, splitsPair } from './cuts.js'
 
 /** In windows: how much a rewrite may hold up before the rails are asked about the tail alone. */
 const PATIENCE = 4
 
 /**
- * Runs the output rails over a reply as it arrives, and says which text may leave.
+ * Runs the output rails over one text as it arrives, and says which of it may leave.
  *
  * The end of each window is kept as the model wrote it, to open the next one. So a rail never sees
  * its own mask, and a match that was half there is judged again when it is whole.
  */
-export class TextGuard {
+export class Windows {
   /** All that has been let through. */
   released = ''
+  /** A rewrite counts only once it leaves: one in the tail may not hold when more text is there. */
+  modified = false
+  block: Block | undefined
 
-  readonly #exchange: Exchange
-  /** The prompt, then the window. */
-  readonly #messages: Message[]
+  readonly #scope: CheckScope
+  readonly #prompt: readonly Message[]
+  readonly #part: RailsJob['part']
   readonly #unguarded: boolean
+  readonly #sendsFirst: boolean
   #held = ''
+  /** Where a reader of JSON stands at the start of `#held`. */
+  #json: JsonState | null = JSON_START
   /** The length of `#held` at which the next check falls due. */
   #due: number
-  #windows = 0
+  #count = 0
   #halfPair = ''
 
-  constructor(exchange: Exchange, prompt: readonly Message[]) {
-    this.#exchange = exchange
-    this.#messages = [...prompt, { role: 'assistant' }]
-    this.#unguarded = !hasRails(exchange.engine, 'output')
-    this.#due = exchange.engine.streaming.chunkSize
-  }
-
-  get #sendsFirst(): boolean {
-    return this.#unguarded || this.#exchange.engine.streaming.streamFirst
+  constructor(scope: CheckScope, prompt: readonly Message[], part?: RailsJob['part']) {
+    this.#scope = scope
+    this.#prompt = prompt
+    this.#part = part
+    this.#unguarded = !hasRails(scope.engine, 'output')
+    this.#sendsFirst = this.#unguarded || scope.engine.streaming.streamFirst
+    this.#due = scope.engine.streaming.chunkSize
   }
 
   /** Takes new text, and yields what may now leave. After a block, nothing does. */
@@ -48,37 +53,37 @@ export class TextGuard {
       if (this.#unguarded) return
     }
     this.#held += text
-    while (!this.#exchange.blocked && this.#held.length >= this.#due) {
-      const end = cutAfter(this.#held, this.#due)
+    while (!this.block && this.#held.length >= this.#due) {
+      const end = findWindowEnd(this.#held, this.#due)
       if (end === undefined) return
-      const cleared = await this.#advance(this.#held.slice(0, end))
-      if (cleared && !this.#sendsFirst) yield this.#release(cleared)
+      const head = await this.#advance(this.#held.slice(0, end))
+      if (head && !this.#sendsFirst) yield this.#release(head)
     }
   }
 
   /** Checks all that is still held, and returns what may leave. */
   async flush(): Promise<string> {
-    const [held, halfPair] = [this.#held, this.#halfPair]
-    this.#held = this.#halfPair = ''
-    this.#due = this.#exchange.engine.streaming.chunkSize
-    const checked = held && (await this.#run(runStage, held, this.#windows++))
-    if (this.#exchange.blocked) return ''
-    if (checked !== held) this.#exchange.modified = true
-    return this.#release(this.#sendsFirst ? halfPair : checked)
+    const held = this.#held
+    const checked = held && (await this.#check(held, this.#count++, this.#json))
+    if (this.block) return ''
+    this.modified ||= checked !== held
+    return this.#release(this.#sendsFirst ? this.#halfPair : checked)
   }
 
   /** Checks a window, drops its head from what is held, and returns that head as rewritten. */
   async #advance(window: string): Promise<string> {
-    const { chunkSize, contextSize } = this.#exchange.engine.streaming
-    const index = this.#windows++
-    const checked = await this.#run(runStage, window, index)
-    if (this.#exchange.blocked) return ''
+    const { chunkSize, contextSize } = this.#scope.engine.streaming
+    const index = this.#count++
+    const checked = await this.#check(window, index, this.#json)
+    if (this.block) return ''
 
-    const cut = cutBefore(window, contextSize)
+    const json = this.#json && scanJson(window, this.#json) ? this.#json : null
+    const cut = findHeadEnd(window, contextSize, json)
+    const atCut = (json && scanJson(window.slice(0, cut), json)) ?? null
     let tail = window.slice(cut)
     if (!checked.endsWith(tail) && window.length > PATIENCE * (chunkSize + contextSize)) {
-      tail = await this.#run(runRewriting, tail, index)
-      if (this.#exchange.blocked) return ''
+      tail = await this.#check(tail, index, atCut, 'rewriting')
+      if (this.block) return ''
     }
     if (!checked.endsWith(tail)) {
       // A rewrite may lie across the cut. Doubling the window keeps the work linear.
@@ -86,21 +91,18 @@ export class TextGuard {
       return ''
     }
     const head = checked.slice(0, checked.length - tail.length)
-    if (head !== window.slice(0, cut)) this.#exchange.modified = true
+    this.modified ||= head !== window.slice(0, cut)
     this.#held = this.#held.slice(cut)
+    this.#json = atCut
     this.#due = window.length - cut + chunkSize
     return head
   }
 
-  async #run(rails: typeof runStage, text: string, windowIndex: number): Promise<string> {
-    const exchange = this.#exchange
-    const last = this.#messages.length - 1
-    // A rewrite counts only once it leaves: one in the tail may not hold when more text is there.
-    const { modified } = exchange
-    this.#messages[last] = { role: 'assistant', content: text }
-    await rails(passOf(exchange, 'output', this.#messages, 0, windowIndex))
-    exchange.modified = modified
-    return textOf(this.#messages[last])
+  async #check(text: string, index: number, json: JsonState | null, only?: 'rewriting') {
+    const job = { part: this.#part, window: { index, json }, ...(only && { only }) }
+    const result = await checkText(this.#scope, this.#prompt, text, job)
+    this.block = result.block
+    return result.text
   }
 
   #release(text: string): string {

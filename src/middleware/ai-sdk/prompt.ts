@@ -1,50 +1,59 @@
 /** The AI SDK's prompt as messages for the rails, and back. */
-import { type Message, textOf } from '../../verdict/messages.js'
+import { joinTextParts, type Message } from '../../verdict/messages.js'
 import type { Prompt } from './types.js'
 
 type ToolPart = Extract<Prompt[number], { role: 'tool' }>['content'][number]
 type ToolOutput = Extract<ToolPart, { type: 'tool-result' }>['output']
 
-/** `rewritten` gives the prompt with whatever the rails have since changed in `messages`. */
-export function readPrompt(prompt: Prompt): { messages: Message[]; rewritten(): Prompt } {
+/** The messages that the model is to get, by their index in the prompt's messages. */
+type Checked = ReadonlyMap<number, Message | undefined>
+type Writer<T> = (checked: Checked) => T[]
+
+export function readPrompt(prompt: Prompt): {
+  messages: Message[]
+  rewrite(checked: Checked): Prompt
+} {
   const messages: Message[] = []
-  /** Adds a message, and returns the way to get `original`, or its rewrite if there is one. */
-  function track<T>(message: Message, original: T, rewrite: (message: Message) => T): () => T {
+  /** Adds a message, and returns the way to get `original`, its rewrite, or nothing if it was left out. */
+  function track<T>(message: Message, original: T, rewrite: (message: Message) => T): Writer<T> {
     const index = messages.push(message) - 1
-    return () => (messages[index] === message ? original : rewrite(messages[index] as Message))
+    return (checked) => {
+      const now = checked.get(index)
+      return now ? [now === message ? original : rewrite(now)] : []
+    }
   }
 
-  const readers = prompt.map((entry): (() => Prompt[number]) => {
-    if (entry.role === 'user') {
-      const message = { role: entry.role, content: entry.content }
+  const writers = prompt.map((entry): Writer<Prompt[number]> => {
+    if (entry.role !== 'tool') {
+      const message =
+        entry.role === 'assistant'
+          ? toAssistant(entry)
+          : { role: entry.role, content: entry.content }
       return track(message, entry, ({ content }) => ({ ...entry, content }) as typeof entry)
     }
-    if (entry.role !== 'tool') {
-      messages.push(
-        entry.role === 'assistant'
-          ? assistantOf(entry)
-          : { role: 'system', content: entry.content },
-      )
-      return () => entry
-    }
-    const parts = entry.content.map((part): (() => ToolPart) => {
-      if (part.type !== 'tool-result') return () => part
+    const asker = messages.length - 1
+    const parts = entry.content.map((part): Writer<ToolPart> => {
+      if (part.type !== 'tool-result')
+        return (checked) => (asker < 0 || checked.has(asker) ? [part] : [])
       const message: Message = {
         role: 'tool',
         tool_call_id: part.toolCallId,
-        content: contentOf(part.output),
+        content: toContent(part.output),
       }
       return track(message, part, (changed) => ({
         ...part,
-        output: outputOf(part.output, changed),
+        output: toOutput(part.output, changed),
       }))
     })
-    return () => ({ ...entry, content: parts.map((read) => read()) })
+    return (checked) => {
+      const content = parts.flatMap((write) => write(checked))
+      return content.length > 0 || parts.length === 0 ? [{ ...entry, content }] : []
+    }
   })
-  return { messages, rewritten: () => readers.map((read) => read()) }
+  return { messages, rewrite: (checked) => writers.flatMap((write) => write(checked)) }
 }
 
-function assistantOf({ content }: Extract<Prompt[number], { role: 'assistant' }>): Message {
+function toAssistant({ content }: Extract<Prompt[number], { role: 'assistant' }>): Message {
   const calls = content.filter((part) => part.type === 'tool-call')
   return {
     role: 'assistant',
@@ -57,20 +66,22 @@ function assistantOf({ content }: Extract<Prompt[number], { role: 'assistant' }>
   }
 }
 
-function contentOf(output: ToolOutput): Message['content'] {
+function toContent(output: ToolOutput): Message['content'] {
   if (output.type === 'text' || output.type === 'error-text' || output.type === 'content')
     return output.value
   if (output.type === 'execution-denied') return output.reason
   return JSON.stringify('value' in output ? output.value : output)
 }
 
-/** Rewritten JSON goes on as text, which is how a model reads it anyway. */
-function outputOf(output: ToolOutput, message: Message): ToolOutput {
+function toOutput(output: ToolOutput, message: Message): ToolOutput {
   if (output.type === 'content') return { ...output, value: message.content as typeof output.value }
-  if (output.type === 'execution-denied') return { ...output, reason: textOf(message) }
-  return {
-    ...output,
-    type: output.type.startsWith('error') ? 'error-text' : 'text',
-    value: textOf(message),
+  const text = joinTextParts(message)
+  if (output.type === 'execution-denied') return { ...output, reason: text }
+  try {
+    if (output.type === 'json' || output.type === 'error-json')
+      return { ...output, value: JSON.parse(text) }
+  } catch {
+    // A rewrite that is no JSON goes on as text, which is how a model reads it anyway.
   }
+  return { ...output, type: output.type.startsWith('error') ? 'error-text' : 'text', value: text }
 }

@@ -1,75 +1,57 @@
-/** The output leg over a whole reply of the AI SDK. */
-import type { Exchange } from '../../engine/exchange.js'
-import { outputLeg } from '../../engine/legs.js'
-import { assistantMessage } from '../../engine/model-call.js'
-import { type Message, type ToolCall, textOf } from '../../verdict/messages.js'
-import { checkAside } from '../options.js'
-import type { Content, Generated, StreamPart } from './types.js'
+/** The parts of the AI SDK's reply as the engine's parts, and back. */
+import { type GuardedCall, joinText, type Part } from '../../engine/guarded-call.js'
+import { readMessage } from '../../verdict/message-text.js'
+import { readProse } from '../../verdict/prose.js'
+import type { Content, Generated, LanguageModel, StreamPart } from './types.js'
 
-export const FILTERED: Generated['finishReason'] = { unified: 'content-filter', raw: undefined }
-
-export const NO_USAGE: Generated['usage'] = {
-  inputTokens: {
-    total: undefined,
-    noCache: undefined,
-    cacheRead: undefined,
-    cacheWrite: undefined,
-  },
-  outputTokens: { total: undefined, text: undefined, reasoning: undefined },
-}
-
-export function toolCallsOf(parts: readonly (Content | StreamPart)[]): ToolCall[] {
-  return parts
-    .filter((part) => part.type === 'tool-call')
-    .map(({ toolCallId: id, toolName: name, input }) => ({
-      id,
-      type: 'function',
-      function: { name, arguments: input },
-    }))
-}
-
-/** `parts` with the arguments that the rails left in `checked`. */
-export function withToolCalls<P extends Content | StreamPart>(
-  parts: readonly P[],
-  checked: Message,
-): P[] {
-  let index = 0
-  return parts.map((part) =>
-    part.type === 'tool-call'
-      ? { ...part, input: checked.tool_calls?.[index++]?.function.arguments }
-      : part,
-  )
-}
-
-export async function checkReply(
-  exchange: Exchange,
-  prompt: readonly Message[],
-  reply: Generated,
-): Promise<Generated> {
-  // Joined as the SDK joins them, so that a match cannot hide between two parts.
-  const texts = reply.content.filter((part) => part.type === 'text')
-  const text = texts.map((part) => part.text).join('')
-  const { modified } = exchange
-  exchange.modified = false
-  const checked = await outputLeg(
-    exchange,
-    prompt,
-    assistantMessage(text, toolCallsOf(reply.content)),
-  )
-
-  const content: Content[] = []
-  for (const part of withToolCalls(reply.content, checked)) {
-    if (part.type === 'reasoning') {
-      const reasoning = await checkAside(exchange, prompt, part.text)
-      content.push(reasoning === part.text ? part : { type: 'reasoning', text: reasoning })
-    } else if (part.type !== 'text' || textOf(checked) === text) content.push(part)
-    else if (part === texts[0]) content.push({ type: 'text', text: textOf(checked) })
+export function toPart<S extends Content | StreamPart>(source: S): Part<S> {
+  if (source.type === 'text' || source.type === 'reasoning')
+    return { type: source.type, text: source.text, source }
+  if (source.type === 'tool-call') {
+    const { toolCallId: id, toolName: name, input } = source
+    return {
+      type: 'tool_call',
+      call: { id, type: 'function', function: { name, arguments: input } },
+      source,
+    }
   }
-  const structuredOutputText =
-    reply.structuredOutputText && (await checkAside(exchange, prompt, reply.structuredOutputText))
-  const rewritten = exchange.modified
-  exchange.modified ||= modified
-  return rewritten ? { ...withoutRaw(reply), content, structuredOutputText } : reply
+  // What a provider's own tool gave cannot be left out, since its call would then have no result.
+  const content = source.type.startsWith('tool-') ? [] : [source]
+  return { type: 'other', text: readMessage({ role: 'assistant', content }), source }
+}
+
+export function fromPart<S extends Content | StreamPart>(call: GuardedCall, part: Part<S>): S {
+  const source = withoutRepeats(call, part.source as S)
+  if (!part.changed) return source
+  if (part.type === 'tool_call') return { ...source, input: part.call.function.arguments }
+  // The signature of rewritten reasoning no longer fits.
+  const kept = part.type === 'reasoning' ? { type: part.type } : source
+  return { ...kept, text: (part as { text: string }).text } as S
+}
+
+/** Providers repeat text and reasoning in the metadata of any part. After a rewrite, only IDs and signatures stay. */
+export function withoutRepeats<P extends object>(
+  { replyModified, block }: GuardedCall,
+  part: P,
+): P {
+  const { providerMetadata, ...rest } = part as { providerMetadata?: unknown }
+  return (replyModified || block) && readProse(providerMetadata) ? (rest as P) : part
+}
+
+export async function checkReply(call: GuardedCall, reply: Generated): Promise<Generated> {
+  const parts = reply.content.map(toPart)
+  const checked = await call.output(parts)
+  const written = reply.structuredOutputText
+  const structured =
+    written && !call.block && written !== joinText(parts)
+      ? await call.output([{ type: 'text', text: written }])
+      : checked
+  if (!call.replyModified) return reply
+  return {
+    ...withoutRaw(reply),
+    content: checked.map((part) => fromPart(call, part)),
+    structuredOutputText: written && joinText(structured),
+  }
 }
 
 /** The response's body, and the provider's metadata, repeat the reply as it was written. */
@@ -81,4 +63,26 @@ export function withoutRaw({ response, usage, warnings, finishReason, request }:
     request,
     response: response && { ...response, body: undefined },
   }
+}
+
+/** How a blocked step finishes. Its metadata says which rail blocked, and why. */
+export function describeBlock(
+  call: GuardedCall,
+  model: LanguageModel,
+  usage: Generated['usage'] | undefined,
+) {
+  const { content: _, messages: __, ...verdict } = call.result()
+  const providerMetadata = { railtrace: verdict }
+  // `ai` 5 has a plain finish reason, and flat counts.
+  const ending =
+    (model.specificationVersion as string) === 'v2'
+      ? { finishReason: 'content-filter', usage: usage ?? {} }
+      : {
+          finishReason: { unified: 'content-filter' },
+          usage: usage ?? { inputTokens: {}, outputTokens: {} },
+        }
+  return { ...ending, providerMetadata } as unknown as Pick<
+    Generated,
+    'finishReason' | 'usage' | 'providerMetadata'
+  >
 }

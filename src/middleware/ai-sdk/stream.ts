@@ -1,100 +1,113 @@
-/** The output leg over a streamed reply of the AI SDK. */
-import type { Exchange } from '../../engine/exchange.js'
-import { toolCallLeg } from '../../engine/legs.js'
-import { assistantMessage } from '../../engine/model-call.js'
-import { TextGuard } from '../../engine/streaming/windows.js'
-import type { Message } from '../../verdict/messages.js'
-import { toolCallsOf, withToolCalls } from './reply.js'
+/** The parts of the AI SDK's stream as the engine's parts, and back. */
+import type { GuardedCall, Part } from '../../engine/guarded-call.js'
+import { readProse } from '../../verdict/prose.js'
+import { fromPart, toPart, withoutRepeats } from './reply.js'
 import type { StreamPart } from './types.js'
 
-type Finish = Extract<StreamPart, { type: 'finish' }>
+type Of<T extends StreamPart['type']> = Extract<StreamPart, { type: T }>
 
 /** These hold nothing that the model wrote. */
-const HARMLESS = new Set(['stream-start', 'response-metadata', 'ping'])
+const NOTICES = new Set(['stream-start', 'response-metadata', 'ping'])
 /** These repeat, unchecked, what also comes in another part. */
 const REPEATS = new Set(['raw', 'tool-input-start', 'tool-input-delta', 'tool-input-end'])
 
-/**
- * Text and reasoning leave window by window. Everything else waits until the reply has passed,
- * above all `finish`, since the SDK starts the tools when it sees that.
- */
-export class PartGuard {
+/** One streamed reply. Its text blocks become one, because a match could lie across two. */
+export class StreamedParts {
   /** The provider's own last part, for its usage. */
-  finish: Finish | undefined
+  finish: Of<'finish'> | undefined
+  hasSentText = false
 
-  readonly #exchange: Exchange
-  readonly #prompt: readonly Message[]
-  /** One for all text blocks, which a reader joins: a match could lie across two. */
-  readonly #text: TextGuard
-  readonly #reasoning = new Map<string, TextGuard>()
-  readonly #held: StreamPart[] = []
+  readonly #call: GuardedCall
+  /** The latest metadata of each block. It may repeat the block, so it waits for the block's end. */
+  readonly #metadata = new Map<string, Of<'text-end'>['providerMetadata']>()
   #textId: string | undefined
-  #textEnd: StreamPart | undefined
+  #failure: Of<'error'> | undefined
 
-  constructor(exchange: Exchange, prompt: readonly Message[]) {
-    this.#exchange = exchange
-    this.#prompt = prompt
-    this.#text = new TextGuard(exchange, prompt)
+  constructor(call: GuardedCall) {
+    this.#call = call
   }
 
-  async *push(part: StreamPart): AsyncGenerator<StreamPart> {
-    if (part.type === 'text-start') {
-      if (this.#textId === undefined) yield part
-      this.#textId ??= part.id
-    } else if (part.type === 'text-delta') {
-      this.#textId ??= part.id
-      for await (const delta of this.#text.push(part.delta))
-        yield { type: part.type, id: this.#textId, delta }
-    } else if (part.type === 'text-end') {
-      this.#textEnd ??= part
-    } else if (part.type === 'reasoning-delta') {
-      const guard = this.#reasoning.get(part.id) ?? new TextGuard(this.#exchange, this.#prompt)
-      this.#reasoning.set(part.id, guard)
-      for await (const delta of guard.push(part.delta))
-        yield { type: part.type, id: part.id, delta }
-      // A signature comes as the metadata of a delta.
-      if (part.providerMetadata && !part.delta) yield part
-    } else if (part.type === 'reasoning-end') {
-      yield* this.#flushReasoning(part.id)
-      yield part
-    } else if (part.type === 'finish') {
-      this.finish = part
-    } else if (part.type === 'reasoning-start' || HARMLESS.has(part.type)) {
-      yield part
-    } else if (!REPEATS.has(part.type)) {
-      this.#held.push(part)
+  async *guard(source: AsyncIterable<StreamPart>): AsyncGenerator<StreamPart> {
+    const call = this.#call
+    const held: Part<StreamPart>[] = []
+    try {
+      for await (const part of call.outputStream(this.#read(source))) {
+        if (part.type === 'text') {
+          this.hasSentText = true
+          yield { type: 'text-delta', id: this.#textId as string, delta: part.text }
+        } else if (part.type === 'reasoning' && part.id !== undefined) {
+          yield { type: 'reasoning-delta', id: part.id, delta: part.text }
+        } else if (part.type === 'reasoning_end') {
+          const end = { type: 'reasoning-end', id: part.id } as const
+          yield part.changed ? end : this.#close(end, `reasoning ${part.id}`)
+        } else if (part.type === 'notice') yield part.source as StreamPart
+        else held.push(part)
+      }
+    } catch (error) {
+      if (!this.#failure) throw error
+      // What is held may end in half a match, so it does not leave.
+      call.end(error)
+      return yield this.#failure
     }
-  }
-
-  /** Checks what is left, and yields it unless a rail blocks. */
-  async *flush(): AsyncGenerator<StreamPart> {
-    const exchange = this.#exchange
-    for (const id of this.#reasoning.keys()) {
-      yield* this.#flushReasoning(id)
-      yield { type: 'reasoning-end', id }
-    }
-    const asked = assistantMessage(this.#text.released, toolCallsOf(this.#held))
-    const checked = await toolCallLeg(exchange, this.#prompt, asked)
-    const delta = await this.#text.flush()
-    const id = this.#textId
-    if (id !== undefined) {
-      if (delta) yield { type: 'text-delta', id, delta }
-      // Metadata, such as citations and token probabilities, repeats the text as it was written.
-      yield (exchange.status === 'passed' && this.#textEnd) || { type: 'text-end', id }
-    }
-    if (exchange.blocked) return
-    yield* withToolCalls(this.#held, checked)
+    // Before a tool call leaves: a tool that calls a model would otherwise wait for this slot.
+    call.end()
+    if (this.#textId !== undefined)
+      yield this.#close({ type: 'text-end', id: this.#textId }, 'text')
+    if (call.block) return
+    for (const part of held) yield fromPart(call, part)
     if (this.finish)
-      yield exchange.modified ? { ...this.finish, providerMetadata: undefined } : this.finish
+      yield call.replyModified ? { ...this.finish, providerMetadata: undefined } : this.finish
   }
 
-  get hasSentText(): boolean {
-    return this.#text.released !== ''
+  async *#read(source: AsyncIterable<StreamPart>): AsyncGenerator<Part<StreamPart>> {
+    for await (const part of source) {
+      switch (part.type) {
+        case 'text-start':
+        case 'text-delta':
+        case 'text-end':
+          this.#hold('text', part)
+          if (this.#textId === undefined) {
+            this.#textId = part.id
+            yield toStart('text-start', part)
+          }
+          if (part.type === 'text-delta') yield { type: 'text', text: part.delta }
+          break
+        case 'reasoning-start':
+        case 'reasoning-delta':
+        case 'reasoning-end':
+          this.#hold(`reasoning ${part.id}`, part)
+          if (part.type === 'reasoning-start') yield toStart(part.type, part)
+          else if (part.type === 'reasoning-end') yield { type: 'reasoning_end', id: part.id }
+          else yield { type: 'reasoning', id: part.id, text: part.delta }
+          break
+        case 'finish':
+          this.finish = part
+          break
+        case 'error':
+          this.#failure = part
+          throw part.error
+        default:
+          if (NOTICES.has(part.type)) yield { type: 'notice', source: part }
+          else if (!REPEATS.has(part.type)) yield toPart(part)
+      }
+    }
   }
 
-  async *#flushReasoning(id: string): AsyncGenerator<StreamPart> {
-    const delta = await this.#reasoning.get(id)?.flush()
-    this.#reasoning.delete(id)
-    if (delta) yield { type: 'reasoning-delta', id, delta }
+  #hold(block: string, { providerMetadata }: Pick<Of<'text-end'>, 'providerMetadata'>): void {
+    if (providerMetadata) this.#metadata.set(block, providerMetadata)
   }
+
+  #close(end: Of<'text-end' | 'reasoning-end'>, block: string): StreamPart {
+    const providerMetadata = this.#metadata.get(block)
+    this.#metadata.delete(block)
+    return providerMetadata ? withoutRepeats(this.#call, { ...end, providerMetadata }) : end
+  }
+}
+
+function toStart(
+  type: 'text-start' | 'reasoning-start',
+  { id, providerMetadata }: Pick<Of<'text-end'>, 'id' | 'providerMetadata'>,
+): Part<StreamPart> {
+  const isOpaque = providerMetadata && !readProse(providerMetadata)
+  return { type: 'notice', source: isOpaque ? { type, id, providerMetadata } : { type, id } }
 }

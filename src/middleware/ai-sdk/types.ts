@@ -4,6 +4,7 @@ import type { LanguageModelMiddleware } from 'ai'
 type WrapGenerate = NonNullable<LanguageModelMiddleware['wrapGenerate']>
 type WrapStream = NonNullable<LanguageModelMiddleware['wrapStream']>
 
+export type LanguageModel = Parameters<WrapGenerate>[0]['model']
 export type Params = Parameters<WrapGenerate>[0]['params']
 export type Prompt = Params['prompt']
 export type Generated = Awaited<ReturnType<WrapGenerate>>

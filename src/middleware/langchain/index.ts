@@ -1,11 +1,14 @@
-import { type AgentMiddleware, createMiddleware, MiddlewareError } from 'langchain'
+import './versions.js'
+import type { AgentMiddleware } from 'langchain'
+import * as langchain from 'langchain'
 import { z } from 'zod'
 import { RailsBlockedError } from '../../engine/errors.js'
 import type { Rails } from '../../engine/types.js'
 import { validate } from '../../util/validate.js'
-import { engineFor, type MiddlewareOptions, middlewareShape } from '../options.js'
-import { type Guard, Passed, type State, stateSchema } from './guard.js'
+import { type MiddlewareOptions, middlewareShape, selectEngine } from '../options.js'
+import { type Guard, Passed } from './guard.js'
 import { guardModelCall } from './model-call.js'
+import { createStateSchema, findPendingBlock, type State } from './state.js'
 import { guardToolCall } from './tool-call.js'
 
 /** The options of `railsMiddleware`. */
@@ -22,7 +25,12 @@ const optionsSchema = z.strictObject({
     .optional(),
 })
 
-/** Runs rails round each model call and tool call of a LangChain agent. List it last. */
+/**
+ * Runs rails before and after each model call and tool call of a LangChain agent. List it last.
+ *
+ * @example
+ * const agent = createAgent({ model, tools, middleware: [railsMiddleware(rails)] })
+ */
 export function railsMiddleware(
   rails: Rails,
   options: RailsMiddlewareOptions = {},
@@ -33,27 +41,23 @@ export function railsMiddleware(
     name = ['railtrace', ...legs].join('-'),
   } = validate(optionsSchema, options, 'railsMiddleware')
   const guard: Guard = {
-    engine: engineFor(rails, legs),
+    engine: selectEngine(rails, legs),
     throws: onBlock === 'throw',
-    writesState: legs.includes('input'),
+    savesRoundTrip: legs.includes('input'),
     passed: new Passed(),
   }
 
-  function throwBlockedInput({
-    messages,
-    _railtraceBlock,
-  }: State & { messages: { id?: string }[] }): undefined {
-    const block = _railtraceBlock && JSON.parse(_railtraceBlock)
-    if (!block || block.messageId !== messages.at(-1)?.id) return
-    // Wrapped as the agent wraps an error from the other two hooks, so one `catch` fits all.
-    throw MiddlewareError.wrap(new RailsBlockedError(block), name)
+  /** From a wrapper, a throw would be retried by other middleware, and leave blocked input in the thread. */
+  function throwBlock(state: State): undefined {
+    const block = findPendingBlock(state, state.messages.slice(-1))
+    if (block) throw langchain.MiddlewareError.wrap(new RailsBlockedError(block), name)
   }
 
-  return createMiddleware({
+  return langchain.createMiddleware({
     name,
-    stateSchema,
+    stateSchema: createStateSchema(),
     wrapModelCall: (request, handler) => guardModelCall(guard, request, handler as never) as never,
     wrapToolCall: (request, handler) => guardToolCall(guard, request, handler as never),
-    afterModel: guard.throws && guard.writesState ? throwBlockedInput : undefined,
+    afterModel: guard.throws ? throwBlock : undefined,
   })
 }

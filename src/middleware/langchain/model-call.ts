@@ -2,16 +2,17 @@ import { randomUUID } from 'node:crypto'
 import { AIMessage, type BaseMessage } from '@langchain/core/messages'
 import { Command, isCommand } from '@langchain/langgraph'
 import type { ModelRequest } from 'langchain'
-import type { Exchange } from '../../engine/exchange.js'
-import { inputLeg } from '../../engine/legs.js'
-import { turnStart, typeOfRole } from '../../engine/checks/targets.js'
+import { currentContext } from '../../context/manager.js'
+import { findRoundTrip, GRAPH_RUN, type GraphRun } from '../../context/round-trip.js'
+import { adoptThread } from '../../context/scope.js'
+import { findTurn, type GuardedCall, toRailType } from '../../engine/guarded-call.js'
 import type { Message } from '../../verdict/messages.js'
-import { markedRoundTrip } from '../../patches/langchain/round-trip.js'
-import { blockedError, callInward, checksReplies, openCall } from '../options.js'
-import type { Guard, State } from './guard.js'
-import { copyWith, overwrite, rebuilt, toMessage, toToolCall } from './messages.js'
-import { checkReply, checkStructured, type Structured } from './reply.js'
-import { unstreamed } from './unstreamed.js'
+import { callInward, checksReplies, findOuter, openCall, toBlockedError } from '../options.js'
+import type { Guard } from './guard.js'
+import { guardModel, replaceReply, withoutStreaming } from './guarded-model.js'
+import { copyWith, toMessage, toToolCall } from './messages.js'
+import { checkReply, checkStructured, type Structured, toRefusal } from './reply.js'
+import { findPendingBlock, type Saved, saveBlock, saveRoundTrip } from './state.js'
 
 /** Stands in the thread where a blocked message was. */
 const REMOVED = '[removed by a guardrail]'
@@ -25,80 +26,99 @@ export async function guardModelCall(
   handler: Handler,
 ): Promise<Response> {
   const { engine, passed } = guard
-  const { configurable, signal } = request.runtime
-  const messages = request.messages.map(toMessage)
-  const original = [...messages]
-  const thread = configurable?.thread_id
-  const shared = markedRoundTrip(thread, request.state.messages.at(-1))
-  const exchange = openCall(engine, 'generate', { request, thread, roundTripId: shared, signal })
-  const { conversationId, roundTripId } = exchange.span
-  exchange.cleared = new Set(
-    messages.filter((message) => message.role === 'tool' && passed.has(conversationId, message)),
+  const thread: BaseMessage[] = request.state.messages
+  const sinceReply = thread.slice(
+    thread.findLastIndex((message) => AIMessage.isInstance(message)) + 1,
   )
-  const current = () =>
-    request.messages.map((message, index) =>
-      messages[index] === original[index]
-        ? message
-        : copyWith(message, { content: messages[index]?.content }),
-    )
+  const toolBlock = findPendingBlock(
+    request.state as Saved,
+    sinceReply.at(-1)?.type === 'tool' ? sinceReply : [],
+  )
+  if (toolBlock)
+    return refuse(engine.refusal[toolBlock.failed ? 'failed' : 'blocked'], [], toolBlock)
 
-  const response = await exchange.run(async () => {
-    const model = checksReplies(engine) ? unstreamed(request.model) : request.model
-    const response = await inputLeg(exchange, messages, (cancellation) =>
-      cancellation.race(callInward(exchange, { ...request, model, messages: current() }, handler)),
-    )
-    if (response && checksReplies(engine) && !isCommand(response)) {
-      if (AIMessage.isInstance(response)) await checkReply(exchange, messages, response)
-      else await checkStructured(exchange, messages, response)
+  const { signal, context } = request.runtime
+  const call = openCall(engine, 'generate', findParent(request), { request, signal, context })
+  const { conversationId } = call.span
+  const hasPassed = (message: Message) =>
+    message.role === 'tool' && passed.has(conversationId, message)
+  let rewrites: BaseMessage[] = []
+
+  const answer = await call.run(async () => {
+    const all = request.messages.map(toMessage)
+    const positions = await withoutStreaming(() => call.input(all, { skip: hasPassed }))
+    const checked = call.block ? withoutBlocked(call, hasPassed) : call.messages
+    const messages = positions.map((position, index) => {
+      const original = request.messages[position] as BaseMessage
+      return checked[index] === all[position]
+        ? original
+        : copyWith(original, { content: checked[index]?.content })
+    })
+    rewrites = findRewrites(request, messages)
+    if (call.block) return undefined
+    const model = checksReplies(engine) ? guardModel(request.model) : request.model
+    const raw = await callInward(call, { ...request, model, messages }, handler)
+    if (!checksReplies(engine) || isCommand(raw)) return { raw, checked: raw }
+    return {
+      raw,
+      checked: await withoutStreaming<Promise<Response>>(() =>
+        AIMessage.isInstance(raw)
+          ? checkReply(call, raw)
+          : checkStructured(call, raw as Structured),
+      ),
     }
-    return response
   })
-  if (!response) removeBlocked(exchange, messages)
-  const rewrites = rewritesOf(request, current())
-  if (!response) return refuseInput(guard, exchange, rewrites)
-  if (isCommand(response)) return response
+  const thrown = call.block && guard.throws ? toBlockedError(call) : undefined
+  if (!answer) return refuse(call.refusal, rewrites, thrown)
 
-  const reply = AIMessage.isInstance(response) ? response : (response.messages[0] as AIMessage)
-  if (exchange.blocked) {
-    overwrite(reply, asRefusal(rebuilt(reply, exchange.refusal, [], false)))
-    if (guard.throws) throw blockedError(exchange)
-  } else if (reply !== response) {
-    const structured = response as Structured
-    return { ...structured, messages: [...structured.messages, ...rewrites] }
+  const { raw, checked } = answer
+  if (isCommand(checked)) return checked
+  if (!AIMessage.isInstance(checked))
+    return { ...checked, messages: [...checked.messages, ...rewrites] }
+  for (const toolCall of checked.tool_calls ?? []) passed.add(conversationId, toToolCall(toolCall))
+  const saved: Saved = {
+    ...(guard.savesRoundTrip && checked.tool_calls?.length ? saveRoundTrip(call.span) : {}),
+    ...(thrown && saveBlock(thrown, checked)),
   }
-  for (const call of reply.tool_calls ?? []) passed.add(conversationId, toToolCall(call))
-  const state: State =
-    guard.writesState && reply.tool_calls?.length ? { _railtraceRoundTrip: roundTripId } : {}
-  if (rewrites.length === 0 && !state._railtraceRoundTrip) return reply
-  return new Command({ update: { messages: rewrites, ...state } })
+  const reply = replaceReply(
+    AIMessage.isInstance(raw) ? raw : (raw as Structured).messages[0],
+    checked,
+  )
+  // With a `Command`, the agent saves the message that it has, and not one that is returned.
+  if (!reply && thrown) throw thrown
+  if (!reply || rewrites.length + Object.keys(saved).length === 0) return reply ?? checked
+  return new Command({ update: { messages: rewrites, ...saved } })
+}
+
+/** LangChain's own middleware may have opened this model call's round trip in an earlier node. */
+function findParent(request: ModelRequest) {
+  const ctx = adoptThread(currentContext(), request.runtime.configurable?.thread_id)
+  const hasRoundTrip = findOuter(request) || findRoundTrip(ctx, 'call') !== undefined
+  return (!hasRoundTrip && (ctx.getValue(GRAPH_RUN) as GraphRun | undefined)?.open?.context) || ctx
 }
 
 /** The whole turn goes: checks stop at the first block, and the refusal would hide the rest. */
-function removeBlocked({ blockedIndex, cleared }: Exchange, messages: Message[]): void {
-  const turn = turnStart(messages, ({ role }) => typeOfRole(role))
-  messages.forEach((message, index) => {
-    const unproven = index >= turn && typeOfRole(message.role) && !cleared?.has(message)
-    if (unproven || index === blockedIndex) messages[index] = { ...message, content: REMOVED }
+function withoutBlocked(
+  { messages, block }: GuardedCall,
+  hasPassed: (message: Message) => boolean,
+) {
+  const turn = findTurn(messages)
+  return messages.map((message, index) => {
+    const unproven = index >= turn && toRailType(message.role) && !hasPassed(message)
+    return unproven || index === block?.index ? { ...message, content: REMOVED } : message
   })
 }
 
 /** The changed messages that the thread holds. One with the same ID replaces the saved one. */
-function rewritesOf(request: ModelRequest, current: BaseMessage[]): BaseMessage[] {
-  const changed = current.filter((message, index) => message !== request.messages[index])
-  const saved = new Set(changed.length > 0 ? request.state.messages.map(({ id }) => id) : [])
-  return changed.filter(({ id }) => saved.has(id))
+function findRewrites(request: ModelRequest, messages: BaseMessage[]): BaseMessage[] {
+  const unchanged = new Set(request.messages)
+  const saved = new Set(request.state.messages.map(({ id }) => id))
+  return messages.filter((message) => !unchanged.has(message) && saved.has(message.id))
 }
 
-/** A throw from here would leave the blocked input in the thread, so `afterModel` throws it. */
-function refuseInput(guard: Guard, exchange: Exchange, rewrites: BaseMessage[]): Command {
-  const refusal = asRefusal(new AIMessage({ id: randomUUID(), content: exchange.refusal }))
-  const state: State = guard.throws
-    ? { _railtraceBlock: JSON.stringify({ ...blockedError(exchange), messageId: refusal.id }) }
-    : {}
-  return new Command({ update: { messages: [...rewrites, refusal], ...state } })
-}
-
-function asRefusal(message: AIMessage): AIMessage {
-  Object.assign(message.response_metadata, { finish_reason: 'content_filter' })
-  return message
+function refuse(content: string, rewrites: BaseMessage[], thrown: object | undefined): Command {
+  const refusal = toRefusal(new AIMessage({ id: randomUUID(), content: '' }), content)
+  return new Command({
+    update: { messages: [...rewrites, refusal], ...(thrown && saveBlock(thrown, refusal)) },
+  })
 }

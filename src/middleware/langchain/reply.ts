@@ -1,11 +1,9 @@
-/** The output leg over what LangChain's handler returns. Rewrites are made in place. */
-import type { AIMessage, BaseMessage } from '@langchain/core/messages'
-import type { Exchange } from '../../engine/exchange.js'
-import { outputLeg } from '../../engine/legs.js'
-import { assistantMessage } from '../../engine/model-call.js'
-import { type Message, textOf } from '../../verdict/messages.js'
-import { checkAside } from '../options.js'
-import { asidesOf, overwrite, rebuilt, toToolCall } from './messages.js'
+/** What LangChain's handler returns as the engine's parts, and back. */
+import { AIMessage, type BaseMessage, type ToolCall } from '@langchain/core/messages'
+import { type GuardedCall, joinText, listToolCalls, type Part } from '../../engine/guarded-call.js'
+import type { ContentPart } from '../../verdict/messages.js'
+import { readProse } from '../../verdict/prose.js'
+import { toBlocks, toToolCall } from './messages.js'
 
 /** What the handler returns, despite its type, when the agent has a `responseFormat`. */
 export interface Structured {
@@ -13,49 +11,147 @@ export interface Structured {
   messages: BaseMessage[]
 }
 
-export async function checkReply(
-  exchange: Exchange,
-  prompt: readonly Message[],
-  reply: AIMessage,
-): Promise<void> {
-  const { text, tool_calls: calls = [] } = reply
-  const asked = assistantMessage(text, calls.map(toToolCall))
-  const checked = await outputLeg(exchange, prompt, asked)
-  const keepAsides = await asidesPass(exchange, prompt, asidesOf(reply))
-  if (exchange.blocked || (checked === asked && keepAsides)) return
-  const checkedCalls = calls.map((call, index) => ({
-    ...call,
-    args: JSON.parse(checked.tool_calls?.[index]?.function.arguments as string),
+/** Blocks and fields that repeat a reply's tool calls or text, as they were written. */
+const CALL_BLOCK =
+  /^(?:(?:invalid_)?tool_(?:use|call)(?:_chunk)?|function_?call|input_json_delta)$/i
+const REPEATING_FIELD = /^(?:tool_calls|function_call|parsed|output|logprobs|__raw_response)$/
+const REASONING_KEY = /^(?:text|thinking|reasoning(?:_content)?|refusal|transcript)$/
+
+/** Returns `reply` itself if no rail changed it. */
+export async function checkReply(call: GuardedCall, reply: AIMessage): Promise<AIMessage> {
+  const blocks = toBlocks(reply.content)
+  const calls = reply.tool_calls ?? []
+  const parts = await call.output<ContentPart>([
+    ...blocks.flatMap((source) =>
+      source.type === 'text' ? { type: 'text' as const, text: source.text ?? '', source } : [],
+    ),
+    ...calls.map((each) => ({ type: 'tool_call' as const, call: toToolCall(each) })),
+    { type: 'reasoning', text: readReasoning(reply) },
+  ])
+  if (call.block) return toRefusal(reply, call.refusal)
+  if (!call.replyModified) return reply
+
+  const hasChanged = (type: Part<unknown>['type']) =>
+    parts.some((part) => part.type === type && part.changed)
+  const texts = new Map(
+    parts.flatMap((part) => (part.type === 'text' ? [[part.source, part]] : [])),
+  )
+  const content = blocks.flatMap((block) => {
+    if (CALL_BLOCK.test(block.type))
+      return hasChanged('tool_call') || /^invalid/.test(block.type) ? [] : block
+    if (block.type !== 'text')
+      return hasChanged('reasoning') && collectReasoning(block) ? [] : block
+    const part = texts.get(block)
+    // Citations repeat the text. IDs and signatures stay.
+    return part?.changed
+      ? { ...keep(block, (field) => !readProse(field)), type: 'text', text: part.text }
+      : part
+        ? block
+        : []
+  })
+  const checkedCalls = listToolCalls(parts).map((checked, index) => ({
+    ...(calls[index] as ToolCall),
+    args: JSON.parse(checked.function.arguments),
   }))
-  overwrite(reply, rebuilt(reply, textOf(checked), checkedCalls, keepAsides))
+  const isPlain =
+    content.length <= 1 &&
+    content.every(
+      ({ type, text: _, index: __, ...more }) => type === 'text' && Object.keys(more).length === 0,
+    )
+  return rebuild(reply, isPlain ? joinText(parts) : content, checkedCalls, !hasChanged('reasoning'))
 }
 
 /** The structured response is the reply, so output rails get it, as JSON. */
 export async function checkStructured(
-  exchange: Exchange,
-  prompt: readonly Message[],
+  call: GuardedCall,
   reply: Structured,
-): Promise<void> {
+): Promise<Structured | AIMessage> {
   const message = reply.messages[0] as AIMessage
-  const json = JSON.stringify(reply.structuredResponse)
-  const checked = await checkAside(exchange, prompt, json)
-  const beside = [message.tool_calls?.length ? message.text : '', asidesOf(message)]
-    .join('\n')
-    .trim()
-  const keepAsides = await asidesPass(exchange, prompt, beside)
-  if (exchange.blocked || (checked === json && keepAsides)) return
+  const beside = [message.tool_calls?.length ? message.text : '', readReasoning(message)]
+  const parts = await call.output([
+    { type: 'text', text: JSON.stringify(reply.structuredResponse) },
+    { type: 'reasoning', text: beside.join('\n').trim() },
+  ])
+  if (call.block) return toRefusal(message, call.refusal)
+  if (!call.replyModified) return reply
+  const json = joinText(parts)
+  // The agent's own notes quote the response. Only rewritten input, which has an ID, stays.
+  const messages = [
+    rebuild(message, json, [], false),
+    ...reply.messages.slice(1).filter(({ id }) => id),
+  ]
   try {
-    reply.structuredResponse = JSON.parse(checked)
+    return { structuredResponse: JSON.parse(json), messages }
   } catch {
     throw new TypeError(
       'railtrace: a rail rewrote the structured response into something that is not JSON',
     )
   }
-  overwrite(message, rebuilt(message, checked, [], false))
-  // The agent's own notes quote the response. Only rewritten input, which has an ID, stays.
-  reply.messages = [message, ...reply.messages.slice(1).filter(({ id }) => id)]
 }
 
-async function asidesPass(exchange: Exchange, prompt: readonly Message[], asides: string) {
-  return (await checkAside(exchange, prompt, asides)) === asides
+export function toRefusal(
+  { id, name, usage_metadata, response_metadata }: AIMessage,
+  content: string,
+): AIMessage {
+  const metadata = { ...response_metadata, finish_reason: 'content_filter' }
+  return rebuild({ id, name, usage_metadata, response_metadata: metadata }, content, [], false)
+}
+
+/** The message that asked for `call`, with its new arguments. */
+export function withToolCall(asker: AIMessage, call: ToolCall): AIMessage {
+  const calls = (asker.tool_calls ?? []).map((other) => (other.id === call.id ? call : other))
+  const { content } = asker
+  const blocks =
+    typeof content === 'string'
+      ? content
+      : toBlocks(content).filter(({ type }) => !CALL_BLOCK.test(type))
+  return rebuild(asker, blocks, calls, true)
+}
+
+/** `original` with this content and these calls, and no field that repeats the old ones. */
+function rebuild(
+  original: Partial<AIMessage>,
+  content: string | ContentPart[],
+  calls: ToolCall[],
+  keepsReasoning: boolean,
+) {
+  const kwargs = withoutRepeats(original.additional_kwargs)
+  return new AIMessage({
+    id: original.id,
+    name: original.name,
+    content,
+    tool_calls: calls,
+    usage_metadata: original.usage_metadata,
+    additional_kwargs: keepsReasoning ? kwargs : keep(kwargs, (field) => !collectReasoning(field)),
+    // With `output_version`, the constructor would take string content for a list of blocks.
+    response_metadata: { ...withoutRepeats(original.response_metadata), output_version: undefined },
+  })
+}
+
+/** What else the model wrote: reasoning, a refusal, and tool calls that did not parse. */
+function readReasoning({ content, additional_kwargs, invalid_tool_calls = [] }: AIMessage): string {
+  const blocks = toBlocks(content).filter(({ type }) => type !== 'text' && !CALL_BLOCK.test(type))
+  const found = [
+    ...invalid_tool_calls.map(({ args }) => args),
+    collectReasoning([blocks, withoutRepeats(additional_kwargs)]),
+  ]
+  return found.filter(Boolean).join('\n')
+}
+
+function collectReasoning(from: object): string {
+  const found: string[] = []
+  JSON.stringify(from, (key, value) => {
+    if (value && typeof value === 'string' && REASONING_KEY.test(key)) found.push(value)
+    return value
+  })
+  return found.join('\n')
+}
+
+function withoutRepeats(fields: object = {}) {
+  return Object.fromEntries(Object.entries(fields).filter(([key]) => !REPEATING_FIELD.test(key)))
+}
+
+/** The fields that pass `test`, each of which it gets as an object of its own. */
+function keep(fields: object, test: (field: object) => boolean) {
+  return Object.fromEntries(Object.entries(fields).filter(([key, value]) => test({ [key]: value })))
 }

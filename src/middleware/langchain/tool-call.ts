@@ -1,108 +1,123 @@
-import { AIMessage, type BaseMessage, type ToolCall, ToolMessage } from '@langchain/core/messages'
-import { Command, isCommand } from '@langchain/langgraph'
+import { AIMessage, type ToolCall, ToolMessage } from '@langchain/core/messages'
+import { Command, isCommand, isGraphBubbleUp } from '@langchain/langgraph'
 import { type Context, context } from '@opentelemetry/api'
 import type { ToolCallRequest } from 'langchain'
+import * as langchain from 'langchain'
 import { currentContext } from '../../context/manager.js'
-import { adoptThread, enter, joinOrOpenRoundTrip, scopeOf } from '../../context/scope.js'
+import { GRAPH_RUN, type GraphRun, joinOrOpenRoundTrip } from '../../context/round-trip.js'
+import { adoptThread, enterTool, getScope } from '../../context/scope.js'
 import { acceptId } from '../../context/valid-id.js'
-import { Exchange } from '../../engine/exchange.js'
-import { assistantMessage } from '../../engine/model-call.js'
-import { hasRails } from '../../engine/options.js'
-import { passOf, runStage } from '../../engine/checks/run-rails.js'
-import { JoinedRequest } from '../../telemetry/request-span.js'
-import type { Message } from '../../verdict/messages.js'
-import { blockedError } from '../options.js'
-import type { Guard, State } from './guard.js'
-import { copyWith, rebuilt, toMessage, toToolCall } from './messages.js'
+import { GuardedCall, hasRails } from '../../engine/guarded-call.js'
+import { type Message, toAssistantMessage } from '../../verdict/messages.js'
+import { toBlockedError } from '../options.js'
+import type { Guard } from './guard.js'
+import { withoutStreaming } from './guarded-model.js'
+import { copyWith, toMessage, toToolCall } from './messages.js'
+import { withToolCall } from './reply.js'
+import { resumeTrace, type Saved, saveBlock } from './state.js'
 
 type Result = ToolMessage | Command
 type Handler = (request: ToolCallRequest) => Result | Promise<Result>
 
-/** On a request: the round trip that an outer railtrace middleware found for this tool call. */
-const ROUND_TRIP = Symbol.for('railtrace.tool-round-trip')
+/** On a request: an outer railtrace middleware has entered this tool call's round trip. */
+const ENTERED = Symbol.for('railtrace.tool-round-trip')
+type Request = ToolCallRequest & { [ENTERED]?: true }
 
 /** Runs a tool, and its checks, in the round trip of the model call that asked for it. */
 export async function guardToolCall(
   guard: Guard,
-  request: ToolCallRequest & { [ROUND_TRIP]?: string },
+  request: Request,
   handler: Handler,
 ): Promise<Result> {
-  const asker =
-    request[ROUND_TRIP] ??
-    acceptId((request.state as State)._railtraceRoundTrip, "the graph's state")
-  const thread = adoptThread(
-    currentContext(),
-    request.runtime.configurable?.thread_id,
-    "the framework's thread",
-  )
-  const ctx = joinOrOpenRoundTrip(thread, asker)
-  const { conversationId, roundTripId } = scopeOf(ctx)
-  const run = (toolCall: ToolCall) =>
-    context.with(enter(ctx, 'tool'), async () => {
-      const inward = { ...request, toolCall, [ROUND_TRIP]: roundTripId }
-      return checkResult(guard, ctx, request, await handler(inward))
+  // LangChain tells the model of a tool's error only if no middleware wraps the tool. Where another
+  // does, that one has to get the error. Only the stack shows which it is.
+  const isOutermost = !new Error().stack?.includes('wrappedInnerHandler')
+  const { engine, passed } = guard
+  const ctx = enterRoundTrip(request)
+  const { conversationId } = getScope(ctx)
+  let { toolCall } = request
+  let edited = false
+
+  function answer(result: ToolMessage, saved?: Saved): Result {
+    const asker =
+      edited && request.state.messages.findLast((message) => AIMessage.isInstance(message))
+    if (!asker && !saved) return result
+    return new Command({
+      update: { messages: [...(asker ? [withToolCall(asker, toolCall)] : []), result], ...saved },
     })
+  }
 
-  const asked = toToolCall(request.toolCall)
-  if (!hasRails(guard.engine, 'tool_call') || guard.passed.has(conversationId, asked))
-    return run(request.toolCall)
+  function refuse(call: GuardedCall): Result {
+    const { id: tool_call_id = '', name } = toolCall
+    const result = new ToolMessage({ tool_call_id, name, content: call.refusal, status: 'error' })
+    passed.add(conversationId, toMessage(result))
+    return answer(result, guard.throws ? saveBlock(toBlockedError(call), result) : undefined)
+  }
 
-  // These arguments are not known to have passed: someone may have edited them since the reply.
-  const { checked, refusal } = await check(guard, ctx, request, assistantMessage('', [asked]))
-  const json = checked.tool_calls?.[0]?.function.arguments as string
-  if (refusal === undefined && json === asked.function.arguments) return run(request.toolCall)
-  const toolCall = { ...request.toolCall, args: refusal === undefined ? JSON.parse(json) : {} }
-  const result =
-    refusal === undefined ? await run(toolCall) : refused(guard, ctx, toolCall, refusal)
+  const asked = toToolCall(toolCall)
+  // Arguments that are not known to have passed may have been edited since the reply.
+  if (hasRails(engine, 'tool_call') && !passed.has(conversationId, asked)) {
+    const call = await checkLast(guard, ctx, request, toAssistantMessage('', [asked]))
+    const json = call.block
+      ? '{}'
+      : (call.messages.at(-1)?.tool_calls?.[0]?.function.arguments as string)
+    edited = json !== asked.function.arguments
+    if (edited) toolCall = { ...toolCall, args: JSON.parse(json) }
+    if (call.block) return refuse(call)
+  }
+
+  const result = await context
+    .with(enterTool(ctx), async () => handler({ ...request, toolCall, [ENTERED]: true } as Request))
+    .catch((error) => {
+      const isHandledByAgent =
+        isGraphBubbleUp(error) || error instanceof langchain.ToolInvocationError
+      if (!isOutermost || isHandledByAgent || request.runtime.signal?.aborted) throw error
+      return toErrorMessage(error, toolCall)
+    })
+  // The messages in a tool's `Command` are checked at the next model call.
   if (isCommand(result)) return result
-  return new Command({
-    update: { messages: [...askerWith(request.state.messages, toolCall), result] },
-  })
-}
+  if (!hasRails(engine, 'tool_result')) return answer(result)
 
-/** A tool's `Command` is left alone: the next model call checks the messages in it. */
-async function checkResult(
-  guard: Guard,
-  ctx: Context,
-  request: ToolCallRequest,
-  result: Result,
-): Promise<Result> {
-  if (isCommand(result) || !hasRails(guard.engine, 'tool_result')) return result
   const message = toMessage(result)
-  const { checked, refusal } = await check(guard, ctx, request, message)
-  if (refusal !== undefined) return refused(guard, ctx, request.toolCall, refusal)
-  guard.passed.add(scopeOf(ctx).conversationId, checked)
-  return checked === message ? result : copyWith(result, { content: checked.content })
+  const call = await checkLast(guard, ctx, request, message)
+  if (call.block) return refuse(call)
+  const checked = call.messages.at(-1) as Message
+  passed.add(conversationId, checked)
+  return answer(checked === message ? result : copyWith(result, { content: checked.content }))
 }
 
-/** Checks one message at the end of the thread. The model call has the request span already. */
-async function check(
-  { engine, throws }: Guard,
+function enterRoundTrip(request: Request): Context {
+  const ctx = adoptThread(currentContext(), request.runtime.configurable?.thread_id)
+  if (request[ENTERED]) return ctx
+  const saved = request.state as Saved
+  const asker = acceptId(saved._railtraceRoundTrip, "the graph's state")
+  const open = (ctx.getValue(GRAPH_RUN) as GraphRun | undefined)?.open
+  return open && open.id === asker
+    ? open.context
+    : joinOrOpenRoundTrip(resumeTrace(ctx, saved), 'call', asker)
+}
+
+/** Checks one message at the end of the thread. */
+async function checkLast(
+  { engine }: Guard,
   ctx: Context,
-  request: ToolCallRequest,
+  { state, runtime }: Request,
   message: Message,
 ) {
-  const messages = [...request.state.messages.map(toMessage), message]
-  const last = messages.length - 1
-  const exchange = new Exchange(engine, 'check', ctx, {
-    signal: request.runtime.signal,
-    openSpan: (parent) => new JoinedRequest(parent),
+  const messages = [...state.messages.map(toMessage), message]
+  const call = new GuardedCall(engine, 'observe', ctx, {
+    signal: runtime.signal,
+    context: runtime.context,
   })
-  exchange.cleared = new Set(messages.slice(0, last))
   const type = message.role === 'tool' ? 'tool_result' : 'tool_call'
-  await exchange.run(async () => runStage(passOf(exchange, type, messages, last)))
-  if (exchange.blocked && throws) throw blockedError(exchange)
-  return { checked: messages[last] as Message, refusal: exchange.blocked && exchange.refusal }
+  await call.run(() =>
+    withoutStreaming(() => call.check(messages, [type], (other) => other !== message)),
+  )
+  return call
 }
 
-function refused({ passed }: Guard, ctx: Context, { id = '', name }: ToolCall, content: string) {
-  passed.add(scopeOf(ctx).conversationId, { role: 'tool', tool_call_id: id, content })
-  return new ToolMessage({ tool_call_id: id, name, content, status: 'error' })
-}
-
-/** The message that asked for `call`, with its new arguments, so that later turns get those. */
-function askerWith(messages: BaseMessage[], call: ToolCall): AIMessage[] {
-  const asker = messages.findLast((message) => AIMessage.isInstance(message))
-  const calls = asker?.tool_calls?.map((other) => (other.id === call.id ? call : other))
-  return asker && calls ? [rebuilt(asker, asker.text, calls, true)] : []
+/** In the agent's own words. */
+function toErrorMessage(error: unknown, { id = '', name }: ToolCall): ToolMessage {
+  const content = `${error}\n Please fix your mistakes.`
+  return new ToolMessage({ content, tool_call_id: id, name, status: 'error' })
 }

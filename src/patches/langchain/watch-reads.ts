@@ -1,13 +1,13 @@
-import type { RailCheck } from '../../telemetry/rail-span.js'
-import type { Foreign } from '../patch.js'
+import type { RailCheck } from '../../telemetry/check.js'
+import type { Untyped } from '../patch.js'
 
 /**
  * Finds out what a hook checks, by giving it stand-ins that note when their text is read. Its options
  * are hidden in a closure, and a direction that is off returns what a passed check does.
  */
-export function watchReads(messages: Foreign[]) {
-  const read = new Map<Foreign, unknown>()
-  const originals = new Map<Foreign, Foreign>()
+export function watchReads(messages: Untyped[]) {
+  const read = new Map<Untyped, unknown>()
+  const originals = new Map<Untyped, Untyped>()
   const standIns = messages.map((message) => {
     const standIn = new Proxy(message, {
       get(_, key) {
@@ -32,5 +32,5 @@ export function watchReads(messages: Foreign[]) {
     const only = results.length === 1 ? results[0] : {}
     return { type: 'tool_result', content, toolName: only.name, toolCallId: only.tool_call_id }
   }
-  return { standIns, target, toOriginal: (message: Foreign) => originals.get(message) ?? message }
+  return { standIns, target, toOriginal: (message: Untyped) => originals.get(message) ?? message }
 }

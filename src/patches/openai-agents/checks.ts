@@ -1,16 +1,17 @@
 /** One agent, runner or tool guardrail as a rail span. */
 import { createContextKey } from '@opentelemetry/api'
 import { currentContext } from '../../context/manager.js'
-import { scopeOf } from '../../context/scope.js'
+import { getScope } from '../../context/scope.js'
+import { type CheckEnding, fromOutcome, type RailCheck } from '../../telemetry/check.js'
 import { observe } from '../../telemetry/observe.js'
-import { type Conclusion, type RailCheck, startRailSpan } from '../../telemetry/rail-span.js'
+import { startRailSpan } from '../../telemetry/rail-span.js'
 import { settings } from '../../telemetry/settings.js'
-import { conclusionOf, thrown } from '../../telemetry/trace-rail.js'
+import { fromError } from '../../telemetry/trace-rail.js'
 import { findProperty, peek } from '../../util/peek.js'
-import { RailFault } from '../../verdict/fault.js'
+import { Fault } from '../../verdict/fault.js'
 import { allow, block } from '../../verdict/outcome.js'
 import { type Inner, listenForInner } from '../nested-check.js'
-import type { Foreign, Hook } from '../patch.js'
+import type { Hook, Untyped } from '../patch.js'
 
 /** On a run's context: the checks whose tripwire is a getter. Each learns from how the run ends. */
 export const UNREAD = createContextKey('railtrace.openai-agents.unread')
@@ -21,9 +22,9 @@ export function hookFor(name: unknown): Hook {
   return (call, _self, [args]) => {
     const ctx = currentContext()
     // A runner's definition calls its guardrail, which may be hooked as an agent's too.
-    if (scopeOf(ctx).inside === 'rail') return call()
+    if (getScope(ctx).within === 'rail') return call()
     const inner: Inner = {}
-    const check = { name: String(name), ...subjectOf(Object(args)) }
+    const check = { name: String(name), source: '@openai/agents', ...describeTarget(Object(args)) }
     const span = startRailSpan(check, listenForInner(ctx, inner))
 
     function onValue(returned: unknown): void {
@@ -32,7 +33,7 @@ export function hookFor(name: unknown): Hook {
       const outputInfo = peek(result, 'outputInfo')
       const isGetter = (key: string) => findProperty(result, key)?.get !== undefined
       if (isGetter('behavior') || Object(result) !== result) {
-        const error = new RailFault('RailOutcomeError', 'its verdict is no plain field')
+        const error = new Fault('RailOutcomeError', 'its verdict is no plain field')
         span.end({ verdict: 'error', error, stop: false })
       } else if (isGetter('tripwireTriggered')) {
         const endTime = performance.now()
@@ -40,24 +41,24 @@ export function hookFor(name: unknown): Hook {
         unread?.push((error) => {
           const tripped = peek(error, 'result', 'guardrail')
           const blocked = peek(tripped, 'name') === name && peek(tripped, 'type') === check.type
-          span.end(conclusionFrom(blocked, outputInfo, inner), endTime)
+          span.end(toEnding(blocked, outputInfo, inner), endTime)
         })
       } else {
         const blocked =
           Boolean(peek(result, 'tripwireTriggered')) ||
           ['rejectContent', 'throwException'].includes(peek(result, 'behavior', 'type') as string)
-        span.end(conclusionFrom(blocked, outputInfo, inner))
+        span.end(toEnding(blocked, outputInfo, inner))
       }
     }
     return observe(span.context, call, {
       onValue,
-      onError: (error) => span.end(thrown(check, error)),
+      onError: (error) => span.end(fromError(error)),
     })
   }
 }
 
 /** By the arguments, since one object can serve as an input and an output guardrail. */
-function subjectOf(args: Foreign): Omit<RailCheck, 'name'> {
+function describeTarget(args: Untyped): Omit<RailCheck, 'name'> {
   const { toolCall } = args
   const text = (value: unknown) => (typeof value === 'string' ? value : undefined)
   if (!toolCall) {
@@ -71,15 +72,15 @@ function subjectOf(args: Foreign): Omit<RailCheck, 'name'> {
     : { ...tool, type: 'tool_call', content: text(toolCall.arguments) }
 }
 
-function conclusionFrom(blocked: boolean, outputInfo: unknown, { conclusion }: Inner): Conclusion {
-  if (conclusion?.verdict === 'error') return { ...conclusion, stop: blocked }
+function toEnding(blocked: boolean, outputInfo: unknown, { ending }: Inner): CheckEnding {
+  if (ending?.verdict === 'error') return { ...ending, stop: blocked }
   const metadata =
-    conclusion && 'outcome' in conclusion ? conclusion.outcome.metadata : evidenceOf(outputInfo)
-  return conclusionOf(blocked ? block({ metadata }) : allow({ metadata }))
+    ending && 'outcome' in ending ? ending.outcome.metadata : readEvidence(outputInfo)
+  return fromOutcome(blocked ? block({ metadata }) : allow({ metadata }))
 }
 
 /** `outputInfo` is free-form, and guardrails often put the text or a model's reasoning in it. */
-function evidenceOf(outputInfo: unknown): Record<string, unknown> {
+function readEvidence(outputInfo: unknown): Record<string, unknown> {
   const isRecord = typeof outputInfo === 'object' && !Array.isArray(outputInfo)
   const { captureContent, outputInfoKeys = [] } = settings()
   const isNumeric = (value: unknown) => typeof value === 'number' || typeof value === 'boolean'

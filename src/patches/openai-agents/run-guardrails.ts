@@ -1,7 +1,7 @@
-import { isTraced } from '../../telemetry/trace-rail.js'
+import { findUntraced } from '../../telemetry/trace-rail.js'
 import { peek } from '../../util/peek.js'
 import { warnOnce } from '../../util/terminal.js'
-import { type Foreign, patch } from '../patch.js'
+import { patch, type Untyped } from '../patch.js'
 import { hookFor } from './checks.js'
 
 /** Each hooked guardrail, and how many runs are using it. */
@@ -11,16 +11,16 @@ const hooked = new WeakMap<object, { runs: number; undo: () => void }>()
  * The guardrails that one run has met. They are the application's own objects, with no class to
  * patch, so each is hooked while a run needs it and is as it was afterwards.
  */
-export class HeldGuardrails {
+export class RunGuardrails {
   readonly #held = new Set<object>()
   #released = false
 
   hold(method: 'execute' | 'run', ...lists: unknown[]): void {
     if (this.#released) return
-    for (const guardrail of lists.flat() as Foreign[]) {
+    for (const guardrail of lists.flat() as Untyped[]) {
       const check = peek(guardrail, method)
       if (typeof check !== 'function' || this.#held.has(guardrail)) continue
-      if (isTraced(check) || isTraced(peek(guardrail, 'guardrailFunction'))) continue
+      if (findUntraced(check) || findUntraced(peek(guardrail, 'guardrailFunction'))) continue
       try {
         const entry = hooked.get(guardrail) ?? {
           runs: 0,

@@ -1,0 +1,51 @@
+import type { Context } from '@opentelemetry/api'
+import type { CheckEnding, RailCheck } from '../../telemetry/check.js'
+import { type RailSpan, startRailSpan } from '../../telemetry/rail-span.js'
+import { gravity } from '../../verdict/status.js'
+
+/**
+ * The one span for a rail's checks of earlier messages. Clients resend the whole conversation with
+ * each turn, so a span for each would make spans grow with the square of the turns.
+ */
+export class HistorySpan {
+  readonly #parent: Context
+  #span: RailSpan | undefined
+  #gravest: CheckEnding | undefined
+  #count = 0
+
+  constructor(parent: Context) {
+    this.#parent = parent
+  }
+
+  /** The span under which `check` runs. */
+  open({ name, type, mode }: RailCheck): RailSpan {
+    return (this.#span ??= startRailSpan(
+      { name, type, mode, byEngine: true, earlier: true },
+      this.#parent,
+    ))
+  }
+
+  /** Counts a check. A block or an error gets a span of its own, which names its message. */
+  add(check: RailCheck, ending: CheckEnding): void {
+    if (ending.verdict === 'block' || ending.verdict === 'error') {
+      if (this.#count > 0) startRailSpan(check, this.#parent).end(ending)
+      else {
+        this.#span?.narrowTo(check).end(ending)
+        this.#span = undefined
+      }
+      return
+    }
+    this.#count++
+    if (!this.#gravest || gravity(ending.verdict) > gravity(this.#gravest.verdict))
+      this.#gravest = ending
+    if (this.#count === 1) this.#span?.narrowTo(check)
+    if (this.#count === 2) this.#span?.narrowTo(undefined)
+  }
+
+  end(): void {
+    if (!this.#span || !this.#gravest) return
+    this.#span.checkCount = this.#count
+    this.#span.end(this.#gravest)
+    this.#span = undefined
+  }
+}

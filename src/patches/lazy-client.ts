@@ -1,0 +1,56 @@
+/**
+ * Observes the openai and Anthropic clients. Their methods return a promise that reads the body only
+ * when asked, so railtrace listens to that reading and never awaits the promise.
+ */
+import { type Context, context, createContextKey } from '@opentelemetry/api'
+import { currentContext } from '../context/manager.js'
+import { enterModel } from '../context/scope.js'
+import { REPORTED_BY_CALLER } from '../telemetry/hosted-checks.js'
+import type { Hook, Untyped } from './patch.js'
+import type { CallObserver } from './provider-call.js'
+
+const OBSERVER = createContextKey('railtrace.client-call')
+
+/** The hook for a method such as `create`. */
+export function hookCreate(observe: (parent: Context) => CallObserver): Hook {
+  return (call) => {
+    const parent = currentContext()
+    if (parent.getValue(REPORTED_BY_CALLER)) return call()
+    const observer = observe(parent)
+    const promise = context.with(enterModel(parent).setValue(OBSERVER, observer), call)
+    listenToParsing(promise, observer)
+    return promise
+  }
+}
+
+/** The hook for the client's `makeRequest`, whose rejection is the call's after all its retries. */
+export const onRequest: Hook = (call) => {
+  const observer = context.active().getValue(OBSERVER) as CallObserver | undefined
+  if (!observer) return call()
+  return call().catch((error: unknown) => {
+    observer.onError(error)
+    throw error
+  })
+}
+
+function listenToParsing(promise: Untyped, { onValue, onError }: CallObserver): void {
+  const { parseResponse, _thenUnwrap } = promise
+  if (typeof parseResponse !== 'function') return
+  let heard = false
+  function hear(value: unknown) {
+    if (!heard) onValue(value)
+    heard = true
+    return value
+  }
+  function fail(error: unknown) {
+    onError(error)
+    throw error
+  }
+  promise.parseResponse = (...args: unknown[]) =>
+    Promise.resolve(parseResponse.apply(promise, args)).then(hear, fail)
+  // From openai 7, helpers such as `parse` derive their promise without that property.
+  if (Object.hasOwn(promise, '_thenUnwrap')) {
+    promise._thenUnwrap = (transform: (...args: unknown[]) => unknown) =>
+      _thenUnwrap((value: unknown, ...rest: unknown[]) => transform(hear(value), ...rest))
+  }
+}

@@ -1,0 +1,70 @@
+import type { Context } from '@opentelemetry/api'
+import { joinOrOpenRoundTrip } from '../../context/round-trip.js'
+import { adoptThread, enterModel } from '../../context/scope.js'
+import { type CheckEnding, fromOutcome, type RailCheck } from '../../telemetry/check.js'
+import { startRailSpan } from '../../telemetry/rail-span.js'
+import { SummarySpan, type WorkEnding } from '../../telemetry/summary-span.js'
+import { block } from '../../verdict/outcome.js'
+import { gravity } from '../../verdict/status.js'
+
+const SOURCE = '@mastra/core'
+
+interface Gathered {
+  readonly check: RailCheck
+  ending: CheckEnding
+  endTime: number
+}
+
+/** One run of an agent as one round trip. A run in which no guardrail took part gets no span. */
+export class AgentRun {
+  /** The context in which the agent runs. */
+  readonly inModel: Context
+  readonly #opensRoundTrip: boolean
+  readonly #start = performance.now()
+  /** An output processor is called for each part of a stream. All of that is one check. */
+  readonly #gathered = new Map<string, Gathered>()
+  #parent: Context
+  #span: SummarySpan | undefined
+  #hasTripped = false
+
+  constructor(parent: Context) {
+    this.#parent = joinOrOpenRoundTrip(parent, 'call')
+    this.#opensRoundTrip = this.#parent !== parent
+    this.inModel = enterModel(this.#parent)
+  }
+
+  /** The parent of the run's checks. `thread` is for a run whose options name none. */
+  enter(thread?: unknown): Context {
+    if (this.#span) return this.#span.context
+    this.#parent = adoptThread(this.#parent, thread)
+    if (!this.#opensRoundTrip) return this.#parent
+    this.#span = new SummarySpan({ operation: 'observe', startTime: this.#start }, this.#parent)
+    return this.#span.context
+  }
+
+  add(check: RailCheck, ending: CheckEnding): void {
+    const key = `${check.type} ${check.name}`
+    const known = this.#gathered.get(key) ?? { check, ending, endTime: 0 }
+    if (ending.stop || gravity(ending.verdict) > gravity(known.ending.verdict))
+      known.ending = ending
+    known.endTime = performance.now()
+    this.#gathered.set(key, known)
+    this.#hasTripped ||= ending.verdict === 'block'
+    if (ending.stop || check.type !== 'output') this.#record(key, known)
+  }
+
+  /** `tripwire` is the run's own account of a block, which may come from a hook that is not watched. */
+  end(ending: WorkEnding, tripwire?: { processorId?: string }): void {
+    if (tripwire && !this.#hasTripped) {
+      this.add({ name: tripwire.processorId ?? 'tripwire', type: 'output' }, fromOutcome(block()))
+    }
+    for (const [key, gathered] of this.#gathered) this.#record(key, gathered)
+    this.#span?.end(ending)
+  }
+
+  #record(key: string, { check, ending, endTime }: Gathered): void {
+    this.#gathered.delete(key)
+    const startTime = check.startTime ?? endTime
+    startRailSpan({ ...check, source: SOURCE, startTime }, this.enter()).end(ending, endTime)
+  }
+}

@@ -1,0 +1,53 @@
+import { context, createContextKey } from '@opentelemetry/api'
+import { currentContext } from '../../context/manager.js'
+import { adoptThread, getScope } from '../../context/scope.js'
+import { whenAbandoned } from '../../telemetry/abandoned.js'
+import { observe } from '../../telemetry/observe.js'
+import { endingWith } from '../../telemetry/summary-span.js'
+import { peek } from '../../util/peek.js'
+import type { Hook, Library, Untyped } from '../patch.js'
+import { AgentRun } from './agent-run.js'
+import { watchProcessor } from './processors.js'
+
+const RUN = createContextKey('railtrace.mastra.run')
+
+export const mastra = {
+  name: '@mastra/core',
+  module: '@mastra/core/agent',
+  versions: { from: '1.0.0', below: '2' },
+  methods: ({ Agent }) => [
+    [Agent.prototype, 'combineProcessorsIntoWorkflow', onProcessors],
+    [Agent.prototype, 'generate', hookRun(false)],
+    [Agent.prototype, 'resumeGenerate', hookRun(false)],
+    [Agent.prototype, 'stream', hookRun(true)],
+    [Agent.prototype, 'resumeStream', hookRun(true)],
+  ],
+} as const satisfies Library
+
+function hookRun(streams: boolean): Hook {
+  return (call, _agent, [, options]) => {
+    const parent = currentContext()
+    // A guardrail's own agent is part of its check.
+    if (getScope(parent).within === 'rail') return context.with(parent.deleteValue(RUN), call)
+    const thread = peek(options, 'memory', 'thread')
+    const run = new AgentRun(adoptThread(parent, peek(thread, 'id') ?? thread))
+    const onError = (error: unknown) => run.end(endingWith(error))
+    const finish = ({ tripwire, error }: Untyped) =>
+      run.end(error ? endingWith(error) : {}, tripwire)
+    function onValue(result: Untyped): unknown {
+      if (!streams) return finish(result)
+      const finished = whenAbandoned(result, onError)
+      // Resolves when the application has read the stream, and reads none of it.
+      Promise.resolve(result._waitUntilFinished?.())
+        .then(() => finish(result), onError)
+        .finally(finished)
+    }
+    return observe(run.inModel.setValue(RUN, run), call, { onValue, onError })
+  }
+}
+
+const onProcessors: Hook = (call, _agent, args) => {
+  const run = context.active().getValue(RUN) as AgentRun | undefined
+  if (run) args[0] = args[0].map((processor: Untyped) => watchProcessor(processor, run))
+  return call()
+}

@@ -1,0 +1,31 @@
+import type { Context } from '@opentelemetry/api'
+import { readModeration, readOpenAIError, readOpenAIReply } from '../outcomes/openai-replies.js'
+import { findSummary } from '../telemetry/summary.js'
+import { hookCreate, onRequest } from './lazy-client.js'
+import type { Library } from './patch.js'
+import { observeCheckCall, observeModelCall } from './provider-call.js'
+
+const onModelCall = hookCreate((parent) =>
+  observeModelCall(parent, readOpenAIReply, readOpenAIError),
+)
+
+export const openai = {
+  name: 'openai',
+  versions: { from: '4.87.0', below: '8' },
+  methods: ({ OpenAI }) => [
+    [OpenAI.prototype, 'makeRequest', onRequest],
+    [OpenAI.Chat.Completions.prototype, 'create', onModelCall],
+    [OpenAI.Responses.prototype, 'create', onModelCall],
+    [OpenAI.Moderations.prototype, 'create', hookCreate(observeModeration)],
+  ],
+} as const satisfies Library
+
+function observeModeration(parent: Context) {
+  const type = findSummary(parent)?.modelAnswered ? 'output' : 'input'
+  return observeCheckCall(parent, (answer) => ({
+    name: 'moderation',
+    type,
+    source: 'openai',
+    outcome: readModeration(answer),
+  }))
+}

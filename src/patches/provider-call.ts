@@ -1,0 +1,70 @@
+/** What the patches on model providers' clients share. They record nothing until there is a verdict. */
+import type { Context } from '@opentelemetry/api'
+import { clearRoundTrip, findRoundTrip } from '../context/round-trip.js'
+import { getScope } from '../context/scope.js'
+import type { HostedCheck } from '../outcomes/hosted.js'
+import { reportFault } from '../telemetry/errors.js'
+import { HostedChecks, toEnding } from '../telemetry/hosted-checks.js'
+import { isStream, observeStream } from '../telemetry/observe-stream.js'
+import { startRailSpan } from '../telemetry/rail-span.js'
+import { noteModelAnswered } from '../telemetry/summary.js'
+import { fromError } from '../telemetry/trace-rail.js'
+import type { Untyped } from './patch.js'
+
+/** Hears how a call of a client ended. Neither method throws. */
+export interface CallObserver {
+  onValue(value: unknown): void
+  onError(error: unknown): void
+}
+
+type Read = (answer: Untyped) => readonly HostedCheck[]
+
+/** For a model call, whose reply, or each piece of whose stream, may report checks. */
+export function observeModelCall(
+  parent: Context,
+  readReply: Read,
+  readError: Read = () => [],
+): CallObserver {
+  const checks = new HostedChecks(parent)
+  const onError = (error: unknown) => checks.fail(readError, error)
+  return {
+    onError,
+    onValue(value) {
+      noteModelAnswered(parent)
+      if (isStream(value)) {
+        observeStream(value, undefined, {
+          onItem: (piece) => checks.add(readReply, piece),
+          onEnd: (early) => checks.end(early ? { status: 'cancelled' } : {}),
+          onError,
+        })
+      } else {
+        checks.add(readReply, value)
+        checks.end()
+      }
+    },
+  }
+}
+
+/** For a call that is itself a check, such as a moderation. `read` gets no answer if the call failed. */
+export function observeCheckCall(
+  parent: Context,
+  read: (answer: unknown) => HostedCheck,
+): CallObserver {
+  const startTime = performance.now()
+  // A rail that makes this call has the check's span already.
+  let isOpen = getScope(parent).within !== 'rail'
+  function record(answer: unknown, failure?: { error: unknown }): void {
+    if (!isOpen) return
+    isOpen = false
+    try {
+      const check = read(answer)
+      const ctx = findRoundTrip(parent, 'provider') === undefined ? clearRoundTrip(parent) : parent
+      startRailSpan({ ...check, startTime }, ctx).end(
+        failure ? fromError(failure.error, false) : toEnding(check.outcome),
+      )
+    } catch (error) {
+      reportFault(error)
+    }
+  }
+  return { onValue: (answer) => record(answer), onError: (error) => record(undefined, { error }) }
+}

@@ -1,0 +1,35 @@
+/** Bounds the request bodies that the process holds at once. */
+import { getHeapStatistics } from 'node:v8'
+import { HttpError } from './errors.js'
+
+/** As text, parsed, masked and sent on, a body takes up to eight times its bytes. */
+const BUDGET = Math.min(128 * 2 ** 20, getHeapStatistics().heap_size_limit / 12)
+/** Ordinary requests are still served while large ones use the budget up, to a quarter beyond it. */
+const SMALL = 64 * 1024
+
+let inFlight = 0
+
+/** One request's bytes. A request that is alone always fits. */
+export class Reservation {
+  #bytes = 0
+
+  /** @throws HttpError 503 if they do not fit. */
+  add(bytes: number): void {
+    const limit = this.#bytes + bytes <= SMALL ? 1.25 * BUDGET : BUDGET
+    if (inFlight + bytes > limit && inFlight > this.#bytes) {
+      throw new HttpError(
+        503,
+        'unavailable',
+        'The server holds too many bytes of other requests.',
+        { 'retry-after': '1' },
+      )
+    }
+    this.#bytes += bytes
+    inFlight += bytes
+  }
+
+  release(): void {
+    inFlight -= this.#bytes
+    this.#bytes = 0
+  }
+}

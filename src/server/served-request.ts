@@ -1,0 +1,102 @@
+/** One request from its arrival to its last byte: its IDs, its share of memory, and its line in the log. */
+import type { Context } from '@opentelemetry/api'
+import { ensureRequestId, findRequestId, getScope } from '../context/scope.js'
+import type { CheckResult } from '../engine/types.js'
+import { errorType, readProviderFault } from '../telemetry/errors.js'
+import { ATTR } from '../telemetry/names.js'
+import type { RailIds } from '../telemetry/span.js'
+import { Reservation } from './budget.js'
+import { HttpError, toHttpError } from './errors.js'
+import { enterTrace } from './request-context.js'
+
+/** It holds no checked text, no key, and no message of a provider's. */
+export type LogEntry = Record<string, string | number | boolean | undefined>
+
+export class ServedRequest {
+  readonly request: Request
+  readonly memory = new Reservation()
+  /** The parent of the request's work. */
+  context: Context
+  readonly entry: LogEntry
+
+  readonly #start = performance.now()
+  readonly #onLog: ((entry: LogEntry) => void) | undefined
+  #ids: Partial<RailIds> = {}
+
+  constructor(request: Request, onLog: ((entry: LogEntry) => void) | undefined) {
+    this.request = request
+    this.context = enterTrace(request.headers)
+    this.entry = { time: undefined, method: request.method, route: undefined, status: undefined }
+    this.#onLog = onLog
+  }
+
+  readonly onOpen = (ids: RailIds): void => {
+    this.#ids = ids
+  }
+
+  /** The headers that every reply has. A request that never reached the engine gets an ID here. */
+  get headers(): Record<string, string> {
+    if (!this.#ids.requestId)
+      this.#ids = { requestId: findRequestId(ensureRequestId(this.context)) }
+    const { requestId = '', roundTripId } = this.#ids
+    return {
+      'x-request-id': encode(requestId),
+      ...(roundTripId && { 'x-roundtrip-id': encode(roundTripId) }),
+    }
+  }
+
+  noteResult({ status, rail, failed }: CheckResult): void {
+    Object.assign(this.entry, {
+      [ATTR.status]: status,
+      [ATTR.triggeredRail]: rail,
+      [ATTR.failed]: failed || undefined,
+    })
+  }
+
+  /** Notes a fault, and returns what the client is to be told. */
+  noteError(error: unknown): HttpError {
+    const answer = this.request.signal.aborted
+      ? new HttpError(499, 'client_closed', 'The client hung up.')
+      : toHttpError(error)
+    const provider = error instanceof HttpError ? undefined : readProviderFault(error)
+    Object.assign(this.entry, {
+      code: answer.code,
+      // What is wrong with a request may name a key that the client chose.
+      message: answer.code === 'invalid_request' ? undefined : answer.message,
+      [ATTR.errorType]: error instanceof HttpError ? undefined : errorType(error),
+      [ATTR.providerStatus]: provider?.status,
+      [ATTR.providerCode]: provider?.code,
+      [ATTR.providerParam]: provider?.param,
+    })
+    return answer
+  }
+
+  /** Ends the request with a JSON reply. */
+  reply(body: object, status = 200, headers?: Record<string, string>): Response {
+    const all = { 'content-type': 'application/json', ...headers, ...this.headers }
+    const response = new Response(JSON.stringify(body), { status, headers: all })
+    this.end(status)
+    return response
+  }
+
+  end(status: number): void {
+    this.memory.release()
+    if (!this.#onLog) return
+    const { conversationId, userId } = getScope(this.context)
+    this.#onLog(
+      Object.assign(this.entry, {
+        time: new Date().toISOString(),
+        status,
+        duration_ms: Math.round((performance.now() - this.#start) * 10) / 10,
+        [ATTR.requestId]: this.#ids.requestId,
+        [ATTR.roundTripId]: this.#ids.roundTripId,
+        [ATTR.conversationId]: this.#ids.roundTripId && conversationId,
+        [ATTR.userId]: userId,
+      }),
+    )
+  }
+}
+
+function encode(id: string): string {
+  return id.replace(/[^ -$&-~]+/g, encodeURIComponent)
+}

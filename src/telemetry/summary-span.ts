@@ -1,0 +1,94 @@
+import type { Attributes, Context } from '@opentelemetry/api'
+import type { Status } from '../verdict/status.js'
+import { isAbort, isBlock } from './errors.js'
+import type { Instruments } from './metrics.js'
+import { ATTR, SPAN } from './names.js'
+import { IdSpan, type SpanEnd } from './span.js'
+import { findSummary, Summary, setSummary } from './summary.js'
+import { publishVerdict } from './verdicts.js'
+
+/** Which method of the engine ran, or `observe` for checks that others ran. */
+export type Operation = 'generate' | 'stream' | 'check' | 'observe'
+
+/** What ended the work, beside its checks. Empty if it ran to its end. */
+export interface WorkEnding {
+  readonly status?: Status | undefined
+  readonly error?: unknown
+}
+
+interface Options {
+  readonly operation: Operation
+  /** It carries on a round trip that has been counted as a request already. */
+  readonly resumes?: boolean
+  readonly startTime?: number | undefined
+}
+
+/** The ending for an error of the application's or a library's. */
+export function endingWith(error: unknown): WorkEnding {
+  if (isBlock(error)) return {}
+  return isAbort(error) ? { status: 'cancelled' } : { status: 'error', error }
+}
+
+/** The parent of a round trip's checks, which says how it ended: a request or a round-trip span. */
+export class SummarySpan extends IdSpan<WorkEnding> {
+  readonly summary: Summary
+  queuedSeconds = 0
+  readonly #outer: Summary | undefined
+  readonly #options: Options
+
+  /** `parent` must have a round trip. */
+  constructor(options: Options, parent: Context) {
+    const { operation, startTime } = options
+    // Langfuse keeps only spans that have a `gen_ai` attribute, and the checks need their parent.
+    const attributes: Attributes = { [ATTR.genAiOperation]: 'guardrails' }
+    if (operation !== 'observe') attributes[ATTR.operation] = operation
+    const name = operation === 'observe' ? SPAN.roundTrip : SPAN.request
+    super({ name, attributes, startTime }, parent)
+    this.#options = options
+    this.#outer = findSummary(parent)
+    this.summary = new Summary(this.roundTripId)
+    this.context = setSummary(this.context, this.summary)
+  }
+
+  protected report(
+    ending: WorkEnding,
+    instruments: Instruments | undefined,
+    seconds: number,
+  ): void {
+    const { summary } = this
+    const { operation, resumes } = this.#options
+    summary.closed = true
+    summary.addStatus(ending.status ?? 'passed')
+    this.#outer?.addPart(summary)
+    for (const finished of summary.verdicts.values()) publishVerdict(finished, instruments)
+
+    const isRequest = operation !== 'observe' || !(resumes || summary.hasFinishedPart)
+    if (!instruments || !isRequest) return
+    const labels = { [ATTR.operation]: operation, [ATTR.status]: summary.status }
+    instruments.requestDuration.record(seconds, labels)
+    instruments.requests.add(
+      1,
+      summary.stoppedBy?.failed ? { ...labels, [ATTR.failed]: true } : labels,
+    )
+  }
+
+  protected describe(ending: WorkEnding): SpanEnd {
+    const { status, stoppedBy, checked } = this.summary
+    const attributes: Attributes = { [ATTR.status]: status, [ATTR.checked]: [...checked] }
+    if (this.#options.operation !== 'observe') attributes[ATTR.queueDuration] = this.queuedSeconds
+    if (stoppedBy) {
+      attributes[ATTR.triggeredRail] = stoppedBy.rail
+      if (stoppedBy.failed) attributes[ATTR.failed] = true
+    }
+    // Whatever is thrown after a block is the way in which a library or the application reports it.
+    const isFault = 'error' in ending && (!stoppedBy || stoppedBy.failed)
+    const unstopped = status === 'passed' ? undefined : status
+    return {
+      attributes,
+      verdict: stoppedBy
+        ? `${stoppedBy.failed ? 'failed in' : 'blocked by'} ${stoppedBy.rail}`
+        : unstopped,
+      fault: isFault ? { error: ending.error } : undefined,
+    }
+  }
+}

@@ -1,0 +1,72 @@
+/** What has happened in a round trip so far. Checks find it on their context, and report to it. */
+import { type Context, createContextKey } from '@opentelemetry/api'
+import { getScope } from '../context/scope.js'
+import type { RailType } from '../verdict/outcome.js'
+import { deriveStatus, gravity, type Status } from '../verdict/status.js'
+import type { FinishedCheck } from './check.js'
+
+const SUMMARY = createContextKey('railtrace.summary')
+
+export class Summary {
+  readonly roundTripId: string
+  status: Status = 'passed'
+  /** The first check that stopped something. */
+  stoppedBy: { readonly rail: string; readonly failed: boolean } | undefined
+  /** The rail types that ran, in the order of their first check. */
+  readonly checked = new Set<RailType>()
+  /** The gravest check of each rail, among those that no request inside this one has counted. */
+  readonly verdicts = new Map<string, FinishedCheck>()
+  /** Whether a model has answered, so that a moderation which follows is on the output. */
+  modelAnswered = false
+  /** Whether a request inside this round trip has said how it ended. */
+  hasFinishedPart = false
+  closed = false
+
+  constructor(roundTripId: string) {
+    this.roundTripId = roundTripId
+  }
+
+  addStatus(status: Status): void {
+    this.status = deriveStatus(this.status, status)
+  }
+
+  addCheck(finished: FinishedCheck): void {
+    const { check, ending } = finished
+    this.checked.add(check.type)
+    if (ending.stop) {
+      this.addStatus('blocked')
+      this.stoppedBy ??= { rail: check.name, failed: ending.verdict === 'error' }
+    }
+    if (ending.verdict === 'transform' && check.mode !== 'monitor' && !check.byEngine)
+      this.addStatus('modified')
+    if (check.earlier && !ending.stop) return
+    const key = `${check.type} ${check.mode === 'monitor'} ${check.name}`
+    if (gravity(ending.verdict) > gravity(this.verdicts.get(key)?.ending.verdict))
+      this.verdicts.set(key, finished)
+  }
+
+  /** Takes in how a request inside this round trip ended. */
+  addPart(part: Summary): void {
+    this.addStatus(part.status)
+    this.stoppedBy ??= part.stoppedBy
+    for (const type of part.checked) this.checked.add(type)
+    this.modelAnswered ||= part.modelAnswered
+    this.hasFinishedPart = true
+  }
+}
+
+/** The summary of the innermost open span of the context's round trip. */
+export function findSummary(ctx: Context): Summary | undefined {
+  const summary = ctx.getValue(SUMMARY) as Summary | undefined
+  const isOpen = summary && !summary.closed && summary.roundTripId === getScope(ctx).roundTripId
+  return isOpen ? summary : undefined
+}
+
+export function setSummary(ctx: Context, summary: Summary): Context {
+  return ctx.setValue(SUMMARY, summary)
+}
+
+export function noteModelAnswered(ctx: Context): void {
+  const summary = getScope(ctx).within === 'rail' ? undefined : findSummary(ctx)
+  if (summary) summary.modelAnswered = true
+}

@@ -1,0 +1,78 @@
+/** The text that rails see in a message, and how a rewrite goes back in. */
+import { unreadable } from './fault.js'
+import type { ContentPart, Message } from './messages.js'
+import { mapProse } from './prose.js'
+import { spreadRewrite } from './spread.js'
+import { mapTextFile } from './text-files.js'
+
+const MEDIA = /image|audio|video|file|document|media|text-plain/i
+/** These belong to other rails than those of the message that holds them. */
+const TOOL_BLOCK = /^\s*(?:tool[_-](?:use|call|result)|function_call(?:_output)?)\s*$/i
+/** Where other formats keep what OpenAI's has in `content` and `tool_calls`. */
+const FOREIGN_FIELDS = ['parts', 'text', 'output', 'function_call', 'audio'] as const
+
+/**
+ * All the text of a message, its parts joined by a newline.
+ * @throws TypeError for a shape that rails cannot read.
+ */
+export function readMessage(message: Message): string {
+  assertReadable(message)
+  const { content } = message
+  if (typeof content === 'string') return content
+  return (content ?? []).flatMap(readPart).join('\n')
+}
+
+/** A copy of `message` that reads as `text`. Other parts and fields stay, in their order. */
+export function rewriteMessage<M extends Pick<Message, 'content'>>(message: M, text: string): M {
+  const { content } = message
+  if (!content || typeof content === 'string') return { ...message, content: text }
+  const texts = content.map(readPart)
+  if (texts.flat().length === 0)
+    return { ...message, content: [{ type: 'text', text }, ...content] }
+  const rewrites = spreadRewrite(texts.flat(), text, '\n')
+  const parts: ContentPart[] = []
+  let next = 0
+  let merged = 0
+  content.forEach((part, index) => {
+    const old = texts[index] as string[]
+    const own = rewrites.slice(next, (next += old.length))
+    if (own.every((rewrite, at) => rewrite === old[at])) parts.push(part)
+    else if (own[0] === undefined && part.type === 'text') {
+      // Its text is now in an earlier part, which also takes its markers, such as `cache_control`.
+      parts[merged] = { ...part, ...parts[merged] } as ContentPart
+    } else merged = parts.push(mapPart(part, () => own.shift() ?? '')) - 1
+  })
+  return { ...message, content: parts }
+}
+
+/** Refuses, by name, a shape in which text would pass its rails unseen. */
+export function assertReadable(message: Message): void {
+  const field = FOREIGN_FIELDS.find(
+    (key) => (message as Partial<Record<string, unknown>> & Message)[key],
+  )
+  if (field)
+    throw unreadable(`rails cannot read a message's "${field}": use content and tool_calls`)
+  const parts = Array.isArray(message.content) ? (message.content as ContentPart[]) : []
+  const block = parts.find(({ type }) => TOOL_BLOCK.test(type))
+  if (block) {
+    throw unreadable(
+      `rails cannot read a content block of type ${block.type.trim()}: use tool_calls, and messages with the role tool`,
+    )
+  }
+}
+
+function readPart(part: ContentPart): string[] {
+  const texts: string[] = []
+  mapPart(part, (text) => {
+    texts.push(text)
+    return text
+  })
+  return texts
+}
+
+function mapPart(part: ContentPart, map: (text: string) => string): ContentPart {
+  // By the field, not by `type`: providers also read `input_text` and the like as text.
+  if (typeof part.text === 'string') return { ...part, text: map(part.text) }
+  if (part.source?.type === 'content' || !MEDIA.test(part.type)) return mapProse(part, map)
+  return mapTextFile(part, map) ?? part
+}
