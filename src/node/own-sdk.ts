@@ -1,17 +1,22 @@
 import { logs } from '@opentelemetry/api-logs'
 import type { Instrumentation } from '@opentelemetry/instrumentation'
+import type { SpanProcessor } from '@opentelemetry/sdk-trace'
 import { sdk } from '#sdk'
 import { ensureContextManager } from '../context/manager.js'
 import { RailIdsSpanProcessor } from '../telemetry/span-processor.js'
 import { isTaken } from '../util/otel-globals.js'
 import { info, warnOnce } from '../util/terminal.js'
 import { flushOnExit } from './exit.js'
-import { processorsFromEnv } from './exporters.js'
+import { createProcessors } from './export/from-env.js'
 import { flushGlobalProviders } from './flush.js'
 import { makeWayForApplication } from './make-way.js'
 
 /** Starts railtrace's own SDK, which runs until `stop` or until the application starts one. */
-export function startOwnSdk(serviceName: string | undefined, instrumentations: Instrumentation[]) {
+export function startOwnSdk(
+  serviceName: string | undefined,
+  instrumentations: Instrumentation[],
+  tracesFile: SpanProcessor | undefined,
+) {
   const { getStringFromEnv } = sdk.core()
   const { hostDetector, envDetector } = sdk.resources()
   const metricsExporter = getStringFromEnv('OTEL_METRICS_EXPORTER')
@@ -20,7 +25,7 @@ export function startOwnSdk(serviceName: string | undefined, instrumentations: I
   const free = (['propagation', 'metrics'] as const).filter((slot) => !isTaken(slot))
 
   info('started an OpenTelemetry SDK, since the application has none so far')
-  const processors = processorsFromEnv()
+  const processors = [...createProcessors(), ...(tracesFile ? [tracesFile] : [])]
   ensureContextManager()
   const node = new (sdk.node().NodeSDK)({
     serviceName,

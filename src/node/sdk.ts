@@ -9,12 +9,10 @@ export const sdk = {
   resources: (): typeof import('@opentelemetry/resources') => require('@opentelemetry/resources'),
   zipkin: (): typeof import('@opentelemetry/exporter-zipkin') =>
     require('@opentelemetry/exporter-zipkin'),
-  otlp: {
-    'http/json': (): typeof import('@opentelemetry/exporter-trace-otlp-http') =>
-      require('@opentelemetry/exporter-trace-otlp-http'),
-    'http/protobuf': (): typeof import('@opentelemetry/exporter-trace-otlp-proto') =>
-      require('@opentelemetry/exporter-trace-otlp-proto'),
-    grpc: (): typeof import('@opentelemetry/exporter-trace-otlp-grpc') =>
-      require('@opentelemetry/exporter-trace-otlp-grpc'),
-  },
+  grpc: (): typeof import('@opentelemetry/exporter-trace-otlp-grpc') =>
+    require('@opentelemetry/exporter-trace-otlp-grpc'),
+  otlpHttp: (): typeof import('@opentelemetry/otlp-exporter-base/node-http') =>
+    require('@opentelemetry/otlp-exporter-base/node-http'),
+  serializers: (): typeof import('@opentelemetry/otlp-transformer') =>
+    require('@opentelemetry/otlp-transformer'),
 }

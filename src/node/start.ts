@@ -11,6 +11,7 @@ import { shared } from '../util/shared.js'
 import { info, messageOf, warn, warnOnce } from '../util/terminal.js'
 import { aName, validate } from '../util/validate.js'
 import { hookImportsFor } from './esm-hook.js'
+import { startTracesFile } from './export/json-lines.js'
 import { flushGlobalProviders } from './flush.js'
 import { startOwnSdk } from './own-sdk.js'
 
@@ -71,6 +72,7 @@ function start({ serviceName, instrumentations = [], ...config }: TelemetryOptio
   }
   const all = [new RailsInstrumentation(config), ...instrumentations.flat()]
   hookImportsFor(instrumentations.flat())
+  const tracesFile = startTracesFile()
 
   let own: ReturnType<typeof startOwnSdk> | undefined
   if (isTaken('trace')) {
@@ -78,7 +80,7 @@ function start({ serviceName, instrumentations = [], ...config }: TelemetryOptio
     registerInstrumentations({ instrumentations: all })
   } else {
     try {
-      own = startOwnSdk(serviceName, all)
+      own = startOwnSdk(serviceName, all, tracesFile)
     } catch (error) {
       warn(
         `no spans are exported, since the OpenTelemetry SDK did not start (${messageOf(error)}): start your own SDK before railtrace`,

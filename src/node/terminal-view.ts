@@ -1,57 +1,51 @@
-import { type Context, trace } from '@opentelemetry/api'
 import type { ReadableSpan, SpanProcessor } from '@opentelemetry/sdk-trace'
 import { ATTR, SCOPE_NAME } from '../telemetry/names.js'
-import { type RoundTrip, type Row, renderRoundTrips } from '../traces/text.js'
+import { RoundTrips } from '../traces/round-trips.js'
+import type { PlainSpan } from '../traces/span.js'
+import { renderRoundTrips } from '../traces/text.js'
+import { hasColour } from '../util/terminal.js'
 
 const MAX_ROUND_TRIPS = 1000
-const MAX_ROWS = 50
 /** How long a finished round trip waits for others of its conversation. */
 const GATHER_MS = 500
 
-interface Gathering extends RoundTrip {
+interface Gathering {
+  readonly key: string
+  readonly ended: RoundTrips
   open: number
 }
 
 /** Prints each round trip to stderr once its last span has ended. */
 export class TerminalView implements SpanProcessor {
   readonly #trips = new Map<string, Gathering>()
-  readonly #tripOf = new WeakMap<ReadableSpan, Gathering>()
+  readonly #bySpan = new WeakMap<ReadableSpan, Gathering>()
   #timer: NodeJS.Timeout | undefined
 
   constructor() {
     process.on('exit', this.#printAll)
   }
 
-  onStart(span: ReadableSpan, parent: Context): void {
-    if (span.instrumentationScope.name !== SCOPE_NAME || isRailsOwnCall(span, parent)) return
-    const id = span.attributes[ATTR.roundTripId] as string
-    const conversationId = span.attributes[ATTR.conversationId] as string | undefined
-    const key = `${id}\n${conversationId}`
+  onStart(span: ReadableSpan): void {
+    if (span.instrumentationScope.name !== SCOPE_NAME) return
+    const key = `${span.attributes[ATTR.roundTripId]}\n${span.attributes[ATTR.conversationId]}`
     if (!this.#trips.has(key) && this.#trips.size >= MAX_ROUND_TRIPS) this.#makeRoom()
     const trip = this.#trips.get(key) ?? {
-      id,
-      conversationId,
-      rows: new Map(),
-      omitted: 0,
+      key,
+      ended: new RoundTrips({ hasDetails: true, select: () => true }),
       open: 0,
     }
     trip.open++
     this.#trips.set(key, trip)
-    this.#tripOf.set(span, trip)
+    this.#bySpan.set(span, trip)
   }
 
   onEnd(span: ReadableSpan): void {
-    const trip = this.#tripOf.get(span)
+    const trip = this.#bySpan.get(span)
     if (!trip) return
-    const status = span.attributes[ATTR.status]
-    if (status === 'error' || status === 'cancelled' || status === 'rejected') trip.failure = status
-    trip.requestId ??= span.attributes[ATTR.requestId] as string
-    const row = rowOf(span)
-    if (row) addRow(trip, row)
+    trip.ended.add(toPlainSpan(span))
     if (--trip.open > 0) return
     // Printed early for want of room, and finished since.
-    const key = `${trip.id}\n${trip.conversationId}`
-    if (this.#trips.get(key) !== trip) print([trip])
+    if (this.#trips.get(trip.key) !== trip) print([trip])
     else this.#timer ??= setTimeout(() => this.#printFinished(), GATHER_MS).unref()
   }
 
@@ -78,73 +72,34 @@ export class TerminalView implements SpanProcessor {
     this.#take((trip) => older-- > 0 || trip.open === 0)
   }
 
-  #take(due: (trip: Gathering) => boolean): void {
-    const taken: Gathering[] = []
-    for (const [key, trip] of this.#trips) {
-      if (!due(trip)) continue
-      this.#trips.delete(key)
-      taken.push(trip)
-    }
+  #take(isDue: (trip: Gathering) => boolean): void {
+    const taken = [...this.#trips.values()].filter(isDue)
+    for (const { key } of taken) this.#trips.delete(key)
     print(taken)
   }
 }
 
-function print(trips: Gathering[]): void {
-  const shown = trips
-    .filter((trip) => trip.rows.size > 0 || trip.failure)
-    .map((trip) => (trip.open > 0 ? { ...trip, failure: 'unfinished' } : trip))
-  if (shown.length === 0) return
-  const colour = process.stderr.isTTY && !process.env.NO_COLOR && process.stderr.hasColors()
+function print(gathered: Gathering[]): void {
+  const trips = gathered
+    .flatMap(({ ended, open }) => [...ended].map((trip) => ({ ...trip, isUnfinished: open > 0 })))
+    .filter(({ rows, status }) => rows.length > 0 || status !== 'passed')
   // Through `console`, which survives a closed stderr.
-  console.error('%s', renderRoundTrips(shown, colour))
+  if (trips.length > 0)
+    console.error('%s', renderRoundTrips(trips, { colour: hasColour(process.stderr) }))
 }
 
-/** A judge's call to its model belongs to the rail's row. */
-function isRailsOwnCall(span: ReadableSpan, parent: Context): boolean {
-  const caller = trace.getSpan(parent) as Partial<ReadableSpan> | undefined
-  return ATTR.requestModel in span.attributes && caller?.attributes?.[ATTR.railName] !== undefined
-}
-
-function rowOf({ attributes, duration: [seconds, nanos] }: ReadableSpan): Row | undefined {
-  const text = (key: string) => String(attributes[key] ?? '')
-  const row = {
-    count: 1,
-    ms: seconds * 1000 + nanos / 1e6,
-    stop: attributes[ATTR.railStop] === true,
-  }
-  if (attributes[ATTR.requestModel] !== undefined) {
-    const reason = text(ATTR.errorType)
-    return {
-      ...row,
-      leg: 'model',
-      type: 'model',
-      name: text(ATTR.requestModel),
-      verdict: reason && 'error',
-      reason,
-    }
-  }
-  if (attributes[ATTR.railName] === undefined) return undefined
-  const monitored =
-    attributes[ATTR.railMode] === 'monitor' && attributes[ATTR.railVerdict] !== 'allow'
+function toPlainSpan(span: ReadableSpan): PlainSpan {
+  const toMs = ([seconds, nanos]: [number, number]) => seconds * 1000 + nanos / 1e6
+  const { name, attributes } = span
+  const { traceId, spanId } = span.spanContext()
+  const parentId = span.parentSpanContext?.spanId
   return {
-    ...row,
-    leg: text(ATTR.railDirection) as Row['leg'],
-    type: text(ATTR.railType),
-    name: text(ATTR.railName),
-    verdict: text(ATTR.railVerdict) + (monitored ? ' (monitor)' : ''),
-    reason: text(ATTR.railReason),
-  }
-}
-
-function addRow(trip: RoundTrip, row: Row): void {
-  const key = [row.type, row.name, row.verdict, row.reason, row.stop].join('\n')
-  const same = trip.rows.get(key)
-  if (same) {
-    same.count++
-    same.ms += row.ms
-  } else if (trip.rows.size < MAX_ROWS || (row.stop && trip.rows.size < 2 * MAX_ROWS)) {
-    trip.rows.set(key, row)
-  } else {
-    trip.omitted++
+    traceId,
+    spanId,
+    parentId,
+    name,
+    attributes,
+    start: toMs(span.startTime),
+    ms: toMs(span.duration),
   }
 }

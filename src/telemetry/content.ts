@@ -7,7 +7,8 @@ const MAX_TEXT = 4096
 const MAX_MESSAGES_LENGTH = 32_768
 
 export function capContent(text: string): string {
-  return truncate(text, MAX_TEXT)
+  // A copy, since a slice would keep the whole text alive for as long as the span waits for export.
+  return text.length > MAX_TEXT ? structuredClone(truncate(text, MAX_TEXT)) : text
 }
 
 /** Messages in the GenAI conventions' JSON. Past the cap the oldest go, so it stays valid JSON. */

@@ -34,3 +34,12 @@ export function warnOnce(message: string): void {
 export function info(message: string): void {
   if (/^\s*(?:info|debug|verbose|all)\s*$/i.test(process.env.OTEL_LOG_LEVEL ?? '')) warn(message)
 }
+
+/** Prints `value` as JSON that is also safe in a terminal. */
+export function printJson(value: unknown, indent?: number): void {
+  console.log('%s', JSON.stringify(value, undefined, indent).split('\n').map(printable).join('\n'))
+}
+
+export function hasColour(stream: NodeJS.WriteStream): boolean {
+  return Boolean(stream.isTTY) && !process.env.NO_COLOR && stream.hasColors()
+}

@@ -130,8 +130,7 @@ test('every span is either exported or reported as dropped', async () => {
     OTEL_BSP_MAX_QUEUE_SIZE: '100',
   })
   const dropped = lines(stderr).map((line) => Number(/dropped (\d+)/.exec(line)[1]))
-  expect(dropped).toHaveLength(2)
-  expect(spans.length + dropped[0] + dropped[1]).toBe(500)
+  expect(dropped).toEqual([500 - spans.length])
 })
 
 test('a backend that refuses every batch is still sent one at a time', async () => {

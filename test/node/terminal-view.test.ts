@@ -63,5 +63,9 @@ test('round trips that never finish are printed to make room', async () => {
     app(`for (let n = 0; n < 1001; n++) withRoundTrip('r' + n, () => new Promise(() => check('input', allow())))
       setInterval(() => {}, 1000)`),
   )
-  expect(await running.printed(/unfinished {2}round trip r0 /)).toHaveLength(1)
+  await running.printed(/round trip r499 /)
+  const printed = [...running.output.stderr.matchAll(/unfinished {2}round trip (\w+) /g)].map(
+    ([, id]) => id,
+  )
+  expect(printed).toEqual(Array.from({ length: 500 }, (_, index) => `r${index}`))
 })

@@ -28,6 +28,15 @@ export const words = (options) =>
 export const pii = (options) =>
   patternRail({ name: 'pii', patterns: { email: /\w+@\w+\.\w+/ }, mask: true, ...options })
 
+/** The pattern that the docs use. */
+export const EMAIL = /[\p{sc=Latin}\d._%+-]{1,64}@[a-z\d-]{1,63}(?:\.[a-z\d-]{1,63}){1,8}/iu
+export const everyType = (rail) => ({
+  input: [rail],
+  output: [rail],
+  toolCall: [rail],
+  toolResult: [rail],
+})
+
 /** A promise that a test settles when it chooses. */
 export function gate() {
   let open

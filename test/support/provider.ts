@@ -5,8 +5,8 @@ import { listen, sendJson } from './listen.ts'
 export const USAGE = { prompt_tokens: 7, completion_tokens: 3, total_tokens: 10 }
 
 /**
- * The one fake: a model behind OpenAI's protocol, on loopback. `script(body)` gives a string, or
- * `{ content | chunks, toolCalls, extra, status, hang, cut }`.
+ * The one fake: a model behind OpenAI's protocol, on loopback. `script(body, path)` gives a string, or
+ * `{ content | chunks, toolCalls, extra, status, hang, cut }`, or the raw `{ body, events, status }`.
  */
 export async function startProvider(script = () => 'Hello.') {
   const requests = []
@@ -19,7 +19,8 @@ export async function startProvider(script = () => 'Hello.') {
       seen.cancelled = !response.writableEnded
     })
     if (request.url.endsWith('/moderations')) return moderate(response, body)
-    const scripted = await script(body)
+    const scripted = await script(body, request.url)
+    if (scripted.body || scripted.events) return answerRaw(response, scripted, body)
     const reply = {
       id: `reply-${++count}`,
       ...(typeof scripted === 'string' ? { content: scripted } : scripted),
@@ -38,6 +39,37 @@ export async function startProvider(script = () => 'Hello.') {
     model: 'fake',
   })
   return { url, requests, model }
+}
+
+function answerRaw(response, { body, events, status, headers }, { stream }) {
+  if (!stream || !events) return sendJson(response, body, status, headers)
+  const lines = events.map(
+    (event) => `${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`,
+  )
+  response.writeHead(200, { 'content-type': 'text/event-stream' }).end(lines.join(''))
+}
+
+/** A chat completion that says `message`, whole, and as a stream of these deltas. */
+export function rawReply(message, deltas, { finish_reason = 'stop', ...choice } = {}, top = {}) {
+  const head = { id: 'reply', created: 1, model: 'fake' }
+  const chunk = (fields) => ({
+    ...head,
+    object: 'chat.completion.chunk',
+    choices: [{ index: 0, delta: {}, finish_reason: null, ...fields }],
+  })
+  return {
+    body: {
+      ...head,
+      object: 'chat.completion',
+      ...top,
+      choices: [{ index: 0, message: { role: 'assistant', ...message }, finish_reason, ...choice }],
+    },
+    events: [
+      { ...chunk({ delta: { role: 'assistant' } }), ...top },
+      ...(deltas ?? [message]).map((delta) => chunk({ delta })),
+      chunk({ finish_reason, ...choice }),
+    ],
+  }
 }
 
 /** Flags any text that holds a key. */

@@ -6,11 +6,12 @@ const plainValue = ({ arrayValue, intValue, ...scalar }) =>
 export const attributesOf = (list = []) =>
   Object.fromEntries(list.map(({ key, value }) => [key, plainValue(value)]))
 
-/** An OTLP/JSON backend on loopback. `env` points a child process at it. */
-export async function startReceiver() {
+/** An OTLP/JSON backend on loopback. `env` points a child process at it. `intercept` says if it has answered. */
+export async function startReceiver(intercept) {
   const requests = []
   const spans = []
-  const url = await listen((request, body, response) => {
+  const url = await listen(async (request, body, response) => {
+    if (await intercept?.(request, response)) return
     requests.push({ path: request.url, headers: request.headers, body: String(body) })
     const json =
       request.url.endsWith('/v1/traces') && request.headers['content-type'] === 'application/json'

@@ -1,10 +1,12 @@
 import { context, DiagLogLevel, diag, metrics, propagation, trace } from '@opentelemetry/api'
+import { logs as logsApi } from '@opentelemetry/api-logs'
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks'
 import {
   CompositePropagator,
   W3CBaggagePropagator,
   W3CTraceContextPropagator,
 } from '@opentelemetry/core'
+import { LoggerProvider } from '@opentelemetry/sdk-logs'
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics'
 import { TracerProvider } from '@opentelemetry/sdk-trace'
 import { RailIdsSpanProcessor, RailsInstrumentation } from 'railtrace'
@@ -47,6 +49,9 @@ export function startSdk({ sampler, processors = [], ...config } = {}) {
     }),
   )
   metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }))
+  const events = []
+  const onEmit = (event) => events.push(event)
+  logsApi.setGlobalLoggerProvider(new LoggerProvider({ processors: [{ ...recorder, onEmit }] }))
   const instrumentation = new RailsInstrumentation(config)
 
   onTestFinished(async () => {
@@ -55,7 +60,7 @@ export function startSdk({ sampler, processors = [], ...config } = {}) {
       expect(logs.filter((line) => /only call end\(\)|on ended Span/.test(line))).toEqual([])
     } finally {
       instrumentation.disable()
-      for (const api of [context, propagation, trace, metrics, diag]) api.disable()
+      for (const api of [context, propagation, trace, metrics, logsApi, diag]) api.disable()
     }
   })
 
@@ -66,6 +71,7 @@ export function startSdk({ sampler, processors = [], ...config } = {}) {
     spans,
     open,
     logs,
+    events,
     span(name) {
       const found = spans.filter((span) => span.name === name)
       expect(found, `spans named ${name}`).toHaveLength(1)
@@ -82,6 +88,7 @@ export function startSdk({ sampler, processors = [], ...config } = {}) {
       JSON.stringify([
         spans.map(({ name, attributes, events, status }) => [name, attributes, events, status]),
         logs,
+        events.map(({ attributes }) => attributes),
         await collect(),
       ]),
   }
