@@ -8,23 +8,38 @@ const HELP = `Usage: railtrace <command> [options]
     --base-url <url>    Use an OpenAI-compatible endpoint, with OPENAI_API_KEY if it needs one
     --model <name>      The model to ask there
 
+  show <id>             Print the turns of a conversation, round-trip, request, user or trace ID
+  report                Count verdicts by rail, conversation and user
+    --from <source>     A Jaeger URL, OTLP JSON files, or - for standard input.
+                        Default: RAILTRACE_TRACES_FILE, else http://localhost:16686
+    --since <time>      An age such as 24h, or a date. Default: 24h in Jaeger, all of a file
+    --until <time>
+    --service <name>
+    --json
+    --html <file>       Write the report as a page
+
   serve --config <file> Serve the rails that a module exports, over OpenAI's protocol
     --port <number>     Default 8080
     --host <address>    Default 127.0.0.1. Any other needs RAILTRACE_API_KEY, or the next flag
     --allow-unauthenticated
     --trust-baggage     Take the conversation and round-trip IDs from incoming baggage
     --expose-log        Let clients ask for the generation log, which holds checked text
+    --record-user       Record a request's safety_identifier, else its user, as user.id
+    --drain-timeout <s> How long requests may go on after SIGTERM. Default 25
 
   -h, --help
   -v, --version
 
-Round trips are printed to stderr. Set OTEL_EXPORTER_OTLP_ENDPOINT to export them instead.`
+demo and serve print round trips to stderr. Set OTEL_EXPORTER_OTLP_ENDPOINT to export them instead,
+or RAILTRACE_TRACES_FILE to keep them for show and report.`
 
 async function main([command, ...args]: string[]): Promise<void> {
   if (command === undefined || [command, ...args].some((arg) => arg === '--help' || arg === '-h'))
     console.log(HELP)
   else if (command === '--version' || command === '-v') console.log(VERSION)
   else if (command === 'demo') await (await import('./demo.js')).demo(args)
+  else if (command === 'show') await (await import('./show.js')).show(args)
+  else if (command === 'report') await (await import('./report.js')).report(args)
   else if (command === 'serve') await (await import('./serve.js')).serve(args)
   else throw new Error(`unknown command "${command}": see railtrace --help`)
 }
@@ -36,4 +51,4 @@ try {
   process.exitCode = 1
 }
 // A configuration may have left a timer or a connection open.
-setTimeout(() => process.exit(), 1000).unref()
+setTimeout(() => process.stdout.write('', () => process.exit()), 1000).unref()

@@ -7,7 +7,7 @@ import { parseArgs } from 'node:util'
 import { createAdaptorServer } from '@hono/node-server'
 import { Configs } from '../server/configs.js'
 import { createLoggingHandler } from '../server/handler.js'
-import { messageOf, printable } from '../util/terminal.js'
+import { messageOf, printJson } from '../util/terminal.js'
 import { prepareDrain } from './drain.js'
 import { startCommandTelemetry } from './telemetry.js'
 
@@ -46,9 +46,7 @@ export async function serve(args: string[]): Promise<void> {
     exposeLog: values['expose-log'],
     recordUser: values['record-user'],
   }
-  const fetch = createLoggingHandler(configs, options, (entry) =>
-    console.log(printable(JSON.stringify(entry))),
-  )
+  const fetch = createLoggingHandler(configs, options, printJson)
   const server = createAdaptorServer({ fetch }) as Server
   const drain = prepareDrain(server)
   await once(server.listen(Number(port), host), 'listening').catch((error) => {

@@ -1,51 +1,55 @@
-/** How the terminal view lays out round trips. */
+/** Round trips as text, for the terminal view and `railtrace show`. */
 import { ATTR } from '../telemetry/names.js'
 import { printable } from '../util/terminal.js'
 import { truncate } from '../util/text.js'
-
-/** A check or a model call. Identical ones, such as the windows of a stream, share a row. */
-export interface Row {
-  readonly leg: 'Input' | 'model' | 'Output'
-  readonly type: string
-  readonly name: string
-  readonly verdict: string
-  readonly stop: boolean
-  readonly reason: string
-  count: number
-  ms: number
-}
-
-export interface RoundTrip {
-  readonly id: string
-  readonly conversationId: string | undefined
-  requestId?: string
-  /** The status of a request that ended with no verdict. */
-  failure?: string
-  readonly rows: Map<string, Row>
-  omitted: number
-}
+import { type RailType, toDirection } from '../verdict/outcome.js'
+import type { RoundTrip } from './round-trips.js'
+import type { Finding, Row } from './rows.js'
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 }
 type Style = keyof typeof CODES
-type Paint = (style: Style, text: string) => string
+export type Paint = (style: Style, text: string) => string
 
-const LEGS = { Input: '→', model: ' ', Output: '←' }
-const VERDICT_STYLES: Record<string, Style> = {
-  allow: 'green',
-  transform: 'yellow',
-  block: 'red',
-  error: 'magenta',
+const VERDICT_STYLES = new Map<string, Style>([
+  ['allow', 'green'],
+  ['transform', 'yellow'],
+  ['block', 'red'],
+  ['error', 'magenta'],
+])
+
+interface Options {
+  readonly colour: boolean
+  readonly showsTime?: boolean
+  readonly toLink?: ((trip: RoundTrip) => string | undefined) | undefined
 }
 
-export function renderRoundTrips(trips: readonly RoundTrip[], colour: boolean): string {
-  const paint: Paint = (style, text) => (colour ? `\x1b[${CODES[style]}m${text}\x1b[0m` : text)
-  const rows = trips.flatMap((trip) => [...trip.rows.values()])
-  const widest = (read: (row: Row) => string) =>
-    rows.reduce((width, row) => Math.max(width, read(row).length), 0)
-  const widths = {
-    type: widest((row) => row.type),
-    name: widest(nameOf),
-    verdict: widest((row) => row.verdict),
+type Shown = RoundTrip & { readonly isUnfinished?: boolean }
+
+export function createPaint(colour: boolean): Paint {
+  return (style, text) => (colour ? `\x1b[${CODES[style]}m${text}\x1b[0m` : text)
+}
+
+export function renderRoundTrips(
+  trips: readonly Shown[],
+  { colour, showsTime, toLink }: Options,
+): string {
+  const paint = createPaint(colour)
+  const cells = trips.flatMap(({ rows }) => rows.map(toCells))
+  const widest = (key: 'type' | 'name' | 'verdict') =>
+    cells.reduce((width, row) => Math.max(width, row[key].length), 0)
+  const widths = { type: widest('type'), name: widest('name'), verdict: widest('verdict') }
+
+  function renderRow(row: Row): string {
+    const { arrow, type, name, verdict, time, reason } = toCells(row)
+    const style = VERDICT_STYLES.get(row.finding.verdict) ?? 'dim'
+    const columns = [
+      type.padEnd(widths.type),
+      name.padEnd(widths.name),
+      paint(style, verdict.padEnd(widths.verdict)),
+      paint('dim', time.padStart(9)),
+      reason,
+    ]
+    return `    ${arrow} ${columns.join('  ')}`.trimEnd()
   }
 
   const conversations = new Map<string | undefined, string[]>()
@@ -55,45 +59,51 @@ export function renderRoundTrips(trips: readonly RoundTrip[], colour: boolean): 
       id === undefined ? 'no conversation' : `conversation ${paint('cyan', printable(id))}`,
     ]
     conversations.set(id, lines)
-    lines.push(`  ${heading(trip, paint)}`)
-    for (const leg of Object.keys(LEGS)) {
-      for (const row of trip.rows.values())
-        if (row.leg === leg) lines.push(`    ${line(row, widths, paint)}`)
-    }
+    const style = trip.status !== 'blocked' ? 'bold' : trip.failed ? 'magenta' : 'red'
+    const ids = `round trip ${trip.id}  ${ATTR.requestId} ${trip.requestId}${trip.userId === undefined ? '' : `  user ${trip.userId}`}`
+    const heading = [
+      showsTime && formatTime(trip.start),
+      paint(style, printable(describeStatus(trip))),
+      paint('dim', printable(ids)),
+    ]
+    lines.push(`  ${heading.filter(Boolean).join('  ')}`, ...trip.rows.map(renderRow))
     if (trip.omitted > 0) lines.push(`      and ${trip.omitted} more`)
+    if (showsTime && trip.missing)
+      lines.push(`      ${paint('yellow', `its ${trip.missing} was not checked`)}`)
+    const link = toLink?.(trip)
+    if (link) lines.push(`      ${paint('dim', printable(link))}`)
   }
   return [...conversations.values()].map((lines) => `${lines.join('\n')}\n`).join('\n')
 }
 
-function heading(trip: RoundTrip, paint: Paint): string {
-  const rows = [...trip.rows.values()]
-  const stopper = rows.find((row) => row.stop)
-  const status = stopper
-    ? paint('red', `BLOCKED by ${printable(stopper.name)}`)
-    : paint(
-        'bold',
-        trip.failure ?? (rows.some((row) => row.verdict === 'transform') ? 'modified' : 'passed'),
-      )
-  return `${status}  ${paint('dim', printable(`round trip ${trip.id}  ${ATTR.requestId} ${trip.requestId}`))}`
+export function describeStatus({ status, rail, failed, isUnfinished }: Shown): string {
+  if (status === 'blocked')
+    return `${failed ? 'FAILED in' : 'BLOCKED by'} ${truncate(rail ?? 'a rail')}`
+  return isUnfinished ? 'unfinished' : status
 }
 
-function line(
-  row: Row,
-  widths: { type: number; name: number; verdict: number },
-  paint: Paint,
-): string {
-  const verdict = (row.stop ? row.verdict.toUpperCase() : row.verdict).padEnd(widths.verdict)
-  return [
-    `${LEGS[row.leg]} ${row.type.padEnd(widths.type)}`,
-    nameOf(row).padEnd(widths.name),
-    paint(VERDICT_STYLES[row.verdict] ?? 'dim', verdict),
-    paint('dim', `${row.ms.toFixed(1).padStart(6)} ms`),
-    printable(truncate(row.reason)),
-  ]
-    .join('  ')
-    .trimEnd()
+/** A row's columns, as text that is safe in a terminal. */
+export function toCells({ finding, count, micros }: Row) {
+  const { type, name, verdict, stop, mode, target } = finding
+  const times = target === 'earlier' ? ` ×${count} earlier` : count > 1 ? ` ×${count}` : ''
+  const monitored = mode === 'monitor' && verdict !== 'allow' ? ' (monitor)' : ''
+  return {
+    arrow: type === 'model' ? ' ' : toDirection(type as RailType) === 'Input' ? '→' : '←',
+    type: printable(truncate(type, 20)),
+    name: printable(truncate(name, 40)) + times,
+    verdict: printable(truncate(stop ? verdict.toUpperCase() : verdict, 20)) + monitored,
+    time: `${(micros / 1000).toFixed(1)} ms`,
+    reason: printable(truncate(shorten(finding))),
+  }
 }
 
-function nameOf({ name, count }: Row): string {
-  return printable(truncate(name, 40)) + (count > 1 ? ` ×${count}` : '')
+/** Evidence often lists its labels and then counts each. This says each once: `email: 2`. */
+function shorten({ reason }: Finding): string {
+  const [, labels, counts] = /^(?:labels|entity_types): ([^;]*); (counts\..*)$/s.exec(reason) ?? []
+  const isRepeat = labels?.split(', ').every((label) => counts?.includes(`counts.${label}: `))
+  return isRepeat ? (counts as string).replace(/(^|; )counts\./g, '$1') : reason
+}
+
+export function formatTime(ms: number): string {
+  return `${new Date(ms).toISOString().slice(0, 19).replace('T', ' ')}Z`
 }

@@ -1,0 +1,32 @@
+import { writeFile } from 'node:fs/promises'
+import { parseArgs } from 'node:util'
+import { buildOverview } from '../traces/report.js'
+import { renderPage } from '../traces/report-page.js'
+import { renderReport } from '../traces/report-text.js'
+import { RoundTrips } from '../traces/round-trips.js'
+import { hasColour, printable, printJson, warn } from '../util/terminal.js'
+import { SOURCE_FLAGS, Sources } from './sources.js'
+
+export async function report(args: string[]): Promise<void> {
+  const { values, positionals } = parseArgs({
+    args,
+    options: { ...SOURCE_FLAGS, html: { type: 'string' } },
+    allowPositionals: true,
+  })
+  const { json, html } = values
+  if (json && html !== undefined) throw new Error('use --json or --html, not both')
+  const sources = new Sources(values, positionals)
+  const trips = new RoundTrips({ ...sources.filter, hasDetails: html !== undefined })
+  await sources.readFiles((span) => trips.add(span))
+  await sources.searchJaeger([undefined], (span) => trips.add(span))
+
+  const overview = buildOverview(trips, sources.warnings)
+  if (json) printJson(overview.report, 2)
+  else if (html !== undefined) {
+    await writeFile(html, await renderPage(overview, trips))
+    console.log('%s', `Wrote ${printable(html)}`)
+  } else if (overview.report.roundTrips.total === 0)
+    console.log('%s', `No round trips in ${printable(sources.describe())}`)
+  else console.log('%s', renderReport(overview, hasColour(process.stdout)).trimEnd())
+  for (const warning of overview.report.warnings) warn(warning)
+}

@@ -1,0 +1,99 @@
+import { parseArgs } from 'node:util'
+import { ATTR } from '../telemetry/names.js'
+import { describeOrphans } from '../traces/report.js'
+import { type RoundTrip, RoundTrips } from '../traces/round-trips.js'
+import type { PlainSpan } from '../traces/span.js'
+import { renderRoundTrips } from '../traces/text.js'
+import { hasColour, printJson, warn } from '../util/terminal.js'
+import { SOURCE_FLAGS, Sources } from './sources.js'
+
+const ID_KEYS = [ATTR.conversationId, ATTR.roundTripId, ATTR.requestId, ATTR.userId]
+
+export async function show(args: string[]): Promise<void> {
+  const { values, tokens } = parseArgs({
+    args,
+    options: SOURCE_FLAGS,
+    allowPositionals: true,
+    tokens: true,
+  })
+  const { id, files } = splitPositionals(tokens)
+  const sources = new Sources(values, files)
+  // Trace and request IDs are hex, which logs may have in either case.
+  const hex = /^(?:[\da-f]{16}){1,2}$/i.test(id) ? id.toLowerCase() : undefined
+  const select = ({ traceId, attributes }: PlainSpan) =>
+    ID_KEYS.some((key) => attributes[key] === id) ||
+    (hex !== undefined && (traceId === hex || attributes[ATTR.requestId] === hex))
+  const gathered = new RoundTrips({ ...sources.filter, hasDetails: true, select })
+  const add = (span: PlainSpan) => gathered.add(span)
+
+  await sources.readFiles(add)
+  await sources.searchJaeger(
+    ID_KEYS.map((key) => [key, id]),
+    add,
+  )
+  if (hex && hex !== id) await sources.searchJaeger([[ATTR.requestId, hex]], add)
+  if (hex?.length === 32) for (const jaeger of sources.jaegers) await jaeger.readTrace(hex, add)
+  // A request or a trace may hold only a part of its round trip.
+  const partial = [...gathered].filter(
+    (trip) => ![trip.id, trip.conversationId, trip.userId].includes(id),
+  )
+  await sources.searchJaeger(
+    partial.map((trip) => [ATTR.roundTripId, trip.id]),
+    add,
+  )
+
+  const trips = [...gathered].sort((a, b) => a.start - b.start)
+  const warnings = [
+    ...sources.warnings,
+    ...describeOrphans(trips.filter((trip) => trip.lacksParent).length),
+  ]
+  for (const warning of warnings) warn(warning)
+  if (trips.length === 0) throw new Error(`"${id}" was not found in ${sources.describe()}`)
+  const [jaeger] = sources.jaegers
+  const toLink = (trip: RoundTrip) =>
+    jaeger && `${jaeger.url}/trace/${encodeURIComponent(trip.traceId as string)}`
+  if (values.json)
+    printJson({ roundTrips: trips.map((trip) => toJson(trip, toLink(trip))), warnings }, 2)
+  else
+    console.log(
+      '%s',
+      renderRoundTrips(trips, {
+        colour: hasColour(process.stdout),
+        showsTime: true,
+        toLink,
+      }).trimEnd(),
+    )
+}
+
+/** The ID comes before `--from`, or last. The other positionals are what a shell made of `--from *.jsonl`. */
+function splitPositionals(
+  tokens: readonly { kind: string; name?: string; value?: string | undefined }[],
+) {
+  const from = tokens.findIndex(({ name }) => name === 'from')
+  const positionals = tokens.filter(({ kind }) => kind === 'positional')
+  const leads = from === -1 || tokens.slice(0, from).some(({ kind }) => kind === 'positional')
+  const id = (leads ? positionals.shift() : positionals.pop())?.value?.trim()
+  if (!id || (from === -1 && positionals.length > 0))
+    throw new Error('show needs one conversation, round-trip, request, user or trace ID')
+  return { id, files: positionals.map(({ value }) => value as string) }
+}
+
+function toJson(
+  { rows, start, lacksParent: _, omitted, ...trip }: RoundTrip,
+  url: string | undefined,
+) {
+  const checks = rows.map(({ finding: { target, reason, ...finding }, count, micros }) => ({
+    ...finding,
+    reason: reason || undefined,
+    earlier: target === 'earlier' || undefined,
+    count,
+    ms: micros / 1000,
+  }))
+  return {
+    ...trip,
+    start: new Date(start).toISOString(),
+    url,
+    checks,
+    omitted: omitted || undefined,
+  }
+}

@@ -1,0 +1,129 @@
+/** The flags that say where `show` and `report` read, and over what time. */
+import { createReadStream } from 'node:fs'
+import { Jaeger, type Search } from '../traces/sources/jaeger.js'
+import { readLines } from '../traces/sources/lines.js'
+import type { OnSpan } from '../traces/sources/otlp-json.js'
+import { formatTime } from '../traces/text.js'
+
+export const SOURCE_FLAGS = {
+  from: { type: 'string', multiple: true },
+  since: { type: 'string' },
+  until: { type: 'string' },
+  service: { type: 'string' },
+  json: { type: 'boolean' },
+} as const
+
+const UNITS: Record<string, number> = {
+  s: 1000,
+  m: 60_000,
+  h: 3_600_000,
+  d: 86_400_000,
+  w: 604_800_000,
+}
+const ISO_DATE = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i
+
+interface Flags {
+  from?: string[] | undefined
+  since?: string | undefined
+  until?: string | undefined
+  service?: string | undefined
+}
+
+export class Sources {
+  /** For `RoundTrips`. A file is read whole unless a flag says otherwise. */
+  readonly filter: {
+    since: number | undefined
+    until: number | undefined
+    service: string | undefined
+  }
+  readonly jaegers: Jaeger[]
+  readonly #files: string[]
+  readonly #range: { since: number; until: number }
+  readonly #warnings: string[] = []
+
+  /** `more` are further files, as a shell makes them of `--from *.jsonl`. */
+  constructor({ from = [], since, until, service }: Flags, more: string[]) {
+    const given = [...from, ...more]
+    const all =
+      given.length > 0
+        ? given
+        : [process.env.RAILTRACE_TRACES_FILE?.trim() || 'http://localhost:16686']
+    const isUrl = (source: string) => /^\s*https?:\/\//i.test(source)
+    this.jaegers = all
+      .filter(isUrl)
+      .map((url) => new Jaeger(url.trim(), process.env.RAILTRACE_JAEGER_HEADERS))
+    this.#files = [...new Set(all.filter((source) => !isUrl(source)))]
+    this.filter = { since: parseTime('since', since), until: parseTime('until', until), service }
+    const end = this.filter.until ?? Date.now()
+    this.#range = { since: this.filter.since ?? end - (UNITS.d as number), until: end }
+    if (this.filter.since !== undefined && this.filter.since > end)
+      throw new Error(`--since is later than ${until ? '--until' : 'now'}`)
+  }
+
+  get warnings(): string[] {
+    return [...new Set([...this.#warnings, ...this.jaegers.flatMap(({ warnings }) => warnings)])]
+  }
+
+  async readFiles(onSpan: OnSpan): Promise<void> {
+    for (const file of this.#files) {
+      const bytes =
+        file === '-' ? process.stdin : createReadStream(file, { highWaterMark: 2 ** 20 })
+      const warnings = await readLines(bytes, describeFile(file), onSpan).catch((error) => {
+        throw error.code
+          ? new Error(
+              `cannot read ${describeFile(file)}: ${error.code === 'ENOENT' ? 'it does not exist' : error.message}`,
+            )
+          : error
+      })
+      this.#warnings.push(...warnings)
+    }
+  }
+
+  /** Searches every service of each Jaeger, once for each of `attributes`. */
+  async searchJaeger(attributes: Search['attribute'][], onSpan: OnSpan): Promise<void> {
+    for (const jaeger of attributes.length > 0 ? this.jaegers : []) {
+      const services = await jaeger.listServices()
+      for (const service of services.filter((name) => name === (this.filter.service ?? name)))
+        for (const attribute of attributes)
+          await jaeger.search({ ...this.#range, service, attribute }, onSpan)
+    }
+  }
+
+  /** Such as `traces.jsonl, at any time`. */
+  describe(): string {
+    const { since, until } = this.jaegers.length > 0 ? this.#range : this.filter
+    const time = [
+      since !== undefined && `from ${formatTime(since)}`,
+      until !== undefined && `to ${formatTime(until)}`,
+    ]
+    const places = [
+      ...this.#files.map(describeFile),
+      ...this.jaegers.map(({ url }) => `Jaeger at ${url}`),
+    ]
+    const service =
+      this.filter.service === undefined ? '' : `, in the service ${this.filter.service}`
+    return `${places.join(', ')}${service}, ${time.filter(Boolean).join(' ') || 'at any time'}`
+  }
+}
+
+function describeFile(file: string): string {
+  return file === '-' ? 'standard input' : file
+}
+
+/** An age, or an ISO date. A date with no zone is in UTC, as the times that are printed. */
+function parseTime(flag: string, given: string | undefined): number | undefined {
+  if (given === undefined) return undefined
+  const [, count, unit = ''] = /^(\d+(?:\.\d+)?) *([smhdw])$/i.exec(given.trim()) ?? []
+  if (count)
+    return Math.max(
+      0,
+      Math.round(Date.now() - Number(count) * (UNITS[unit.toLowerCase()] as number)),
+    )
+  const [, day = '', clock = '00:00', zone = 'Z'] = ISO_DATE.exec(given.trim()) ?? []
+  const time = Date.parse(`${day}T${clock}${zone}`.toUpperCase())
+  // `Date` takes 30 February for 2 March.
+  if (day && Number.isFinite(time) && new Date(day).toISOString().startsWith(day)) return time
+  throw new Error(
+    `--${flag} must be an age such as 90m, 24h or 7d, or a date such as 2026-12-24 or 2026-12-24T18:00Z`,
+  )
+}

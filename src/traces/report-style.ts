@@ -1,0 +1,50 @@
+/** The style sheet of the report's page. */
+export const STYLE = `
+:root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --text: #1c2230; --muted: #626b7d; --rule: #e2e5eb;
+  --block: #c4342d; --transform: #96610a; --error: #8a3cb8; --allow: #23794a }
+@media (prefers-color-scheme: dark) { :root { --page: #13161c; --card: #1c2029; --text: #e7e9ee; --muted: #9aa3b4; --rule: #303644;
+  --block: #f47d75; --transform: #e3b04b; --error: #c995ec; --allow: #63c58d } }
+* { box-sizing: border-box }
+body { margin: 0; background: var(--page); color: var(--text); font: 15px/1.5 system-ui, sans-serif; font-variant-numeric: tabular-nums }
+main { max-width: 1040px; margin: auto; padding: 24px 16px 48px; overflow-wrap: anywhere }
+h1 { margin: 0; font-size: 26px }
+h2 { margin: 0 0 12px; font-size: 17px }
+p { margin: 8px 0 }
+small, .muted { color: var(--muted); font-weight: 400 }
+code { font-size: 13px }
+.block { color: var(--block) } .transform { color: var(--transform) } .error { color: var(--error) } .allow { color: var(--allow) }
+.card { margin-top: 14px; padding: 16px; border: 1px solid var(--rule); border-radius: 10px; background: var(--card) }
+.warning { border-color: var(--transform) }
+.figures { display: grid; grid-template-columns: repeat(4, 1fr); column-gap: 14px }
+.figures b { display: block; font-size: 28px; line-height: 1.2 }
+.figures small { white-space: nowrap }
+.chart { display: flex; align-items: end; gap: 3px; height: 140px; padding-top: 20px; border-bottom: 1px solid var(--rule) }
+.chart i { position: relative; flex: 1; max-width: 64px; border-radius: 3px 3px 0 0; background: var(--block); font-style: normal }
+.chart small { position: absolute; bottom: 100%; left: 50%; translate: -50%; font-size: 11px; white-space: nowrap }
+.axis { display: flex; justify-content: space-between; margin-top: 4px; font-size: 12px }
+table { width: 100%; border-collapse: collapse }
+th, td { padding: 7px 10px; text-align: right }
+td, thead th { white-space: nowrap }
+thead th { color: var(--muted); font-size: 13px; font-weight: 500 }
+th:first-child { padding-left: 0; text-align: left }
+tbody tr, details, .line { border-top: 1px solid var(--rule) }
+.trend .chart { height: 24px; padding: 0; gap: 1px }
+.trend i { max-width: 16px; border-radius: 1px }
+summary, .line { display: flex; align-items: baseline; gap: 10px; padding: 8px 0 }
+summary > :last-child, .line > :last-child { margin-left: auto; white-space: nowrap }
+summary { cursor: pointer }
+summary::before { content: '+'; width: 1ch; color: var(--muted) }
+[open] > summary::before { content: '−' }
+.turn { margin: 0 0 12px 4px; padding-left: 14px; border-left: 2px solid var(--rule) }
+.turn ul { margin: 2px 0 0; padding: 0; font-size: 13px }
+.turn li { display: grid; grid-template-columns: 100px 200px 130px 80px 1fr; column-gap: 8px }
+@media (max-width: 760px) {
+  .figures { grid-template-columns: 1fr 1fr }
+  .chart small:not(.peak), thead, .reason:empty { display: none }
+  tbody tr { display: grid; grid-template-columns: repeat(3, 1fr); padding: 8px 0 }
+  th, td { padding: 2px 0; text-align: left }
+  tbody th, .trend, .reason { grid-column: 1 / -1 }
+  td[data-label]::after { content: ' ' attr(data-label); color: var(--muted); font-size: 12px }
+  .turn li { grid-template-columns: 76px 1fr auto 58px }
+  .reason { padding-left: 14px }
+}`

@@ -1,0 +1,225 @@
+/** Gathers spans, in any order and with any repeats, into round trips. It keeps no span whole. */
+import { ATTR, SPAN } from '../telemetry/names.js'
+import { type RailType, toDirection } from '../verdict/outcome.js'
+import { deriveStatus, type Status } from '../verdict/status.js'
+import { addRow, type Row, readFinding } from './rows.js'
+import type { PlainSpan } from './span.js'
+import { hashSpan, Role, SpanIndex } from './span-index.js'
+
+export interface RoundTrip {
+  readonly id: string
+  readonly conversationId: string | undefined
+  readonly userId: string | undefined
+  /** These two are known only if `select` chose the round trip. */
+  readonly requestId: string | undefined
+  readonly traceId: string | undefined
+  readonly start: number
+  readonly status: Status
+  /** The rail that blocked, and whether it did so because it broke. */
+  readonly rail: string | undefined
+  readonly failed: boolean
+  /** The direction that was never checked, in a round trip that passed or was modified. */
+  readonly missing: 'input' | 'output' | undefined
+  /** Whether the span that would say how it ended was not among those read. */
+  readonly lacksParent: boolean
+  readonly rows: readonly Row[]
+  /** How many checks had no room among the rows. */
+  readonly omitted: number
+}
+
+export interface Options {
+  /** Keeps reasons, model calls and the order of checks. */
+  readonly hasDetails: boolean
+  /** Only round trips with a span that passes this are handed out. */
+  readonly select?: ((span: PlainSpan) => boolean) | undefined
+  /** And only those that start in this time, and have a span of this service. */
+  readonly since?: number | undefined
+  readonly until?: number | undefined
+  readonly service?: string | undefined
+}
+
+/** Facts about a round trip, as bits. */
+const Has = {
+  input: 1,
+  output: 2,
+  service: 4,
+  summary: 8,
+  severalParts: 16,
+  checkedList: 32,
+  failure: 64,
+} as const
+
+interface Gathered {
+  conversationId: string | undefined
+  userId: string | undefined
+  selected: { traceId: string; requestId: string | undefined; start: number } | undefined
+  start: number
+  /** The hash of the first span's parent, or 0. */
+  parent: number
+  status: Status
+  rail: string | undefined
+  facts: number
+  rows: Row[]
+  omitted: number
+}
+
+export class RoundTrips implements Iterable<RoundTrip> {
+  readonly #options: Options
+  readonly #trips = new Map<string, Gathered>()
+  readonly #index = new SpanIndex()
+  readonly #names = new Map<unknown, string>()
+
+  constructor(options: Options) {
+    this.#options = options
+  }
+
+  add(span: PlainSpan): void {
+    const { attributes, traceId, parentId, start } = span
+    const isCheck = ATTR.railName in attributes && ATTR.railVerdict in attributes
+    const role = isCheck ? Role.check : ATTR.status in attributes ? Role.summary : Role.plain
+    const id = attributes[ATTR.roundTripId]
+    if (!this.#index.add(hashSpan(traceId, span.spanId), role) || typeof id !== 'string') return
+    // In format version 1, a round trip's span has only its name to show what it is.
+    const isSummary = role === Role.summary || span.name === SPAN.roundTrip
+    if (!isCheck && !isSummary && !(ATTR.requestModel in attributes)) return
+
+    const trip = this.#trips.get(id) ?? this.#open(id)
+    const parent = parentId ? hashSpan(traceId, parentId) : 0
+    const { select, service, hasDetails } = this.#options
+    trip.conversationId ??= this.#intern(attributes[ATTR.conversationId])
+    trip.userId ??= this.#intern(attributes[ATTR.userId])
+    if (service === undefined || span.service === service) trip.facts |= Has.service
+    if (start < trip.start) Object.assign(trip, { start, parent })
+    if (select?.(span) && !(trip.selected && trip.selected.start <= start))
+      trip.selected = {
+        traceId,
+        requestId: attributes[ATTR.requestId] as string | undefined,
+        start,
+      }
+    if (isSummary) this.#addSummary(trip, span)
+    else if (isCheck || hasDetails) this.#addRow(trip, span, parent)
+  }
+
+  *[Symbol.iterator](): Iterator<RoundTrip> {
+    const { select, since = 0, until = Number.POSITIVE_INFINITY } = this.#options
+    for (const [id, trip] of this.#trips) {
+      const isWanted = trip.facts & Has.service && trip.start >= since && trip.start <= until
+      if (isWanted && (!select || trip.selected)) yield this.#finish(id, trip)
+    }
+  }
+
+  #open(id: string): Gathered {
+    const trip: Gathered = {
+      conversationId: undefined,
+      userId: undefined,
+      selected: undefined,
+      start: Number.POSITIVE_INFINITY,
+      parent: 0,
+      status: 'passed',
+      rail: undefined,
+      facts: 0,
+      rows: [],
+      omitted: 0,
+    }
+    this.#trips.set(id, trip)
+    return trip
+  }
+
+  #addSummary(trip: Gathered, { attributes }: PlainSpan): void {
+    const status = attributes[ATTR.status] ?? (ATTR.errorType in attributes && 'error')
+    trip.status = deriveStatus(trip.status, status as Status)
+    trip.rail ??= this.#intern(attributes[ATTR.triggeredRail])
+    if (trip.facts & Has.summary || attributes[ATTR.operation] !== 'check')
+      trip.facts |= Has.severalParts
+    trip.facts |= Has.summary
+    if (String(attributes[ATTR.failed]) === 'true') trip.facts |= Has.failure
+    if (!(ATTR.checked in attributes)) return
+    trip.facts |= Has.checkedList
+    for (const type of String(attributes[ATTR.checked]).match(/\w+/g) ?? [])
+      trip.facts |= toFact(type)
+  }
+
+  #addRow(trip: Gathered, span: PlainSpan, parent: number): void {
+    const { hasDetails } = this.#options
+    const finding = readFinding(span, hasDetails)
+    if (finding.type !== 'model') trip.facts |= toFact(finding.type)
+    const count = Number(span.attributes[ATTR.railCheckCount]) || 1
+    const rows = addRow(trip.rows, {
+      finding,
+      count,
+      micros: Math.round(span.ms * 1000),
+      start: hasDetails ? span.start : 0,
+      parent:
+        finding.stop || finding.verdict === 'transform' || finding.type === 'model' ? parent : 0,
+    })
+    if (rows) trip.rows = rows
+    else trip.omitted += count
+  }
+
+  #finish(id: string, trip: Gathered): RoundTrip {
+    const { conversationId, userId, selected, start, facts, omitted } = trip
+    const parentOf = (row: Row) => this.#index.get(row.parent)
+    // A judge's call to its model belongs to the judge's row.
+    const rows = trip.rows
+      .filter((row) => row.finding.type !== 'model' || parentOf(row) !== Role.check)
+      .map((row) =>
+        isHistory(row, facts)
+          ? { ...row, finding: { ...row.finding, target: 'earlier' as const } }
+          : row,
+      )
+      .sort((a, b) => a.start - b.start)
+    // A check decides only if no summary or outer check has spoken for it.
+    const deciding = rows
+      .filter((row) => parentOf(row) < Role.summary)
+      .map(({ finding }) => finding)
+    const stopper = deciding.find(({ stop }) => stop)
+    const isRewritten = deciding.some(
+      ({ verdict, mode }) => verdict === 'transform' && mode === 'enforce',
+    )
+    const status = deriveStatus(trip.status, stopper && 'blocked', isRewritten && 'modified')
+    const rail = trip.rail ?? stopper?.name
+    const hasBroken = rows.some(
+      ({ finding }) => finding.stop && finding.verdict === 'error' && finding.name === rail,
+    )
+
+    const isLoneCheck = (facts & (Has.summary | Has.severalParts)) === Has.summary
+    const isPairable = (status === 'passed' || status === 'modified') && !isLoneCheck
+    const directions = isPairable ? facts & (Has.input | Has.output) : 0
+    return {
+      id,
+      conversationId,
+      userId,
+      requestId: selected?.requestId,
+      traceId: selected?.traceId,
+      start,
+      status,
+      rail,
+      failed: status === 'blocked' && (hasBroken || Boolean(facts & Has.failure)),
+      missing:
+        directions === Has.input ? 'output' : directions === Has.output ? 'input' : undefined,
+      lacksParent:
+        !(facts & Has.summary) && trip.parent !== 0 && this.#index.get(trip.parent) === Role.unseen,
+      rows,
+      omitted,
+    }
+  }
+
+  /** One copy of each ID, however many round trips have it. */
+  #intern(value: unknown): string | undefined {
+    if (value !== undefined && !this.#names.has(value)) this.#names.set(value, String(value))
+    return this.#names.get(value)
+  }
+}
+
+function toFact(type: string): number {
+  return toDirection(type as RailType) === 'Input' ? Has.input : Has.output
+}
+
+/**
+ * Whether a followed user message is taken for an earlier turn's. Format version 1 does not say, and
+ * nor does the span of its own that a block or an error gets.
+ */
+function isHistory({ finding: { target, type, verdict, stop } }: Row, facts: number): boolean {
+  if (target !== 'followed' || type !== 'input' || stop) return false
+  return !(facts & Has.checkedList) || verdict === 'block' || verdict === 'error'
+}

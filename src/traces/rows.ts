@@ -1,0 +1,89 @@
+/** The checks and model calls of one round trip, folded into rows. */
+import { ATTR } from '../telemetry/names.js'
+import { gravity } from '../verdict/status.js'
+import type { PlainSpan } from './span.js'
+
+const MAX_ROWS = 50
+
+/** What a row says. Rows that say the same share one of these. */
+export interface Finding {
+  /** A rail's type, or `model`. */
+  readonly type: string
+  readonly name: string
+  readonly mode: 'enforce' | 'monitor'
+  readonly verdict: string
+  readonly stop: boolean
+  readonly reason: string
+  /** `earlier` checks are of earlier turns. A `followed` message has a later one after it, in its turn or not. */
+  readonly target: 'current' | 'window' | 'followed' | 'earlier'
+}
+
+export interface Row {
+  finding: Finding
+  count: number
+  /** A whole number, which takes less memory than a fraction. */
+  micros: number
+  start: number
+  /** The hash of the span's parent, if that matters to what the row means. Else 0. */
+  parent: number
+}
+
+const findings = new Map<string, Finding>()
+
+export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Finding {
+  const text = (key: string) => String(attributes[key] ?? '')
+  const isCheck = ATTR.railName in attributes
+  const type = isCheck ? text(ATTR.railType) : 'model'
+  const name = text(isCheck ? ATTR.railName : ATTR.requestModel)
+  const mode = attributes[ATTR.railMode] === 'monitor' ? 'monitor' : 'enforce'
+  const verdict = isCheck ? text(ATTR.railVerdict) : text(ATTR.errorType) && 'error'
+  const stop = text(ATTR.railStop) === 'true'
+  const reason = hasDetails ? text(isCheck ? ATTR.railReason : ATTR.errorType) : ''
+  const target = readTarget(attributes)
+  const key = `${type} ${mode} ${verdict} ${stop} ${target} ${name}\n${reason}`
+  let finding = findings.get(key)
+  if (!finding) {
+    if (findings.size >= 10_000) findings.clear()
+    finding = { type, name, mode, verdict, stop, reason, target }
+    findings.set(key, finding)
+  }
+  return finding
+}
+
+function readTarget(attributes: PlainSpan['attributes']): Finding['target'] {
+  if (ATTR.railCheckCount in attributes) return 'earlier'
+  if (ATTR.railWindowIndex in attributes) return 'window'
+  return ATTR.railMessageIndex in attributes ? 'followed' : 'current'
+}
+
+export function isSameRail(a: Finding, b: Finding): boolean {
+  return a.name === b.name && a.type === b.type && a.mode === b.mode
+}
+
+/**
+ * `rows` with `row` folded in, or `undefined` if there is no room. A stream's windows share a row,
+ * which has their gravest verdict. A rail's first row with a verdict always has room.
+ */
+export function addRow(rows: Row[], row: Row): Row[] | undefined {
+  const added = row.finding
+  const isAlike = ({ finding }: Row) =>
+    isSameRail(finding, added) &&
+    finding.target === added.target &&
+    (added.target === 'window' ||
+      (finding.verdict === added.verdict && finding.stop === added.stop))
+  const same = rows.find(
+    (other) =>
+      isAlike(other) &&
+      (added.target === 'window' ||
+        (other.finding.reason === added.reason && other.parent === row.parent)),
+  )
+  // Not `push`, which reserves room for 16 more.
+  if (!same) return rows.length < MAX_ROWS || !rows.some(isAlike) ? rows.concat(row) : undefined
+  same.count += row.count
+  same.micros += row.micros
+  same.start = Math.min(same.start, row.start)
+  const isGraver =
+    added.stop || (!same.finding.stop && gravity(added.verdict) > gravity(same.finding.verdict))
+  if (isGraver) Object.assign(same, { finding: added, parent: row.parent })
+  return rows
+}

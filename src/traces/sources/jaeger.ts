@@ -1,0 +1,136 @@
+/** Reads Jaeger 1.31 and 2 through `/api/v3`. */
+import { unescape as unescapePercent } from 'node:querystring'
+import { messageOf } from '../../util/terminal.js'
+import { type OnSpan, readSpans } from './otlp-json.js'
+
+const PAGE = 500
+/** For a millisecond that alone fills a page, and cannot be split. */
+const LARGEST_PAGE = 32_000
+const TIMEOUT_MS = 60_000
+
+export interface Search {
+  readonly since: number
+  readonly until: number
+  readonly service: string
+  readonly attribute?: readonly [key: string, value: string] | undefined
+}
+
+export class Jaeger {
+  /** Its address, with no credentials. */
+  readonly url: string
+  readonly warnings: string[] = []
+  readonly #headers = new Headers()
+  /** Jaeger 1 answers 400 to a filter in JSON, which Jaeger 2 needs. */
+  #takesJson = true
+
+  /** `headers` is a list as in `OTEL_EXPORTER_OTLP_HEADERS`. */
+  constructor(address: string, headers = '') {
+    if (!URL.canParse(address)) throw new Error('--from is no valid URL')
+    const { origin, pathname, username, password } = new URL(address)
+    this.url = origin + pathname.replace(/(?:\/search|\/api\/v3)?\/*$/, '')
+    if (username)
+      this.#headers.set(
+        'authorization',
+        `Basic ${Buffer.from(unescapePercent(`${username}:${password}`)).toString('base64')}`,
+      )
+    try {
+      for (const pair of headers.split(',').filter((text) => text.trim())) {
+        const [, name = '', value = ''] = /^([^=]*)=(.*)$/s.exec(pair) ?? []
+        this.#headers.set(name.trim(), unescapePercent(value))
+      }
+    } catch {
+      throw new Error(
+        'RAILTRACE_JAEGER_HEADERS must be a list such as authorization=Bearer abc,x-tenant=shop',
+      )
+    }
+  }
+
+  async listServices(): Promise<string[]> {
+    const { status, documents } = await this.#get('services')
+    if (status !== 200 || documents.length !== 1) throw this.#fault(status)
+    // Jaeger traces its own queries, so reading that service would add to it.
+    return (documents[0].services ?? []).filter(
+      (name: string) => !/^jaeger(?:-query|-all-in-one)?$/.test(name),
+    )
+  }
+
+  /** An unknown trace is a 404 in Jaeger 2, and a 500 in Jaeger 1. */
+  async readTrace(id: string, onSpan: OnSpan): Promise<void> {
+    const { status, documents } = await this.#get(`traces/${encodeURIComponent(id)}`)
+    if (status === 200) this.#read(documents, onSpan)
+    else if (status !== 404 && status !== 500) throw this.#fault(status)
+  }
+
+  /** Reports every span of every matching trace, some more than once. There is no paging, so a full page splits the range. */
+  async search(search: Search, onSpan: OnSpan, limit = PAGE): Promise<void> {
+    const { since, until, service, attribute } = search
+    const query = new URLSearchParams({
+      'query.service_name': service,
+      'query.start_time_min': new Date(since).toISOString(),
+      'query.start_time_max': new Date(until).toISOString(),
+      'query.num_traces': String(limit),
+    })
+    const asJson = attribute && this.#takesJson
+    if (asJson) query.set('query.attributes', JSON.stringify(Object.fromEntries([attribute])))
+    else if (attribute) query.set(`query.attributes[${attribute[0]}]`, attribute[1])
+    const { status, documents } = await this.#get(`traces?${query}`)
+    if (status === 400 && asJson) {
+      this.#takesJson = false
+      return this.search(search, onSpan, limit)
+    }
+    if (status === 404) return
+    if (status !== 200) throw this.#fault(status)
+
+    const starts = new Map<string, number>()
+    this.#read(documents, (span) => {
+      if (span.start > since && span.start < until) starts.set(span.traceId, span.start)
+      else if (!starts.has(span.traceId)) starts.set(span.traceId, Number.NaN)
+      onSpan(span)
+    })
+    if (starts.size < limit) return
+    if (until - since > 1) {
+      // Traffic comes in bursts, so the middle of the page is a better cut than that of the range.
+      const times = [...starts.values()].filter(Number.isFinite).sort((a, b) => a - b)
+      const middle = Math.min(until - 1, Math.ceil(times[times.length >> 1] ?? (since + until) / 2))
+      await this.search({ ...search, until: middle }, onSpan)
+      await this.search({ ...search, since: middle }, onSpan)
+    } else if (limit < LARGEST_PAGE) await this.search(search, onSpan, 4 * limit)
+    else
+      this.warnings.push(
+        `Jaeger gave only ${limit} of the traces of ${service} at ${new Date(since).toISOString()}`,
+      )
+  }
+
+  #read(documents: { error?: unknown; result?: object }[], onSpan: OnSpan): void {
+    for (const document of documents) {
+      if (document.error)
+        this.warnings.push('Jaeger broke off an answer with an error, so traces are missing')
+      else if (Object.keys(document.result ?? document).length > 0) readSpans(document, onSpan)
+    }
+  }
+
+  async #get(path: string) {
+    const init = {
+      headers: this.#headers,
+      redirect: 'manual',
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    } as const
+    const [{ status }, text] = await fetch(`${this.url}/api/v3/${path}`, init)
+      .then(async (response) => [response, await response.text()] as const)
+      .catch((error) => {
+        throw new Error(`cannot reach Jaeger at ${this.url}: ${messageOf(error.cause ?? error)}`)
+      })
+    try {
+      // Jaeger 1 answers with one document for each trace.
+      const lines = status === 200 ? text.split(/\n(?=\{)/).filter((line) => line.trim()) : []
+      return { status, documents: lines.map((line) => JSON.parse(line)) }
+    } catch {
+      throw new Error(`${this.url} did not answer as Jaeger's /api/v3 does`)
+    }
+  }
+
+  #fault(status: number): Error {
+    const advice = status === 401 || status === 403 ? ': set RAILTRACE_JAEGER_HEADERS' : ''
+    return new Error(`Jaeger's /api/v3 at ${this.url} answered ${status}${advice}`)
+  }
+}

@@ -1,0 +1,53 @@
+const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000]
+const MAX_STEPS = 32
+
+const STEPS = [
+  ...[1, 2, 5, 15, 30].map((count) => ({ ms: count * MINUTE, label: `${count} min` })),
+  ...[1, 2, 6, 12].map((count) => ({ ms: count * HOUR, label: `${count} h` })),
+]
+
+export interface Bucket {
+  /** ISO 8601, in UTC. */
+  readonly start: string
+  readonly total: number
+  readonly blocked: number
+}
+
+/** A span of time, cut into equal steps of a round length. */
+export class Timeline {
+  readonly first: number
+  readonly last: number
+  readonly step: { readonly ms: number; readonly label: string }
+  readonly #origin: number
+  readonly #length: number
+
+  constructor(times: readonly number[]) {
+    this.first = times.reduce((a, b) => Math.min(a, b), times[0] ?? 0)
+    this.last = times.reduce((a, b) => Math.max(a, b), 0)
+    const least = (this.last - this.first) / (MAX_STEPS - 1)
+    const days = Math.ceil(least / DAY)
+    this.step = STEPS.find(({ ms }) => ms >= least) ?? { ms: days * DAY, label: `${days} d` }
+    this.#origin = Math.floor(this.first / this.step.ms) * this.step.ms
+    this.#length = times.length && this.#toIndex(this.last) + 1
+  }
+
+  /** How many of `times` fall in each step. */
+  count(times: readonly number[]): number[] {
+    const counts = new Uint32Array(this.#length)
+    for (const time of times) (counts[this.#toIndex(time)] as number)++
+    return [...counts]
+  }
+
+  toBuckets(all: readonly number[], blocked: readonly number[]): Bucket[] {
+    const blocks = this.count(blocked)
+    return this.count(all).map((total, index) => ({
+      start: new Date(this.#origin + index * this.step.ms).toISOString(),
+      total,
+      blocked: blocks[index] as number,
+    }))
+  }
+
+  #toIndex(time: number): number {
+    return Math.floor((time - this.#origin) / this.step.ms)
+  }
+}
