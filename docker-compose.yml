@@ -2,12 +2,15 @@
 # OTLP goes to localhost:4317 (gRPC) or localhost:4318 (HTTP). Jaeger is at http://localhost:16686.
 name: railtrace
 
+# This image has no shell or HTTP client, so compose cannot check its health. It answers on port 13133.
 x-collector: &collector
   image: otel/opentelemetry-collector-contrib:0.166.0
   volumes:
     - ./collector:/etc/railtrace:ro
   # The configurations' memory limiters take their share of this.
   mem_limit: 512m
+  environment:
+    GOMEMLIMIT: 400MiB
   restart: unless-stopped
 
 services:
@@ -17,6 +20,7 @@ services:
     ports:
       - 127.0.0.1:4317:4317
       - 127.0.0.1:4318:4318
+      - 127.0.0.1:13133:13133
     depends_on: [jaeger]
 
   jaeger:
@@ -26,6 +30,9 @@ services:
       - ./collector:/etc/railtrace:ro
     ports:
       - 127.0.0.1:16686:16686
+    healthcheck:
+      test: [CMD, wget, --quiet, --output-document=-, http://127.0.0.1:16686/api/v3/services]
+      interval: 10s
     restart: unless-stopped
 
   # docker compose --profile two-tier up -d

@@ -3,11 +3,20 @@ exporters:
   otlp_http/forward:
     endpoint: ${env:FORWARD_OTLP_ENDPOINT}
     headers:
-      authorization: ${env:FORWARD_OTLP_AUTHORIZATION}
+      - name: ${env:FORWARD_OTLP_HEADER_NAME:-authorization}
+        value: ${env:FORWARD_OTLP_HEADER_VALUE:-${env:FORWARD_OTLP_AUTHORIZATION:-none}}
     retry_on_failure:
       enabled: true
+      initial_interval: 1s
     sending_queue:
-      batch: {}
+      sizer: bytes
+      queue_size: 100000000
+      # Some backends take no more than 1 MB in a request.
+      batch:
+        sizer: bytes
+        min_size: 250000
+        max_size: 1000000
+        flush_timeout: 200ms
 
 service:
   pipelines:

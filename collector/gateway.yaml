@@ -1,10 +1,16 @@
 # One Collector between the applications and Jaeger.
+extensions:
+  health_check:
+    endpoint: 0.0.0.0:13133
+
 receivers:
   otlp:
     protocols:
       # Every interface of the container. Compose publishes the ports on 127.0.0.1 only.
       grpc:
         endpoint: 0.0.0.0:4317
+        # Other SDKs batch by count, so captured content can take them past the default of 4.
+        max_recv_msg_size_mib: 32
       http:
         endpoint: 0.0.0.0:4318
 
@@ -30,14 +36,17 @@ exporters:
       initial_interval: 1s
       max_elapsed_time: 5m
     sending_queue:
-      sizer: items
-      queue_size: 100000
-      # Well below gRPC's limit of 4 MiB a message.
+      sizer: bytes
+      queue_size: 100000000
+      # Below gRPC's limit of 4 MiB a message, however large the spans are.
       batch:
-        min_size: 256
-        max_size: 512
+        sizer: bytes
+        min_size: 250000
+        max_size: 3000000
+        flush_timeout: 200ms
 
 service:
+  extensions: [health_check]
   pipelines:
     traces:
       receivers: [otlp]

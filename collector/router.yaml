@@ -1,9 +1,15 @@
 # The first of two tiers: sends all spans of a trace to the same sampler.
+extensions:
+  health_check:
+    endpoint: 0.0.0.0:13133
+
 receivers:
   otlp:
     protocols:
       grpc:
         endpoint: 0.0.0.0:4317
+        # Other SDKs batch by count, so captured content can take them past the default of 4.
+        max_recv_msg_size_mib: 32
       http:
         endpoint: 0.0.0.0:4318
 
@@ -27,6 +33,7 @@ exporters:
         hostnames: [sampler-1:4317, sampler-2:4317]
 
 service:
+  extensions: [health_check]
   pipelines:
     traces:
       receivers: [otlp]

@@ -18,10 +18,30 @@ processors:
         string_attribute:
           key: guardrails.status
           values: [error, rejected]
-      - name: share-of-the-rest
-        type: probabilistic
-        probabilistic:
-          sampling_percentage: 10
+      # 26 of the 256 values of a hash's first byte: a tenth of the conversations, each with all its turns.
+      - name: share-of-conversations
+        type: ottl_condition
+        ottl_condition:
+          error_mode: ignore
+          span:
+            - span.attributes["gen_ai.conversation.id"] != nil and SHA256(span.attributes["gen_ai.conversation.id"]) < "1a"
+      - name: share-of-traces-with-no-conversation
+        type: and
+        and:
+          and_sub_policy:
+            - name: no-conversation
+              type: not
+              not:
+                not_sub_policy:
+                  name: has-conversation
+                  type: ottl_condition
+                  ottl_condition:
+                    span:
+                      - span.attributes["gen_ai.conversation.id"] != nil
+            - name: share
+              type: probabilistic
+              probabilistic:
+                sampling_percentage: 10
 
 service:
   pipelines:

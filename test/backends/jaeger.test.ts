@@ -25,7 +25,11 @@ async function converse(service, conversation) {
     const id = ${JSON.stringify(conversation)}
     const results = await Promise.all([say(id, 'mail pat@example.com the key sk-123'), say(id, 'hi'), say(id, 'bye'), say('other', 'hi')])
     console.log(JSON.stringify(results.slice(0, 3).map((result) => result.roundTripId)))`)
-  const { stdout } = await runNode(app, { ...jaeger.env, OTEL_SERVICE_NAME: service })
+  const { stdout } = await runNode(app, {
+    ...jaeger.env,
+    OTEL_SERVICE_NAME: service,
+    RAILTRACE_SPAN_NAMES: 'verdict',
+  })
   await vi.waitFor(async () => expect((await jaeger.search(service, {})).flat()).toHaveLength(16), {
     timeout: 10_000,
   })
@@ -56,8 +60,10 @@ test.each([
   const browser = await launchChromium()
   onTestFinished(() => browser.close())
   const page = await browser.newPage({ viewport: { width: 1200, height: 720 } })
+  await page.goto(`${jaeger.url}/search?service=${service}`)
+  await page.getByText('guardrails.request: blocked by secrets').waitFor()
   await page.goto(`${jaeger.url}/trace/${traceID}`)
-  await page.getByText('guardrails.output secrets').click()
+  await page.getByText('guardrails.output secrets: block').click()
   await page.getByText('Tags').first().click()
   const link = page.locator('tr', { hasText: key }).locator('a')
   await link.waitFor()

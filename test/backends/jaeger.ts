@@ -5,7 +5,10 @@ import { expect, vi } from 'vitest'
 import { condaProgram } from '../support/conda.ts'
 import { freePort } from '../support/listen.ts'
 import { ROOT, startProgram } from '../support/process.ts'
+import { attributesOf } from '../support/receiver.ts'
+import { loopback, startConfigured } from './collector.ts'
 
+const UI_CONFIG = join(ROOT, 'collector/jaeger-ui.json')
 /** Jaeger listens on every interface for each of these that is not given an address. */
 const LISTENERS = [
   'collector.zipkin.host-port',
@@ -22,7 +25,7 @@ const LISTENERS = [
 
 /** Jaeger 1.31, the newest on conda-forge, with the project's UI configuration. It has no OTLP. */
 export async function startJaeger() {
-  const flags = { 'query.ui-config': join(ROOT, 'collector/jaeger-ui.json') }
+  const flags = { 'query.ui-config': UI_CONFIG }
   for (const flag of LISTENERS) flags[flag] = `127.0.0.1:${await freePort()}`
   flags['reporter.grpc.host-port'] = flags['collector.grpc-server.host-port']
   const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`)
@@ -30,9 +33,7 @@ export async function startJaeger() {
     env: { JAEGER_DISABLED: 'true' },
   })
   const url = `http://${flags['query.http-server.host-port']}`
-  await vi.waitFor(async () => expect((await fetch(`${url}/api/services`)).ok).toBe(true), {
-    timeout: 30_000,
-  })
+  await whenUp(url)
 
   return {
     url,
@@ -42,20 +43,59 @@ export async function startJaeger() {
     },
     /** One array of spans per trace that a tag search finds, in the order in which they started. */
     async search(service, tags) {
-      const query = new URLSearchParams({ service, tags: JSON.stringify(tags), limit: '100' })
-      const { data } = await (await fetch(`${url}/api/traces?${query}`)).json()
-      return data.map(({ spans }) =>
-        spans
-          .toSorted((a, b) => a.startTime - b.startTime)
-          .map((span) => ({
-            ...span,
-            attributes: Object.fromEntries(span.tags.map(({ key, value }) => [key, value])),
+      const query = new URLSearchParams({
+        'query.service_name': service,
+        'query.start_time_min': new Date(Date.now() - 3_600_000).toISOString(),
+        'query.start_time_max': new Date().toISOString(),
+        'query.num_traces': '100',
+      })
+      for (const [key, value] of Object.entries(tags)) query.set(`query.attributes[${key}]`, value)
+      const lines = (await (await fetch(`${url}/api/v3/traces?${query}`)).text())
+        .split('\n')
+        .filter(Boolean)
+      return lines.map((line) =>
+        JSON.parse(line)
+          .result.resourceSpans.flatMap(
+            ({ instrumentationLibrarySpans }) => instrumentationLibrarySpans,
+          )
+          .flatMap(({ spans }) => spans)
+          .toSorted((a, b) => a.startTimeUnixNano - b.startTimeUnixNano)
+          .map(({ traceId, attributes }) => ({
+            traceID: Buffer.from(traceId, 'base64').toString('hex'),
+            attributes: attributesOf(attributes),
           })),
       )
     },
     stop: () => child.kill('SIGKILL') && exited,
   }
 }
+
+/** The Jaeger 2 program that `JAEGER_V2` names, on the shipped configuration. */
+export async function startJaeger2() {
+  const [http, grpc, otlp] = [await loopback(), await loopback(), await loopback()]
+  const overrides = {
+    extensions: {
+      jaeger_query: {
+        http: { endpoint: http },
+        grpc: { endpoint: grpc },
+        ui: { config_file: UI_CONFIG },
+      },
+    },
+    receivers: { otlp: { protocols: { grpc: { endpoint: otlp } } } },
+  }
+  const { stop } = startConfigured(process.env.JAEGER_V2, ['jaeger.yaml'], overrides, {
+    OTEL_TRACES_SAMPLER: 'always_off',
+  })
+  await whenUp(`http://${http}`)
+  return {
+    url: `http://${http}`,
+    env: { OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc', OTEL_EXPORTER_OTLP_ENDPOINT: `http://${otlp}` },
+    stop,
+  }
+}
+
+const whenUp = (url) =>
+  vi.waitFor(async () => expect((await fetch(`${url}/api/v3/services`)).ok).toBe(true), 30_000)
 
 export function launchChromium() {
   const executablePath =

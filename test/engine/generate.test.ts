@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { SpanKind, SpanStatusCode } from '@opentelemetry/api'
 import { allow, block, createRails, withConversation, withRoundTrip } from 'railtrace'
 import { expect, test, vi } from 'vitest'
@@ -119,13 +118,22 @@ test.each([
   expect(requests).toEqual([])
 })
 
-test('a slow block comes before the model can ask for a tool', async () => {
-  const { model, requests } = await startProvider(() => ({ toolCalls: [toolCall({})] }))
-  const slow = { name: 'slow', check: () => sleep(100, block()) }
-  expect(
-    (await createRails({ model, input: [slow] }).generate(saying('hi'))).message.tool_calls,
-  ).toBeUndefined()
-  expect(requests).toEqual([])
+test('a slow block still wins when a speculative model has already asked for a tool', async () => {
+  const sdk = startSdk()
+  const { model } = await startProvider(() => ({ toolCalls: [toolCall({})] }))
+  const slow = {
+    name: 'slow',
+    check: () => vi.waitFor(() => sdk.span('chat fake') && block(), 10_000),
+  }
+  const result = await createRails({ model, input: [slow], speculative: true }).generate(
+    saying('hi'),
+  )
+  expect([result.rail, result.failed, result.message.tool_calls]).toEqual([
+    'slow',
+    false,
+    undefined,
+  ])
+  expect(sdk.span('chat fake').attributes['gen_ai.response.finish_reasons']).toEqual(['tool_calls'])
 })
 
 test.each(['{"q":"FORBIDDEN"}', '{"q":"\\u0046ORBIDDEN"}', '{"q":"a\\nFORBIDDEN"}'])(

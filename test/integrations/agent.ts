@@ -14,8 +14,14 @@ export function obliging({ messages }) {
   return plain ?? 'Done.'
 }
 
-export const chatModel = (url, model = 'fake') =>
-  new ChatOpenAI({ model, apiKey: 'none', maxRetries: 0, configuration: { baseURL: url } })
+export const chatModel = (url, model = 'fake', fields = {}) =>
+  new ChatOpenAI({
+    model,
+    apiKey: 'none',
+    maxRetries: 0,
+    configuration: { baseURL: url },
+    ...fields,
+  })
 
 /** A real LangChain agent with a checkpointer and one tool, `search`. */
 export async function startAgent(

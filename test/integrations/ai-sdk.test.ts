@@ -6,12 +6,11 @@ import { createRails, RailsBlockedError, withConversation, withRoundTrip } from 
 import { railsMiddleware } from 'railtrace/ai-sdk'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
-import { ADDRESS, LONG, pii, RAW, REFUSAL, toArray, words } from '../support/fixtures.ts'
+import { ADDRESS, everyType, LONG, pii, RAW, REFUSAL, toArray, words } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
 import { CONVERSATION, distinct, pairs, ROUND_TRIP, startSdk } from '../support/sdk.ts'
 import { obliging } from './agent.ts'
 
-const everyLeg = (rail) => ({ input: [rail], output: [rail], toolCall: [rail], toolResult: [rail] })
 const TOOL_TURN = [
   ['input words allow', 'tool_call words allow'],
   ['tool_result words allow', 'output words allow'],
@@ -63,7 +62,7 @@ describe.each([
 ])('%s', (_, run) => {
   test('each step of a tool loop has one round trip and one request span, in 50 concurrent conversations', async () => {
     const sdk = startSdk()
-    const { call } = await setUp(everyLeg(words()))
+    const { call } = await setUp(everyType(words()))
     const threads = Array.from({ length: 50 }, (_, index) => `t${index}`)
     await Promise.all(
       threads.map((thread) => run({ ...call, prompt: 'search cats', ...inThread(thread) })),
@@ -82,7 +81,7 @@ describe.each([
   test('two middlewares on one model share the round trip and the request span', async () => {
     const sdk = startSdk()
     const middleware = ['input', 'output'].map((leg) =>
-      railsMiddleware(createRails(everyLeg(words())), { legs: [leg] }),
+      railsMiddleware(createRails(everyType(words())), { legs: [leg] }),
     )
     const { call } = await setUp({}, { middleware, script: () => 'FORBIDDEN' })
     expect((await run({ ...call, prompt: 'hi' })).text).toBe(REFUSAL)
@@ -94,7 +93,7 @@ describe.each([
     const sdk = startSdk()
     const undici = new UndiciInstrumentation()
     onTestFinished(() => undici.disable())
-    const { call, requests } = await setUp(everyLeg(words()))
+    const { call, requests } = await setUp(everyType(words()))
     await withConversation('app-chat', () =>
       withRoundTrip('app-trip', () =>
         run({ ...call, prompt: 'search cats', ...inThread('their-chat') }),
@@ -128,7 +127,7 @@ describe.each([
       obliging({
         messages: messages.length > 1 ? messages : [{ role: 'user', content: `search ${ADDRESS}` }],
       })
-    const { call, requests, searched } = await setUp(everyLeg(pii()), {
+    const { call, requests, searched } = await setUp(everyType(pii()), {
       script,
       search: () => ({ owner: ADDRESS }),
     })
@@ -150,7 +149,7 @@ describe.each([
       content: `${LONG}${ADDRESS} ${LONG}`,
       extra: { reasoning_content: `Think of ${ADDRESS}` },
     })
-    const { call } = await setUp(everyLeg(pii()), { script })
+    const { call } = await setUp(everyType(pii()), { script })
     const { text, seen } = await run({ ...call, prompt: 'hi' })
     expect(text).toBe(`${LONG}[EMAIL] ${LONG}`)
     expect(seen).toContain('Think of [EMAIL]')
@@ -163,7 +162,7 @@ describe.each([
     ['search FORB_IDDEN', 1],
   ])('"%s" gives the refusal, or a typed error, and no tool runs', async (prompt, calls) => {
     const sdk = startSdk()
-    const rails = everyLeg(words())
+    const rails = everyType(words())
     const { call, requests, searched } = await setUp(rails)
     const { seen, ...reply } = await run({ ...call, prompt })
     expect([reply, requests.length, searched]).toEqual([
@@ -180,7 +179,7 @@ describe.each([
   test('reasoning that a rail blocks stops the reply', async () => {
     const script = () => ({ content: 'Hi.', extra: { reasoning_content: `FORBIDDEN ${LONG}` } })
     const { text, seen } = await run({
-      ...(await setUp(everyLeg(words()), { script })).call,
+      ...(await setUp(everyType(words()), { script })).call,
       prompt: 'hi',
     })
     expect([text, RAW.test(seen)]).toEqual([REFUSAL, false])
@@ -188,7 +187,7 @@ describe.each([
 
   test("the model's error is the caller's, and the span's", async () => {
     const sdk = startSdk()
-    const { call } = await setUp(everyLeg(words()), {
+    const { call } = await setUp(everyType(words()), {
       script: () => ({ status: 500, content: 'down' }),
     })
     await expect(run({ ...call, prompt: 'hi' })).rejects.toThrow('down')
@@ -198,7 +197,7 @@ describe.each([
 
 test('checked text flows before the reply ends, and an abort cancels upstream', async () => {
   const sdk = startSdk()
-  const { call, requests } = await setUp(everyLeg(words()), {
+  const { call, requests } = await setUp(everyType(words()), {
     script: () => ({ content: LONG, hang: true }),
   })
   const controller = new AbortController()
@@ -211,7 +210,7 @@ test('checked text flows before the reply ends, and an abort cancels upstream', 
 
 test('a block in mid-stream cancels upstream', async () => {
   startSdk()
-  const { call, requests } = await setUp(everyLeg(words()), {
+  const { call, requests } = await setUp(everyType(words()), {
     script: () => ({ content: `${LONG}FORBIDDEN ${LONG}`, hang: true }),
   })
   expect((await streamed({ ...call, prompt: 'hi' })).text).toMatch(/^(word )+\n\nSorry/)
@@ -220,7 +219,7 @@ test('a block in mid-stream cancels upstream', async () => {
 
 test('a stream that the provider cuts short is an error, and held text does not leave', async () => {
   const sdk = startSdk()
-  const { call } = await setUp(everyLeg(words()), {
+  const { call } = await setUp(everyType(words()), {
     script: () => ({ content: 'FORBID', cut: true }),
   })
   const parts = await toArray(streamText({ ...call, prompt: 'hi', onError() {} }).fullStream)
@@ -229,12 +228,86 @@ test('a stream that the provider cuts short is an error, and held text does not 
   expect(sdk.span('guardrails.request').status.code).toBe(SpanStatusCode.ERROR)
 })
 
-test('a part that we do not know is passed on', async () => {
-  const { call } = await setUp(everyLeg(words()))
-  const prompt = [
-    { role: 'user', content: [{ type: 'hologram' }, { type: 'text', text: 'FORBIDDEN' }] },
-  ]
-  expect((await call.model.doGenerate({ prompt })).content).toEqual([
-    { type: 'text', text: REFUSAL },
+/** A model of the SDK's protocol that answers with `parts`, under the middleware. */
+function scripted(rails, parts) {
+  const prompts = []
+  const end = { finishReason: { unified: 'stop' }, usage: { inputTokens: {}, outputTokens: {} } }
+  const model = {
+    specificationVersion: 'v4',
+    provider: 'fake',
+    modelId: 'fake',
+    supportedUrls: {},
+    doGenerate: async ({ prompt }) =>
+      prompts.push(prompt) && { content: parts, warnings: [], ...end },
+    doStream: async () => ({ stream: ReadableStream.from([...parts, { type: 'finish', ...end }]) }),
+  }
+  return {
+    prompts,
+    model: wrapLanguageModel({ model, middleware: railsMiddleware(createRails(rails)) }),
+  }
+}
+
+test('a part that we do not know is passed on, in both directions', async () => {
+  const hologram = { type: 'hologram', id: 'h1' }
+  const { model, prompts } = scripted(everyType(pii()), [hologram])
+  const prompt = [{ role: 'user', content: [hologram, { type: 'text', text: ADDRESS }] }]
+  expect((await model.doGenerate({ prompt })).content).toEqual([hologram])
+  expect(prompts[0][0].content).toEqual([hologram, { type: 'text', text: '[EMAIL]' }])
+  expect(await toArray((await model.doStream({ prompt })).stream)).toContainEqual(hologram)
+})
+
+test.each([
+  [ADDRESS, false],
+  ['FORBIDDEN', false],
+  ['Easy.', true],
+])('metadata that repeats the reasoning "%s" is passed on: %s', async (delta, isKept) => {
+  const providerMetadata = { fake: { details: delta, signature: 's1' } }
+  const { model } = scripted({ output: [pii(), words()] }, [
+    { type: 'reasoning-start', id: 'r', providerMetadata },
+    { type: 'reasoning-delta', id: 'r', delta, providerMetadata },
+    { type: 'reasoning-end', id: 'r', providerMetadata },
+    { type: 'tool-call', toolCallId: 'c1', toolName: 'search', input: '{}', providerMetadata },
   ])
+  const parts = await toArray((await model.doStream({ prompt: [] })).stream)
+  expect(JSON.stringify(parts)).not.toMatch(RAW)
+  expect(parts.find(({ type }) => type === 'reasoning-end').providerMetadata).toEqual(
+    isKept ? providerMetadata : undefined,
+  )
+})
+
+test('tool arguments that are no text fail closed, also with parallel', async () => {
+  const call = {
+    type: 'tool-call',
+    toolCallId: 'c1',
+    toolName: 'search',
+    input: { q: 'FORBIDDEN' },
+  }
+  const { model } = scripted({ toolCall: [words(), words({ name: 'more' })], parallel: true }, [
+    call,
+  ])
+  await expect(model.doGenerate({ prompt: [] })).rejects.toThrow(/arguments must be JSON text/)
+})
+
+test.each([
+  ['bytes', new TextEncoder().encode('FORBIDDEN')],
+  ['inline text', { type: 'text', text: 'FORBIDDEN' }],
+  ['a data URL', `data:text/plain;base64,${btoa('FORBIDDEN')}`],
+])('a text file given as %s is checked', async (_, data) => {
+  const { call } = await setUp(everyType(words()))
+  const content = [{ type: 'file', mediaType: 'text/plain', data }]
+  expect((await whole({ ...call, messages: [{ role: 'user', content }] })).text).toBe(REFUSAL)
+})
+
+test.each([generateText, streamText])('%o says which rail blocked, and why', async (run) => {
+  const { call } = await setUp(everyType(words()))
+  const result = await run({ ...call, prompt: 'FORBIDDEN', ...inThread('c1') })
+  expect((await result.providerMetadata).railtrace).toEqual({
+    status: 'blocked',
+    rail: 'words',
+    reason: 'words',
+    failed: false,
+    conversationId: 'c1',
+    roundTripId: expect.any(String),
+    requestId: expect.any(String),
+  })
 })

@@ -1,0 +1,40 @@
+# Prometheus alert rules over railtrace's metrics. The thresholds are a start: tune them to your traffic.
+groups:
+  - name: railtrace
+    rules:
+      - alert: RailBroken
+        expr: sum by (job, rail_name, rail_type, rail_mode) (increase(guardrails_rail_verdicts_total{rail_verdict="error"}[5m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: The {{ $labels.rail_type }} rail {{ $labels.rail_name }} is failing
+          description: Unless it is a monitor or has onError allow, each failure refuses a request.
+
+      - record: rail:block_share:10m
+        expr: |
+          sum by (job, rail_name, rail_type) (rate(guardrails_rail_verdicts_total{rail_mode="enforce", rail_verdict="block"}[10m]))
+          / (sum by (job, rail_name, rail_type) (rate(guardrails_rail_verdicts_total{rail_mode="enforce"}[10m])) > 0)
+
+      - alert: RailBlockRateJumped
+        expr: |
+          rail:block_share:10m > 0.05
+          and rail:block_share:10m > 3 * avg_over_time(rail:block_share:10m[1d] offset 30m)
+          and sum by (job, rail_name, rail_type) (increase(guardrails_rail_verdicts_total{rail_mode="enforce", rail_verdict="block"}[10m])) >= 10
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.rail_type }} rail {{ $labels.rail_name }} blocks {{ $value | humanizePercentage }} of requests
+          description: That is more than three times its share of the last day.
+
+      # The SDK's Prometheus exporter leaves the unit out of the name. OTLP ingestion adds it.
+      - alert: RailSlow
+        expr: |
+          histogram_quantile(0.95, sum by (job, rail_name, rail_type, le) (
+            rate(guardrails_rail_duration_bucket[5m]) or rate(guardrails_rail_duration_seconds_bucket[5m])
+          )) > 2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: One check in twenty of the {{ $labels.rail_type }} rail {{ $labels.rail_name }} takes {{ $value | humanizeDuration }} or more
