@@ -18,6 +18,8 @@ const project = (name, test) => ({
 
 export default defineConfig({
   test: {
+    // The default leaves one core idle, which is half of a small machine.
+    maxWorkers: '100%',
     projects: [
       project('main', { include: ['test/**/*.test.ts'], exclude: ['test/{backends,install}/**'] }),
       project('backends', { include: ['test/backends/*.test.ts'], fileParallelism: false }),

@@ -1,3 +1,4 @@
+export type { RailsInstrumentationConfig } from './config.js'
 export { bindStream } from './context/bind-stream.js'
 export {
   getConversationId,
@@ -28,7 +29,7 @@ export type {
   StreamingOptions,
   StreamRequest,
 } from './engine/types.js'
-export { RailsInstrumentation, type RailsInstrumentationConfig } from './instrumentation.js'
+export { RailsInstrumentation } from './instrumentation.js'
 export { fromBedrockGuardrail } from './outcomes/bedrock.js'
 export { fromOpenAIGuardrails } from './outcomes/openai-guardrails.js'
 export { fromOpenAIModeration } from './outcomes/openai-moderation.js'

@@ -2,6 +2,7 @@ import { context } from '@opentelemetry/api'
 import type OpenAI from 'openai'
 import { z } from 'zod'
 import { currentContext } from '../context/manager.js'
+import { enterModel } from '../context/scope.js'
 import type { Model, ModelDelta, ModelRequest } from '../engine/types.js'
 import { readOpenAIError, readOpenAIReply } from '../outcomes/openai-replies.js'
 import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
@@ -47,7 +48,9 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
         ...streaming,
       }
       const ask = async () => client.chat.completions.create(body, { signal })
-      const answer = await context.with(parent.setValue(REPORTED_BY_CALLER, true), ask).catch(fail)
+      const answer = await context
+        .with(enterModel(parent).setValue(REPORTED_BY_CALLER, true), ask)
+        .catch(fail)
       noteModelAnswered(parent)
       return answer as T
     }

@@ -1,10 +1,13 @@
 import { type Instrumentation, registerInstrumentations } from '@opentelemetry/instrumentation'
 import { z } from 'zod'
 import {
+  addGivenLibraries,
+  applyConfig,
   configShape,
-  RailsInstrumentation,
+  inCharge,
   type RailsInstrumentationConfig,
-} from '../instrumentation.js'
+} from '../config.js'
+import { watchLibraries } from '../patches/libraries.js'
 import { abandonAll } from '../telemetry/abandoned.js'
 import { isTaken } from '../util/otel-globals.js'
 import { shared } from '../util/shared.js'
@@ -70,8 +73,8 @@ function start({ serviceName, instrumentations = [], ...config }: TelemetryOptio
     info('did not start, since OTEL_SDK_DISABLED is true')
     return { async flush() {}, async shutdown() {} }
   }
-  const all = [new RailsInstrumentation(config), ...instrumentations.flat()]
-  hookImportsFor(instrumentations.flat())
+  const all = instrumentations.flat()
+  hookImportsFor(all)
   const tracesFile = startTracesFile()
 
   let own: ReturnType<typeof startOwnSdk> | undefined
@@ -87,6 +90,13 @@ function start({ serviceName, instrumentations = [], ...config }: TelemetryOptio
       )
     }
   }
+  // Not through a RailsInstrumentation. Constructing one starts OpenTelemetry's `require` hook, which would
+  // then remember `http` as unpatched before the application's own instrumentations could ask for it.
+  inCharge().owner = config
+  applyConfig(config, { enabled: true })
+  addGivenLibraries(config)
+  watchLibraries()
+
   async function flush() {
     await Promise.all([own?.flush(), isTaken('trace') && flushGlobalProviders()])
   }

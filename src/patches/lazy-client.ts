@@ -18,8 +18,7 @@ export function hookCreate(observe: (parent: Context) => CallObserver): Hook {
     if (parent.getValue(REPORTED_BY_CALLER)) return call()
     const observer = observe(parent)
     const promise = context.with(enterModel(parent).setValue(OBSERVER, observer), call)
-    listenToParsing(promise, observer)
-    return promise
+    return listenToParsing(promise, observer)
   }
 }
 
@@ -33,9 +32,8 @@ export const onRequest: Hook = (call) => {
   })
 }
 
-function listenToParsing(promise: Untyped, { onValue, onError }: CallObserver): void {
-  const { parseResponse, _thenUnwrap } = promise
-  if (typeof parseResponse !== 'function') return
+function listenToParsing(promise: Untyped, { onValue, onError }: CallObserver): unknown {
+  const { parseResponse, _thenUnwrap } = Object(promise)
   let heard = false
   function hear(value: unknown) {
     if (!heard) onValue(value)
@@ -46,6 +44,9 @@ function listenToParsing(promise: Untyped, { onValue, onError }: CallObserver): 
     onError(error)
     throw error
   }
+  // Another instrumentation may have put a plain promise in its place.
+  if (Object.getPrototypeOf(Object(promise)) === Promise.prototype) return promise.then(hear, fail)
+  if (typeof parseResponse !== 'function') return promise
   promise.parseResponse = (...args: unknown[]) =>
     Promise.resolve(parseResponse.apply(promise, args)).then(hear, fail)
   // From openai 7, helpers such as `parse` derive their promise without that property.
@@ -53,4 +54,5 @@ function listenToParsing(promise: Untyped, { onValue, onError }: CallObserver): 
     promise._thenUnwrap = (transform: (...args: unknown[]) => unknown) =>
       _thenUnwrap((value: unknown, ...rest: unknown[]) => transform(hear(value), ...rest))
   }
+  return promise
 }

@@ -1,4 +1,4 @@
-import { diag, type Span, SpanStatusCode } from '@opentelemetry/api'
+import { diag, type HrTime, type Span, SpanStatusCode } from '@opentelemetry/api'
 import { peek } from '../util/peek.js'
 import { shared } from '../util/shared.js'
 import { isFault } from '../verdict/fault.js'
@@ -39,7 +39,7 @@ export function isBlock(error: unknown): boolean {
 }
 
 /** Marks a span as failed. Messages often quote their input, so they need content capture. */
-export function recordError(span: Span, error: unknown, time: number): void {
+export function recordError(span: Span, error: unknown, time: HrTime): void {
   const type = errorType(error)
   const thrown = error instanceof Error ? error : { message: error, stack: undefined }
   const quotable =

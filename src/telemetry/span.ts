@@ -1,6 +1,7 @@
 import {
   type Attributes,
   type Context,
+  type HrTime,
   INVALID_TRACEID,
   type Span,
   SpanKind,
@@ -8,7 +9,7 @@ import {
 } from '@opentelemetry/api'
 import { deriveRequestId, ensureRequestId, findRequestId, getScope } from '../context/scope.js'
 import { shared } from '../util/shared.js'
-import { clockOrigin } from './clock.js'
+import { clockOrigin, toHrTime } from './clock.js'
 import { recordError, reportFault } from './errors.js'
 import { currentInstruments, type Instruments } from './metrics.js'
 import { ATTR } from './names.js'
@@ -74,7 +75,7 @@ export abstract class IdSpan<Ending> implements RailIds {
     let requestId: string | undefined
     let context = parent
     try {
-      const options = { kind, attributes, startTime: this.#origin + this.#start }
+      const options = { kind, attributes, startTime: toHrTime(this.#origin + this.#start) }
       const span = currentTracer()?.startSpan(name, options, parent)
       const traceId = span?.spanContext().traceId
       if (span && traceId !== INVALID_TRACEID) {
@@ -115,13 +116,13 @@ export abstract class IdSpan<Ending> implements RailIds {
       reportFault(error)
     }
     try {
-      if (this.#span) this.#close(this.#span, ending, this.#origin + endTime)
+      if (this.#span) this.#close(this.#span, ending, toHrTime(this.#origin + endTime))
     } catch (error) {
       reportFault(error)
     }
   }
 
-  #close(span: Span, ending: Ending, time: number): void {
+  #close(span: Span, ending: Ending, time: HrTime): void {
     try {
       if (!span.isRecording()) return
       const { attributes, verdict, fault } = this.describe(ending)

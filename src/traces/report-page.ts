@@ -3,7 +3,7 @@ import { html, raw } from 'hono/html'
 import { printable } from '../util/terminal.js'
 import type { Overview, Party, RailCounts } from './report.js'
 import { STYLE } from './report-style.js'
-import { countRoundTrips, describeHits, formatShare, listMonitors } from './report-text.js'
+import { describeHits, formatShare, listMonitors } from './report-text.js'
 import type { RoundTrip } from './round-trips.js'
 import { describeStatus, formatTime, toCells } from './text.js'
 
@@ -31,7 +31,7 @@ export async function renderPage(overview: Overview, trips: Iterable<RoundTrip>)
 <style>${raw(STYLE)}</style>
 <main>
 <h1>Guardrail report</h1>
-<p class="muted">${countRoundTrips(total)}${total > 0 && `, ${formatTime(timeline.first)} to ${formatTime(timeline.last)}`}. A round trip is one model call and its checks.</p>
+<p class="muted">${format(total)} round trip${total !== 1 && 's'}${total > 0 && `, ${formatTime(timeline.first)} to ${formatTime(timeline.last)}`}. A round trip is one model call and its checks.</p>
 ${report.warnings.map((warning) => html`<p class="card warning">These counts may be incomplete: ${printable(warning)}.</p>`)}
 <div class="figures">
 ${figure('blocked', blocked, 'block')}${figure('modified', modified, 'transform')}
@@ -75,7 +75,7 @@ function renderTimeline({ report, timeline }: Overview) {
     ({ total, blocked }, index) =>
       html`<i title="${at(index)}: ${blocked} of ${total} blocked" style="height:${(100 * blocked) / (most || 1)}%">${blocked > 0 && html`<small class="${blocked === most ? 'peak' : ''}">${format(blocked)}</small>`}</i>`,
   )}</div>
-<div class="axis muted"><span>${at(0)}</span><span>${buckets.length > 1 && at(-1)}</span></div></section>`
+<div class="axis muted" style="max-width:${Math.max(260, 67 * buckets.length)}px"><span>${at(0)}</span><span>${buckets.length > 1 && at(-1)}</span></div></section>`
 }
 
 function renderRails({ report, trends }: Overview, rails: RailCounts[]) {

@@ -1,6 +1,5 @@
 import { join } from 'node:path'
 import { expect, test, vi } from 'vitest'
-import { condaProgram } from '../support/conda.ts'
 import { freePort } from '../support/listen.ts'
 import { ROOT, registered, startNode, startProgram, writeFiles } from '../support/process.ts'
 
@@ -65,10 +64,7 @@ test('each alert fires for its rail, on the series of a real scrape, and not bef
     tests: [{ interval: '1m', input_series, promql_expr_test }],
   }
   const cwd = writeFiles({ 'unit.json': JSON.stringify(unit) })
-  const { stdout, stderr } = await startProgram(
-    condaProgram('prometheus', 'promtool'),
-    ['test', 'rules', 'unit.json'],
-    { cwd },
-  ).exited
+  const { stdout, stderr } = await startProgram('promtool', ['test', 'rules', 'unit.json'], { cwd })
+    .exited
   expect(stdout + stderr).toMatch(/^\s*SUCCESS/m)
 })

@@ -3,6 +3,7 @@ import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { listen } from '../support/listen.ts'
 import { CLI, registered, runNode, writeFiles } from '../support/process.ts'
+import { writeSampleDay } from '../support/sample-day.mjs'
 import { sendTraffic, TRUE_COUNTS } from '../traces/traffic.ts'
 import { launchChromium, startJaeger, startJaeger2 } from './jaeger.ts'
 
@@ -101,3 +102,20 @@ test.each([1200, 375])(
     ])
   },
 )
+
+test("a day's page shows when a rail's blocks rose", async () => {
+  const folder = writeFiles({})
+  const [file, html] = [join(folder, 'traces.jsonl'), join(folder, 'report.html')]
+  writeSampleDay(file, 12_000)
+  await runNode([CLI, 'report', '--from', file, '--html', html])
+  const browser = await launchChromium()
+  onTestFinished(() => browser.close())
+  const page = await browser.newPage({ viewport: { width: 1100, height: 1060 } })
+  await page.goto(pathToFileURL(html).href)
+  expect(await page.locator('i:has(.peak)').first().getAttribute('title')).toMatch(
+    /^2026-12-24 1[4-6]:00Z/,
+  )
+  await page.locator('summary').first().click()
+  if (process.env.SCREENSHOTS)
+    await page.screenshot({ path: `${process.env.SCREENSHOTS}/report.png` })
+})

@@ -65,6 +65,7 @@ export function generateByHand({ model, input, output }, wrap) {
     const { message } = await chat(messages)
     for (const rail of outputs) await rail({ text: message.content })
     span.setAttribute('guardrails.status', 'passed')
+    span.setAttribute('guardrails.checked', ['input', 'output'])
     span.setAttribute('guardrails.queue.duration', 0)
     span.end()
     return message

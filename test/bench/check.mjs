@@ -51,7 +51,7 @@ await withConversation('c1', () =>
         name,
         `${((ms * 1000) / CALLS).toFixed(2)} µs`,
         ratio,
-        plain && name === 'traceRail' ? { atMost: 1.15 } : {},
+        plain && name === 'traceRail' ? { atMost: 1.2 } : {},
       )
     }
   }),

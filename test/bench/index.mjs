@@ -12,7 +12,9 @@ const BENCHES = [
   'generate async',
   'generate sync',
   'scaling',
+  'client',
   'server',
+  'report',
   'start-up',
 ]
 

@@ -14,6 +14,7 @@ const rails = createRails({
   },
   input: [pii, words],
   output: [pii, words],
+  toolResult: [pii, words],
   queue: { concurrency: 8, maxWaiting: Infinity },
 })
 const messages = [{ role: 'user', content: 'Hi.' }]
@@ -24,6 +25,24 @@ const JOBS = {
     (size) => async () => {
       async function* source() {
         for (let sent = 0; sent < size; sent += 5) yield sent % 1000 ? 'word ' : 'a@b.c'
+      }
+      for await (const _ of rails.stream({ messages, source: source() }));
+    },
+  ],
+  'JSON tool result, in values': [
+    2000,
+    (size) => {
+      const content = JSON.stringify(Array(size / 4).fill({ to: 'Mail:\na@b.c', paid: 12.5 }))
+      return () => rails.check({ messages: [{ role: 'tool', content }] })
+    },
+  ],
+  'streamed JSON, in characters': [
+    20_000,
+    (size) => async () => {
+      async function* source() {
+        yield '['
+        for (let sent = 0; sent < size; sent += 25) yield* ['{"to":"Mail:\\n', 'a@b.c"}, 1,']
+        yield '0]'
       }
       for await (const _ of rails.stream({ messages, source: source() }));
     },

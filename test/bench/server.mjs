@@ -45,6 +45,8 @@ async function start(name, args, env) {
     server.warnings += text
   })
   server.url = /http\S+/.exec(await once(child.stdout, 'data'))[0]
+  // Its log is written, and read, as in production.
+  child.stdout.resume()
   return server
 }
 

@@ -8,7 +8,7 @@ import { CONVERSATION, pairs } from '../support/sdk.ts'
 import { emptyApp, tarball } from './app.ts'
 
 const example = (page, name) => examplesIn(page).find((found) => found.name === name).code
-const GUARDRAILS_APP = example('docs/libraries.md', 'app.mjs')
+const GUARDRAILS_APP = example('README.md', 'app.mjs')
 const PAIR = ['input Contains PII transform', 'output Secret Keys allow']
 const CHECK = `import { block, traceRail, withConversation } from 'railtrace'
   import { trace } from '@opentelemetry/api'

@@ -43,6 +43,8 @@ beforeAll(async () => {
   await app.npm(
     'install',
     tarball,
+    // Langfuse's own peer ranges conflict unless the application holds the exporter to SDK 2.
+    '@opentelemetry/exporter-trace-otlp-http@0.223',
     ...['@opentelemetry/auto-instrumentations-node@0.81', '@langfuse/otel@5', '@sentry/node@11'],
     ...['sentry10@npm:@sentry/node@10', 'express@5', 'pino@10', '@openai/guardrails@0.2'],
   )

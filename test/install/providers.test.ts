@@ -1,7 +1,8 @@
+import * as http from 'node:http'
 import { expect, test } from 'vitest'
 import { mainOf } from '../e2e/run-app.ts'
 import { RAW } from '../support/fixtures.ts'
-import { expectProvidersTraced, PROVIDER_MODULES } from '../support/hosted.ts'
+import { CHAT, expectProvidersTraced, PROVIDER_MODULES } from '../support/hosted.ts'
 import { REGISTER } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
 import { startReceiver } from '../support/receiver.ts'
@@ -23,8 +24,9 @@ test('the oldest supported clients behave as without railtrace, and their verdic
   )
   for (const format of FORMATS) {
     app.write(`main.${format}`, mainOf('providers', format, { modules: PROVIDER_MODULES }))
-    await expectProvidersTraced((isTraced, env) =>
-      app.run('node', [...(isTraced ? REGISTER : []), `main.${format}`], env),
+    await expectProvidersTraced(
+      (isTraced, env) => app.run('node', [...(isTraced ? REGISTER : []), `main.${format}`], env),
+      http,
     )
   }
 })
@@ -82,3 +84,32 @@ test("Mastra behaves as without railtrace, and its guardrails and tripwires are 
     expect(receiver.bytes()).not.toMatch(RAW)
   }
 })
+
+test.each(['before', 'after'])(
+  'started %s instrumentation-openai has patched the client, both trace a call',
+  async (order) => {
+    const app = emptyApp(22)
+    await app.npm('install', tarball, '@opentelemetry/instrumentation-openai@0.21', 'openai@6')
+    const start = "require('railtrace/node').startTelemetry()"
+    app.write(
+      'main.cjs',
+      `${order === 'before' ? start : ''}
+    const { OpenAIInstrumentation } = require('@opentelemetry/instrumentation-openai')
+    require('@opentelemetry/instrumentation').registerInstrumentations({ instrumentations: [new OpenAIInstrumentation()] })
+    const { chat } = new (require('openai'))({ apiKey: 'none' })
+    ${start}
+    const body = { model: 'fake', messages: [{ role: 'user', content: 'hi' }] }
+    chat.completions.create(body).then(async () => {
+      for await (const _ of await chat.completions.create({ ...body, stream: true }));
+    })`,
+    )
+    const [receiver, { url }] = [await startReceiver(), await startProvider(() => CHAT.refusal)]
+    await app.run('node', ['main.cjs'], { ...receiver.env, OPENAI_BASE_URL: url })
+    expect(receiver.spans.map(({ name }) => name).sort()).toEqual(
+      ['chat fake', 'guardrails.output refusal', 'guardrails.roundtrip'].flatMap((name) => [
+        name,
+        name,
+      ]),
+    )
+  },
+)

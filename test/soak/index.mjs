@@ -25,7 +25,7 @@ function random() {
   return seed / 2_147_483_647
 }
 
-const counts = { crossed: 0, started: 0, ended: 0, leaks: 0, unhandled: 0, reported: 0 }
+const counts = { crossed: 0, started: 0, ended: 0, blocks: 0, leaks: 0, unhandled: 0, reported: 0 }
 process.on('unhandledRejection', () => counts.unhandled++)
 const { error: print } = console
 console.error = (line) => {
@@ -34,8 +34,6 @@ console.error = (line) => {
 }
 
 const receiver = await startFlakyReceiver(PLANTED)
-for (const name of Object.keys(process.env)) if (name.startsWith('OTEL_')) delete process.env[name]
-process.env.OTEL_EXPORTER_OTLP_ENDPOINT = receiver.url
 const telemetry = startTelemetry()
 
 /** Looks at every span, also those that are dropped on the way to the receiver. */
@@ -44,11 +42,12 @@ function watched(span, parent) {
   const differs = (key) => parent && parent.attributes[key] !== span.attributes[key]
   if (differs('gen_ai.conversation.id') || differs('guardrails.roundtrip.id')) counts.crossed++
   const { end } = span
-  span.end = () => {
+  span.end = (time) => {
     counts.ended++
+    if (span.attributes['rail.stop']) counts.blocks++
     if (JSON.stringify([span.attributes, span.events, span.status]).includes(PLANTED))
       counts.leaks++
-    end.call(span)
+    end.call(span, time)
   }
   return span
 }
@@ -95,13 +94,15 @@ const mustBeZero = {
   'unhandled rejections': counts.unhandled,
   'spans lost with no warning': Math.max(0, counts.ended - received - counts.reported),
 }
-const growth = Math.max(...heaps) - heaps[0]
+// The export queue is full in some tenths and empty in others, so the last is compared with the first.
+const growth = heaps.at(-1) - heaps[0]
 console.log(`${total} calls in ${((performance.now() - begun) / 1000).toFixed(0)} s`, endings)
 console.log(`${counts.ended} spans: ${received} received, ${counts.reported} reported as dropped`)
+console.log(`blocks made: ${counts.blocks}; delivered: ${receiver.counts.blocks.size}`)
 for (const [name, count] of Object.entries(mustBeZero)) console.log(`${name}: ${count}`)
 if (!values['counts-only']) {
   console.log(`heap after each tenth, in MB: ${heaps.map((heap) => heap.toFixed(1)).join(' ')}`)
-  console.log(`largest growth: ${growth.toFixed(1)} MB, of ${MAX_GROWTH_MB} allowed`)
+  console.log(`growth: ${growth.toFixed(1)} MB, of ${MAX_GROWTH_MB} allowed`)
 }
 const grew = !values['counts-only'] && growth > MAX_GROWTH_MB
 process.exitCode = grew || received === 0 || Object.values(mustBeZero).some(Boolean) ? 1 : 0

@@ -1,6 +1,6 @@
 /** Providers on loopback whose answers hold verdicts, for `e2e/apps/providers.cjs`. */
 import { once } from 'node:events'
-import { createServer } from 'node:http2'
+import * as http2 from 'node:http2'
 import { text } from 'node:stream/consumers'
 import { crc32 } from 'node:zlib'
 import { expect, onTestFinished } from 'vitest'
@@ -141,7 +141,7 @@ function toEvent(type, payload) {
   )
 }
 
-async function startBedrock(requests) {
+async function startBedrock(requests, { createServer }) {
   const server = createServer(async (request, response) => {
     const body = JSON.parse(await text(request))
     requests.push({ body, headers: request.headers })
@@ -207,8 +207,8 @@ export const PROVIDER_MODULES = {
   railtrace: 'railtrace',
 }
 
-/** `run(isTraced, env)` runs the application, and gives all that it printed. */
-export async function expectProvidersTraced(run) {
+/** `run(isTraced, env)` runs the application, and gives all that it printed. Old Bedrock clients speak HTTP/1. */
+export async function expectProvidersTraced(run, bedrockProtocol = http2) {
   async function attempt(isTraced) {
     let retries = 0
     const receiver = await startReceiver()
@@ -223,7 +223,7 @@ export async function expectProvidersTraced(run) {
     const env = {
       ...receiver.env,
       PROVIDERS_URL: url,
-      BEDROCK_URL: await startBedrock(requests),
+      BEDROCK_URL: await startBedrock(requests, bedrockProtocol),
       AWS_EC2_METADATA_DISABLED: 'true',
     }
     const printed = (await run(isTraced, env)).replace(/node:\d+/g, '')

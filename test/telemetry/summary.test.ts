@@ -103,8 +103,9 @@ test.each([
     ])
     expect(distinct(sdk.named('guardrails.roundtrip'), 'guardrails.status')).toEqual(['passed'])
 
-    // A time as milliseconds since the epoch is exact to a quarter of a microsecond.
-    const isBy = (a, b) => (a[0] - b[0]) * 1e9 + a[1] - b[1] <= 1000
+    // Zipkin takes whole microseconds only.
+    expect(sdk.spans.filter(({ startTime }) => startTime[1] % 1000)).toEqual([])
+    const isBy = (a, b) => (a[0] - b[0]) * 1e9 + a[1] - b[1] <= 0
     for (const parent of sdk.spans) {
       const children = sdk.spans.filter(
         (span) => span.parentSpanContext?.spanId === parent.spanContext().spanId,

@@ -1,0 +1,65 @@
+// A day of traffic, made by repeating the demo's round trips with new IDs and times.
+import { execFileSync } from 'node:child_process'
+import { createHash } from 'node:crypto'
+import { appendFileSync, writeFileSync } from 'node:fs'
+import { fileURLToPath } from 'node:url'
+
+const CLI = fileURLToPath(new URL('../../dist/cli.mjs', import.meta.url))
+const DAY_START = Date.parse('2026-12-24')
+const hex = (seed, digits) => createHash('sha256').update(seed).digest('hex').slice(0, digits)
+const chance = (seed) => Number.parseInt(hex(seed, 8), 16) / 2 ** 32
+const read = (line, key) => new RegExp(`"${key}","value":{"stringValue":"(.*?)"`).exec(line)?.[1]
+
+/** The lines of the demo's round trips, by the rail that blocked, else by status. */
+function recordDemo() {
+  const env = { OTEL_TRACES_EXPORTER: 'otlp/stdout', OTEL_NODE_RESOURCE_DETECTORS: 'env' }
+  const lines = execFileSync(process.execPath, [CLI, 'demo'], { env, encoding: 'utf8' }).match(
+    /^\{.*/gm,
+  )
+  const trips = {}
+  for (const root of lines.filter((line) => !line.includes('parentSpanId'))) {
+    const id = read(root, 'guardrails.roundtrip.id')
+    trips[read(root, 'guardrails.triggered_rail') ?? read(root, 'guardrails.status')] =
+      lines.filter((line) => line.includes(id))
+  }
+  return trips
+}
+
+/** Writes at least this many spans, one to a line. In the afternoon, a few conversations probe the rails. */
+export function writeSampleDay(path, spans) {
+  const trips = recordDemo()
+  writeFileSync(path, '')
+  for (let [index, written] = [0, 0]; written < spans; index++) {
+    const hour = (24 * written) / spans
+    const probing = hour > 14 && hour < 17 ? 0.2 : 0.015
+    const shares = {
+      injection: probing,
+      secrets: 0.012,
+      'json-payload': hour > 20 && hour < 21 ? 0.08 : 0,
+      modified: 0.12,
+      passed: 1,
+    }
+    const kind = Object.keys(shares).find((name) => chance(name + index) < shares[name])
+    const conversation =
+      kind === 'injection' && probing > 0.1
+        ? 9000 + Math.floor(12 * chance(`c${index}`) ** 2)
+        : index >> 2
+    const first = Math.min(
+      ...trips[kind].map((line) => /"startTimeUnixNano":"(\d+)/.exec(line)[1] / 1e6),
+    )
+    const shift = BigInt(Math.round(DAY_START + hour * 3_600_000 - first) + 1) * 1_000_000n
+    const text = trips[kind]
+      .join('\n')
+      .replace(/(?<=UnixNano":")\d+/g, (time) => BigInt(time) + shift)
+      .replace(
+        /(?<=(?:Id|stringValue)":")[\da-f]{8}(?=[\da-f-]{8,28}")/g,
+        index.toString(16).padStart(8, '0'),
+      )
+      .replace(
+        /(?<="gen_ai\.conversation\.id","value":\{"stringValue":")[^"]+/g,
+        `chat-${conversation}`,
+      )
+    appendFileSync(path, `${text}\n`)
+    written += trips[kind].length
+  }
+}
