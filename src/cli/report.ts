@@ -21,7 +21,7 @@ export async function report(args: string[]): Promise<void> {
   await sources.searchJaeger([undefined], (span) => trips.add(span))
 
   const overview = buildOverview(trips, sources.warnings)
-  if (json) printJson(overview.report, 2)
+  if (json) printJson(overview.report)
   else if (html !== undefined) {
     await writeFile(html, await renderPage(overview, trips))
     console.log('%s', `Wrote ${printable(html)}`)

@@ -7,7 +7,7 @@ import { parseArgs } from 'node:util'
 import { createAdaptorServer } from '@hono/node-server'
 import { Configs } from '../server/configs.js'
 import { createLoggingHandler } from '../server/handler.js'
-import { messageOf, printJson } from '../util/terminal.js'
+import { messageOf, printable } from '../util/terminal.js'
 import { prepareDrain } from './drain.js'
 import { startCommandTelemetry } from './telemetry.js'
 
@@ -46,7 +46,7 @@ export async function serve(args: string[]): Promise<void> {
     exposeLog: values['expose-log'],
     recordUser: values['record-user'],
   }
-  const fetch = createLoggingHandler(configs, options, printJson)
+  const fetch = createLoggingHandler(configs, options, createLog())
   const server = createAdaptorServer({ fetch }) as Server
   const drain = prepareDrain(server)
   await once(server.listen(Number(port), host), 'listening').catch((error) => {
@@ -62,6 +62,16 @@ export async function serve(args: string[]): Promise<void> {
   // A closed socket has aborted its request. This waits for that request's spans.
   await Promise.all(configs.all.map(({ rails }) => rails.close()))
   await telemetry.shutdown()
+}
+
+/** Prints each entry as a JSON line. Those of one turn of the event loop share a write. */
+function createLog(): (entry: object) => void {
+  const lines: string[] = []
+  const flush = () => lines.length > 0 && console.log('%s', lines.splice(0).join('\n'))
+  process.on('exit', flush)
+  return (entry) => {
+    if (lines.push(printable(JSON.stringify(entry))) === 1) setImmediate(flush)
+  }
 }
 
 async function loadConfigs(config: string): Promise<Configs> {

@@ -53,7 +53,7 @@ export async function show(args: string[]): Promise<void> {
   const toLink = (trip: RoundTrip) =>
     jaeger && `${jaeger.url}/trace/${encodeURIComponent(trip.traceId as string)}`
   if (values.json)
-    printJson({ roundTrips: trips.map((trip) => toJson(trip, toLink(trip))), warnings }, 2)
+    printJson({ roundTrips: trips.map((trip) => toJson(trip, toLink(trip))), warnings })
   else
     console.log(
       '%s',

@@ -79,7 +79,12 @@ export function adoptThread(ctx: Context, thread: unknown, source = "the framewo
 }
 
 export function enterRail(ctx: Context, railName: string): Context {
-  return updateScope(ctx, { within: 'rail', railName, hidesIds: false })
+  const scope = getScope(ctx)
+  // This runs for every check, and baggage is usually right already.
+  const isCurrent = !scope.hidesIds && scope === ctx.getValue(SCOPE)
+  return isCurrent
+    ? withScope(ctx, { ...scope, within: 'rail', railName })
+    : updateScope(ctx, { within: 'rail', railName, hidesIds: false })
 }
 
 export function enterTool(ctx: Context): Context {

@@ -5,7 +5,7 @@ import { enterModel } from '../context/scope.js'
 import type { RailIds } from '../telemetry/span.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { type Operation, SummarySpan, type WorkEnding } from '../telemetry/summary-span.js'
-import { follow, race } from '../util/abort.js'
+import { createController, onAbort, race } from '../util/abort.js'
 import { assertReadable } from '../verdict/message-text.js'
 import type { Message } from '../verdict/messages.js'
 import type { RailType } from '../verdict/outcome.js'
@@ -70,10 +70,12 @@ export class GuardedCall {
   readonly #scope: CheckScope
   readonly #outerRequest: unknown
   readonly #ownsSpan: boolean
-  readonly #controller = new AbortController()
-  readonly #upstream = new AbortController()
+  readonly #controller = createController()
+  /** Aborted by the caller or the reader, as opposed to a block or a failure. */
+  #isCancelled = false
   readonly #records: RailCallRecord[] | undefined
   readonly #start = performance.now()
+  readonly #callerSignal: AbortSignal | undefined
   readonly #unfollow: () => void
   #release: (() => void) | undefined
   #ended = false
@@ -103,14 +105,14 @@ export class GuardedCall {
       context: options.context,
       onRecord: this.onRecord,
     }
-    this.#unfollow = follow(this.#controller, options.signal)
-    follow(this.#upstream, this.#controller.signal)
+    this.#callerSignal = options.signal
+    this.#unfollow = onAbort(options.signal, this.#cancel)
     options[HOOKS]?.onOpen?.(this.span)
   }
 
   /** For the model. It aborts when the request does, and when the reply is no longer needed. */
   get signal(): AbortSignal {
-    return this.#upstream.signal
+    return this.#controller.signal
   }
 
   get refusal(): string {
@@ -130,7 +132,8 @@ export class GuardedCall {
     const turn = findTurn(this.messages)
     if (hasRails(engine, 'input') || hasRails(engine, 'tool_result'))
       for (const message of this.messages) if (toRailType(message.role)) assertReadable(message)
-    await this.#run({ type: 'tool_result', turn, skip, positions })
+    if (hasRails(engine, 'tool_result'))
+      await this.#run({ type: 'tool_result', turn, skip, positions })
 
     const lastSaid = looksBack && hasRails(engine, 'input') ? findLastUserText(this.messages) : turn
     const job = { type: 'input', turn: Math.min(turn, lastSaid), skip, positions } as const
@@ -191,7 +194,8 @@ export class GuardedCall {
   /** The same for work that is a stream: the call also ends when its reader leaves. */
   runStream<T>(items: AsyncGenerator<T, T | undefined>) {
     return tieToRequest(items, {
-      controller: this.#controller,
+      signal: this.#callerSignal,
+      cancel: this.#cancel,
       idleTimeoutMs: this.engine.streaming.idleTimeoutMs,
       end: (...failure) => this.end(...failure),
     })
@@ -202,7 +206,7 @@ export class GuardedCall {
     if (this.#ended) return
     this.#ended = true
     this.#unfollow()
-    if (failure.length > 0) this.#upstream.abort(failure[0])
+    if (failure.length > 0) this.#controller.abort(failure[0])
     if (this.modified) this.span.summary.addStatus('modified')
     if (this.#ownsSpan) this.span.end(failure.length > 0 ? this.#describeFailure(failure[0]) : {})
     this.#release?.()
@@ -230,17 +234,22 @@ export class GuardedCall {
     signal.throwIfAborted()
   }
 
-  async #run(job: Omit<RailsJob, 'messages'>): Promise<void> {
+  async #run(job: RailsJob): Promise<void> {
     if (this.block || !hasRails(this.engine, job.type)) return
-    const result = await runRails(this.#scope, { ...job, messages: this.messages })
+    const result = await runRails(this.#scope, this.messages, job)
     this.messages = result.messages
     this.#note(result)
+  }
+
+  readonly #cancel = (reason: unknown): void => {
+    this.#isCancelled = true
+    this.#controller.abort(reason)
   }
 
   readonly #note: OnVerdict = ({ modified, block }) => {
     this.modified ||= modified
     this.block ??= block
-    if (block) this.#upstream.abort()
+    if (block) this.#controller.abort()
   }
 
   readonly #noteReply: OnVerdict = (verdict) => {
@@ -249,7 +258,7 @@ export class GuardedCall {
   }
 
   #describeFailure(error: unknown): WorkEnding {
-    if (this.#controller.signal.aborted) return { status: 'cancelled' }
+    if (this.#isCancelled) return { status: 'cancelled' }
     const isRefusal = error instanceof RailsBusyError || error instanceof RailsClosedError
     return { status: isRefusal && !this.#release ? 'rejected' : 'error', error }
   }

@@ -27,5 +27,5 @@ export function joinText(parts: readonly Part<unknown>[]): string {
 }
 
 export function listToolCalls(parts: readonly Part<unknown>[]): ToolCall[] {
-  return parts.flatMap((part) => (part.type === 'tool_call' ? part.call : []))
+  return parts.filter((part) => part.type === 'tool_call').map(({ call }) => call)
 }

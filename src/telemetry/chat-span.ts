@@ -1,4 +1,4 @@
-import { type Attributes, type Context, SpanKind } from '@opentelemetry/api'
+import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api'
 import { enterModel } from '../context/scope.js'
 import type { Message } from '../verdict/messages.js'
 import type { ModelReply } from '../verdict/record.js'
@@ -37,19 +37,19 @@ export class ChatSpan extends IdSpan<ChatEnding> {
     this.#counts = !model[COUNTED_ELSEWHERE]?.()
   }
 
-  protected describe(ending: ChatEnding): SpanEnd {
+  protected describe(span: Span, ending: ChatEnding): SpanEnd {
     const { captureContent } = settings()
-    const attributes: Attributes = {}
-    if (captureContent) attributes[ATTR.inputMessages] = messagesAttribute(this.#messages)
-    if ('error' in ending) return { attributes, fault: hasFailed(ending) ? ending : undefined }
+    if (captureContent) span.setAttribute(ATTR.inputMessages, messagesAttribute(this.#messages))
+    if ('error' in ending) return { fault: hasFailed(ending) ? ending : undefined }
     const { id, finishReason, message } = ending.reply
     const usage = this.#counts ? ending.reply.usage : undefined
-    if (id) attributes[ATTR.responseId] = id
-    if (finishReason) attributes[ATTR.finishReasons] = [finishReason]
-    if (usage?.inputTokens !== undefined) attributes[ATTR.inputTokens] = usage.inputTokens
-    if (usage?.outputTokens !== undefined) attributes[ATTR.outputTokens] = usage.outputTokens
-    if (captureContent) attributes[ATTR.outputMessages] = messagesAttribute([message], finishReason)
-    return { attributes }
+    if (id) span.setAttribute(ATTR.responseId, id)
+    if (finishReason) span.setAttribute(ATTR.finishReasons, [finishReason])
+    if (usage?.inputTokens !== undefined) span.setAttribute(ATTR.inputTokens, usage.inputTokens)
+    if (usage?.outputTokens !== undefined) span.setAttribute(ATTR.outputTokens, usage.outputTokens)
+    if (captureContent)
+      span.setAttribute(ATTR.outputMessages, messagesAttribute([message], finishReason))
+    return {}
   }
 
   protected report(ending: ChatEnding, instruments: Instruments | undefined, seconds: number) {

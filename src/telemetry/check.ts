@@ -1,5 +1,5 @@
 /** A check and its ending as data, and as the attributes of a span or a log event. */
-import type { Attributes, Context } from '@opentelemetry/api'
+import type { Attributes, AttributeValue, Context } from '@opentelemetry/api'
 import { truncate } from '../util/text.js'
 import { collectEvidence } from '../verdict/evidence.js'
 import { isFault } from '../verdict/fault.js'
@@ -60,13 +60,12 @@ export function fromOutcome(outcome: RailOutcome, enforced = true): CheckEnding 
 }
 
 export function describeRail(check: RailCheck): Attributes {
-  const attributes: Attributes = {
-    [ATTR.railName]: check.name,
-    [ATTR.railType]: check.type,
-    [ATTR.railDirection]: toDirection(check.type),
-    [ATTR.genAiOperation]: 'apply_guardrail',
-    [ATTR.openInferenceKind]: 'GUARDRAIL',
-  }
+  const attributes: Attributes = {}
+  attributes[ATTR.railName] = check.name
+  attributes[ATTR.railType] = check.type
+  attributes[ATTR.railDirection] = toDirection(check.type)
+  attributes[ATTR.genAiOperation] = 'apply_guardrail'
+  attributes[ATTR.openInferenceKind] = 'GUARDRAIL'
   if (check.mode === 'monitor') attributes[ATTR.railMode] = 'monitor'
   if (check.source) attributes[ATTR.railSource] = check.source
   if (check.part) attributes[ATTR.railPart] = check.part
@@ -77,27 +76,30 @@ export function describeRail(check: RailCheck): Attributes {
   return attributes
 }
 
-/** `mayQuote` lets in what a rail gave for content capture alone. */
+/** Writes to a span, or to a log event's attributes. `mayQuote` lets in what a rail gave for content capture alone. */
 export function describeEnding(
+  span: { setAttribute(key: string, value: AttributeValue): unknown },
   check: RailCheck,
   ending: CheckEnding,
   mayQuote = false,
-): Attributes {
-  const attributes: Attributes = { [ATTR.railVerdict]: ending.verdict }
-  if (ending.stop) attributes[ATTR.railStop] = true
+): void {
+  span.setAttribute(ATTR.railVerdict, ending.verdict)
+  if (ending.stop) span.setAttribute(ATTR.railStop, true)
   if (!('outcome' in ending)) {
     const { verdict, error } = ending
     const failure = isFault(error) ? error.message : `threw ${errorType(error)}`
-    attributes[ATTR.railReason] = verdict === 'error' ? failure : 'cancelled before it finished'
-    return attributes
+    span.setAttribute(
+      ATTR.railReason,
+      verdict === 'error' ? failure : 'cancelled before it finished',
+    )
+    return
   }
   const captured = mayQuote && (ending.outcome as { [CAPTURED]?: OutcomeDetails })[CAPTURED]
   const said = captured || ending.outcome
   const evidence = collectEvidence(said.metadata, settings().redact)
   // The reason is built from the redacted evidence, or it would give back what `redact` took out.
   const reason = explain(said, evidence) ?? (ending.verdict === 'allow' ? undefined : check.name)
-  if (reason !== undefined) attributes[ATTR.railReason] = truncate(reason, MAX_REASON)
-  for (const [key, value] of evidence.entries) attributes[evidenceAttribute(key)] = value
-  if (evidence.truncated) attributes[ATTR.railEvidenceTruncated] = true
-  return attributes
+  if (reason !== undefined) span.setAttribute(ATTR.railReason, truncate(reason, MAX_REASON))
+  for (const [key, value] of evidence.entries) span.setAttribute(evidenceAttribute(key), value)
+  if (evidence.truncated) span.setAttribute(ATTR.railEvidenceTruncated, true)
 }

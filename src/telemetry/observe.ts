@@ -43,6 +43,7 @@ export function observe<T>(ctx: Context, fn: () => T, observer: Observer<Awaited
 
 function mayBeThenable(value: unknown): boolean {
   if (types.isProxy(value)) return typeof (value as PromiseLike<unknown>).then === 'function'
+  if (!('then' in Object(value))) return false
   const then = findProperty(value, 'then')
   return then !== undefined && (then.get !== undefined || typeof then.value === 'function')
 }

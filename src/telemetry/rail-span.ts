@@ -1,4 +1,4 @@
-import type { Attributes, Context } from '@opentelemetry/api'
+import type { Attributes, Context, Span } from '@opentelemetry/api'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { enterRail, getScope } from '../context/scope.js'
 import { type CheckEnding, describeEnding, describeRail, type RailCheck } from './check.js'
@@ -64,17 +64,17 @@ class RailSpan extends IdSpan<CheckEnding> {
     instruments.railDuration.record(seconds / (this.checkCount ?? 1), labels)
   }
 
-  protected describe(ending: CheckEnding): SpanEnd {
+  protected describe(span: Span, ending: CheckEnding): SpanEnd {
     const { content, mode } = this.#only ?? this.#check
     const { captureContent } = settings()
-    const attributes = describeEnding(this.#check, ending, captureContent)
-    if (this.#only) Object.assign(attributes, describeRail(this.#only))
-    if (this.checkCount !== undefined) attributes[ATTR.railCheckCount] = this.checkCount
-    if (captureContent && content !== undefined) attributes[ATTR.railContent] = capContent(content)
+    describeEnding(span, this.#check, ending, captureContent)
+    if (this.#only) span.setAttributes(describeRail(this.#only))
+    if (this.checkCount !== undefined) span.setAttribute(ATTR.railCheckCount, this.checkCount)
+    if (captureContent && content !== undefined)
+      span.setAttribute(ATTR.railContent, capContent(content))
     const { verdict } = ending
     const would = mode === 'monitor' && 'outcome' in ending ? 'would ' : ''
     return {
-      attributes,
       verdict: verdict === 'allow' ? undefined : would + verdict,
       fault: ending.verdict === 'error' ? ending : undefined,
     }

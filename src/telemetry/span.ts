@@ -32,7 +32,6 @@ export interface SpanStart {
 
 /** What is known of a span at its end. */
 export interface SpanEnd {
-  readonly attributes: Attributes
   /** What the span's name ends with when names show verdicts. */
   readonly verdict?: string | undefined
   /** Present if the span failed. */
@@ -92,8 +91,8 @@ export abstract class IdSpan<Ending> implements RailIds {
     this.requestId = requestId ?? (findRequestId(this.context) as string)
   }
 
-  /** Called only for a span that records. */
-  protected abstract describe(ending: Ending): SpanEnd
+  /** Sets the last attributes. Called only for a span that records. */
+  protected abstract describe(span: Span, ending: Ending): SpanEnd
 
   /** Records metrics and events. Called whether or not the trace is sampled. */
   protected abstract report(
@@ -125,8 +124,7 @@ export abstract class IdSpan<Ending> implements RailIds {
   #close(span: Span, ending: Ending, time: HrTime): void {
     try {
       if (!span.isRecording()) return
-      const { attributes, verdict, fault } = this.describe(ending)
-      for (const key in attributes) span.setAttribute(key, attributes[key] as string)
+      const { verdict, fault } = this.describe(span, ending)
       if (fault) recordError(span, fault.error, time)
       if (verdict && settings().spanNames === 'verdict')
         span.updateName(`${this.#name}: ${verdict}`)

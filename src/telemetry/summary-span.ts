@@ -1,4 +1,4 @@
-import type { Attributes, Context } from '@opentelemetry/api'
+import type { Attributes, Context, Span } from '@opentelemetry/api'
 import type { Status } from '../verdict/status.js'
 import { isAbort, isBlock } from './errors.js'
 import type { Instruments } from './metrics.js'
@@ -60,7 +60,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     summary.closed = true
     summary.addStatus(ending.status ?? 'passed')
     this.#outer?.addPart(summary)
-    for (const finished of summary.verdicts.values()) publishVerdict(finished, instruments)
+    for (const finished of summary.verdicts) publishVerdict(finished, instruments)
 
     const isRequest = operation !== 'observe' || !(resumes || summary.hasFinishedPart)
     if (!instruments || !isRequest) return
@@ -72,19 +72,20 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     )
   }
 
-  protected describe(ending: WorkEnding): SpanEnd {
+  protected describe(span: Span, ending: WorkEnding): SpanEnd {
     const { status, stoppedBy, checked } = this.summary
-    const attributes: Attributes = { [ATTR.status]: status, [ATTR.checked]: [...checked] }
-    if (this.#options.operation !== 'observe') attributes[ATTR.queueDuration] = this.queuedSeconds
+    span.setAttribute(ATTR.status, status)
+    span.setAttribute(ATTR.checked, [...checked])
+    if (this.#options.operation !== 'observe')
+      span.setAttribute(ATTR.queueDuration, this.queuedSeconds)
     if (stoppedBy) {
-      attributes[ATTR.triggeredRail] = stoppedBy.rail
-      if (stoppedBy.failed) attributes[ATTR.failed] = true
+      span.setAttribute(ATTR.triggeredRail, stoppedBy.rail)
+      if (stoppedBy.failed) span.setAttribute(ATTR.failed, true)
     }
     // Whatever is thrown after a block is the way in which a library or the application reports it.
     const isFault = 'error' in ending && (!stoppedBy || stoppedBy.failed)
     const unstopped = status === 'passed' ? undefined : status
     return {
-      attributes,
       verdict: stoppedBy
         ? `${stoppedBy.failed ? 'failed in' : 'blocked by'} ${stoppedBy.rail}`
         : unstopped,

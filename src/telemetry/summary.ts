@@ -15,7 +15,7 @@ export class Summary {
   /** The rail types that ran, in the order of their first check. */
   readonly checked = new Set<RailType>()
   /** The gravest check of each rail, among those that no request inside this one has counted. */
-  readonly verdicts = new Map<string, FinishedCheck>()
+  readonly verdicts: FinishedCheck[] = []
   /** Whether a model has answered, so that a moderation which follows is on the output. */
   modelAnswered = false
   /** Whether a request inside this round trip has said how it ended. */
@@ -40,9 +40,15 @@ export class Summary {
     if (ending.verdict === 'transform' && check.mode !== 'monitor' && !check.byEngine)
       this.addStatus('modified')
     if (check.earlier && !ending.stop) return
-    const key = `${check.type} ${check.mode === 'monitor'} ${check.name}`
-    if (gravity(ending.verdict) > gravity(this.verdicts.get(key)?.ending.verdict))
-      this.verdicts.set(key, finished)
+    const { verdicts } = this
+    const index = verdicts.findIndex(
+      ({ check: other }) =>
+        other.name === check.name &&
+        other.type === check.type &&
+        (other.mode === 'monitor') === (check.mode === 'monitor'),
+    )
+    if (gravity(ending.verdict) > gravity(verdicts[index]?.ending.verdict))
+      verdicts[index === -1 ? verdicts.length : index] = finished
   }
 
   /** Takes in how a request inside this round trip ended. */

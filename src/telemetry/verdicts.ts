@@ -1,4 +1,5 @@
 /** A rail's verdict for a request, as a count and a log event. Sampling removes neither. */
+import type { Attributes } from '@opentelemetry/api'
 import { logs, SeverityNumber } from '@opentelemetry/api-logs'
 import { getScope } from '../context/scope.js'
 import { describeEnding, describeRail, type FinishedCheck } from './check.js'
@@ -25,19 +26,17 @@ export function publishVerdict(
     // Older SDKs have no `enabled`.
     if (logger.enabled?.({ context, severityNumber, eventName: VERDICT_EVENT }) === false) return
     const { userId } = getScope(context)
+    const attributes: Attributes = { ...readIdAttributes(context), ...describeRail(check) }
+    describeEnding({ setAttribute: (key, value) => (attributes[key] = value) }, check, ending)
+    if (userId !== undefined) attributes[ATTR.userId] = userId
+    if ('error' in ending) attributes[ATTR.errorType] = errorType(ending.error)
     logger.emit({
       eventName: VERDICT_EVENT,
       body: VERDICT_EVENT,
       severityNumber,
       severityText: SEVERITIES[verdict],
       context,
-      attributes: {
-        ...readIdAttributes(context),
-        ...(userId !== undefined && { [ATTR.userId]: userId }),
-        ...describeRail(check),
-        ...describeEnding(check, ending),
-        ...('error' in ending && { [ATTR.errorType]: errorType(ending.error) }),
-      },
+      attributes,
     })
   } catch (error) {
     reportFault(error)

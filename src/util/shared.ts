@@ -5,5 +5,6 @@
 export function shared<T extends object>(name: string, create: () => T): () => T {
   const key = Symbol.for(`railtrace.${name}`)
   const global = globalThis as Record<symbol, T | undefined>
-  return () => (global[key] ??= create())
+  let value: T | undefined
+  return () => (value ??= global[key] ??= create())
 }

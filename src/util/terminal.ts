@@ -36,8 +36,8 @@ export function info(message: string): void {
 }
 
 /** Prints `value` as JSON that is also safe in a terminal. */
-export function printJson(value: unknown, indent?: number): void {
-  console.log('%s', JSON.stringify(value, undefined, indent).split('\n').map(printable).join('\n'))
+export function printJson(value: unknown): void {
+  console.log('%s', JSON.stringify(value, undefined, 2).split('\n').map(printable).join('\n'))
 }
 
 export function hasColour(stream: NodeJS.WriteStream): boolean {

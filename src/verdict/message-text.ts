@@ -9,7 +9,7 @@ const MEDIA = /image|audio|video|file|document|media|text-plain/i
 /** These belong to other rails than those of the message that holds them. */
 const TOOL_BLOCK = /^\s*(?:tool[_-](?:use|call|result)|function_call(?:_output)?)\s*$/i
 /** Where other formats keep what OpenAI's has in `content` and `tool_calls`. */
-const FOREIGN_FIELDS = ['parts', 'text', 'output', 'function_call', 'audio'] as const
+const FOREIGN_FIELDS = new Set(['parts', 'text', 'output', 'function_call', 'audio'])
 
 /**
  * All the text of a message, its parts joined by a newline.
@@ -47,13 +47,12 @@ export function rewriteMessage<M extends Pick<Message, 'content'>>(message: M, t
 
 /** Refuses, by name, a shape in which text would pass its rails unseen. */
 export function assertReadable(message: Message): void {
-  const field = FOREIGN_FIELDS.find(
-    (key) => (message as Partial<Record<string, unknown>> & Message)[key],
-  )
+  const [field] =
+    Object.entries(message).find(([key, value]) => value && FOREIGN_FIELDS.has(key)) ?? []
   if (field)
     throw unreadable(`rails cannot read a message's "${field}": use content and tool_calls`)
-  const parts = Array.isArray(message.content) ? (message.content as ContentPart[]) : []
-  const block = parts.find(({ type }) => TOOL_BLOCK.test(type))
+  if (!Array.isArray(message.content)) return
+  const block = (message.content as ContentPart[]).find(({ type }) => TOOL_BLOCK.test(type))
   if (block) {
     throw unreadable(
       `rails cannot read a content block of type ${block.type.trim()}: use tool_calls, and messages with the role tool`,

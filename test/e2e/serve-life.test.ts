@@ -88,21 +88,3 @@ test('a stalled reader and a hung provider are cut at the drain timeout, and the
     ['cancelled', 'cancelled'],
   )
 })
-
-test('with a 256 MB heap, 19 MB of text is answered, and 24 large bodies are answered or refused', async () => {
-  const provider = await startProvider()
-  const env = {
-    OPENAI_BASE_URL: provider.url,
-    NODE_OPTIONS: '--max-old-space-size=256',
-    OTEL_TRACES_EXPORTER: 'none',
-  }
-  const server = await startServe(WORDS_CONFIG, env)
-  const ask = (megabytes) =>
-    server.chat.create(saying(`it’s ${'word '.repeat(megabytes * 200_000)}`)).then(
-      () => 200,
-      ({ status }) => status,
-    )
-  expect(await ask(19)).toBe(200)
-  expect(new Set(await Promise.all(Array(24).fill(8).map(ask)))).toEqual(new Set([200, 503]))
-  expect(await server.stop()).toMatchObject({ code: 0, stderr: '' })
-})

@@ -19,7 +19,7 @@ export async function checkText(
   job?: Pick<RailsJob, 'only' | 'part' | 'window'>,
 ): Promise<{ text: string; block: Block | undefined }> {
   const messages = [...prompt, toAssistantMessage(text)]
-  const result = await runRails(scope, { ...job, type: 'output', messages })
+  const result = await runRails(scope, messages, { type: 'output', ...job })
   return { text: joinTextParts(result.messages.at(-1) as Message), block: result.block }
 }
 
@@ -38,13 +38,13 @@ export async function checkReply<S>(
   let messages: readonly Message[] = [...prompt, toAssistantMessage(streamed + text, calls)]
   for (const type of ['tool_call', 'output'] as const) {
     if (!(type === 'output' ? text : calls.length)) continue
-    const result = await runRails(scope, { type, messages })
+    const result = await runRails(scope, messages, { type })
     if (result.block) return { parts: [], modified: false, block: result.block }
     messages = result.messages
   }
 
   const reply = messages.at(-1) as Message
-  const pieces = parts.flatMap((part) => (part.type === 'text' ? part.text : []))
+  const pieces = parts.filter((part) => part.type === 'text').map((part) => part.text)
   const texts =
     joinTextParts(reply) === text ? pieces : spreadRewrite(pieces, joinTextParts(reply), '')
   const checked: Part<S>[] = []

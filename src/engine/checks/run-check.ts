@@ -1,7 +1,7 @@
 /** One run of one rail on one text. */
 import { type Context, context } from '@opentelemetry/api'
 import { type CheckEnding, fromOutcome } from '../../telemetry/check.js'
-import { follow, race } from '../../util/abort.js'
+import { onAbort } from '../../util/abort.js'
 import { Fault, noOutcome } from '../../verdict/fault.js'
 import { FAILED_OUTCOME, isOutcome } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
@@ -14,7 +14,7 @@ import { assertUsableRewrite } from './targets.js'
 export const RECORD = Symbol.for('railtrace.record')
 export type RecordedInput = RailInput & { [RECORD]?: Partial<RailCallRecord> | undefined }
 
-/** Runs `rail` in `ctx`, within its time. `stop` says whether its policy would stop the request. */
+/** Runs `rail` in `ctx`, within its time, and adds `signal` to its `input`. `stop` says whether its policy would stop the request. */
 export async function runCheck(
   rail: ConfiguredRail,
   input: Omit<RecordedInput, 'signal'>,
@@ -26,17 +26,20 @@ export async function runCheck(
   let timer: NodeJS.Timeout | undefined
   let unfollow: (() => void) | undefined
   try {
-    let outcome: unknown = context.with(ctx, rail.check, undefined, {
-      ...input,
-      signal: own.signal,
-    })
+    let outcome: unknown = context.with(ctx, rail.check, undefined, withSignal(input, own))
     if (!isOutcome(outcome)) {
-      const { timeoutMs } = rail
-      const expire = () =>
-        own.abort(new Fault('RailTimeoutError', `timed out after ${timeoutMs} ms`))
-      if (Number.isFinite(timeoutMs)) timer = setTimeout(expire, timeoutMs)
-      unfollow = follow(own, signal)
-      outcome = await race(outcome, own.signal)
+      const pending = outcome
+      outcome = await new Promise((resolve, reject) => {
+        const stop = (reason: unknown) => {
+          reject(reason)
+          own.abort(reason)
+        }
+        const { timeoutMs } = rail
+        const expire = () => stop(new Fault('RailTimeoutError', `timed out after ${timeoutMs} ms`))
+        if (Number.isFinite(timeoutMs)) timer = setTimeout(expire, timeoutMs)
+        unfollow = onAbort(signal, stop)
+        Promise.resolve(pending).then(resolve, reject)
+      })
     }
     if (!isOutcome(outcome)) throw noOutcome()
     if (outcome.decision === 'transform') {
@@ -52,6 +55,24 @@ export async function runCheck(
     clearTimeout(timer)
     unfollow?.()
   }
+}
+
+/** Node makes a controller's signal when it is first read. That costs as much as a span, and most rails never do. */
+function withSignal(
+  input: Omit<RecordedInput, 'signal'>,
+  controller: AbortController,
+): RecordedInput {
+  const full = input as RecordedInput & { [CONTROLLER]: AbortController }
+  full[CONTROLLER] = controller
+  return Object.defineProperty(full, 'signal', SIGNAL)
+}
+
+const CONTROLLER = Symbol('railtrace.controller')
+const SIGNAL = {
+  enumerable: true,
+  get(this: { [CONTROLLER]: AbortController }) {
+    return this[CONTROLLER].signal
+  },
 }
 
 /** What the log says of a check's ending. */

@@ -24,7 +24,6 @@ export interface CheckScope {
 
 export interface RailsJob {
   readonly type: RailType
-  readonly messages: readonly Message[]
   /** Where the current turn begins. */
   readonly turn?: number
   /** Default: the rails that rewrite, then the rest. */
@@ -52,18 +51,28 @@ export interface RailsResult {
 
 /** The result while it is being made. Rails that run together share one. */
 interface Progress {
+  readonly given: readonly Message[]
   messages: Message[]
   modified: boolean
   block: Block | undefined
 }
 
 /** An abort is thrown. So is an error of railtrace's own, so that nothing passes unchecked. */
-export async function runRails(scope: CheckScope, job: RailsJob): Promise<RailsResult> {
+export async function runRails(
+  scope: CheckScope,
+  messages: readonly Message[],
+  job: RailsJob,
+): Promise<RailsResult> {
   const rails = scope.engine.rails[job.type]
   const rewriting = job.only === 'nonRewriting' ? [] : rails.rewriting
   const rest = job.only === 'rewriting' ? [] : rails.nonRewriting
   const together = scope.engine.parallel && rest.length > 1
-  const progress: Progress = { messages: [...job.messages], modified: false, block: undefined }
+  const progress: Progress = {
+    given: messages,
+    messages: [...messages],
+    modified: false,
+    block: undefined,
+  }
   for (const rail of together ? rewriting : [...rewriting, ...rest])
     if (!progress.block) await runRail(scope, job, rail, progress)
 
@@ -90,24 +99,30 @@ async function runRail(scope: CheckScope, job: RailsJob, rail: ConfiguredRail, p
   for (const target of findTargets(type, messages, rail.scope === 'history' ? 0 : turn)) {
     const { index, text, toolCall } = target
     if (progress.block || scope.signal.aborted) break
-    if (job.skip?.(job.messages[index] as Message, index)) continue
-    const check = describeCheck(job, rail, target)
+    if (job.skip?.(progress.given[index] as Message, index)) continue
+    const check = describeCheck(job, rail, target, messages[index] as Message)
     if (!check.earlier) history.end()
     const span = check.earlier ? history.open(check) : startRailSpan(check, scope.parent)
     const { conversationId, roundTripId, requestId } = span
     const timing = scope.onRecord && startTiming()
     const record: Partial<RailCallRecord> | undefined = timing && {}
     const input = {
-      ...{ type, text, messages, toolCall, conversationId, roundTripId, requestId },
+      type,
+      text,
+      messages,
+      toolCall,
+      conversationId,
+      roundTripId,
+      requestId,
       context: scope.context,
-      [RECORD]: record,
-      [JSON_STATE]: job.window?.json,
     }
+    if (record) Object.assign(input, { [RECORD]: record })
+    if (job.window) Object.assign(input, { [JSON_STATE]: job.window.json })
     const ran = await runCheck(rail, input, span.context, scope.signal)
 
     // Of rails that run together, only the first to block has stopped the request.
     const stop = ran.stop && !progress.block
-    const ending = { ...ran, stop: stop && job.part !== 'metadata' }
+    const ending = ran.stop ? { ...ran, stop: stop && job.part !== 'metadata' } : ran
     const outcome = 'outcome' in ran ? ran.outcome : undefined
     // Made anew, because `failed` is not for a rail to say.
     if (stop)
@@ -137,8 +152,13 @@ async function runRail(scope: CheckScope, job: RailsJob, rail: ConfiguredRail, p
   history.end()
 }
 
-function describeCheck(job: RailsJob, { name, mode }: ConfiguredRail, target: Target): RailCheck {
-  const { type, messages, turn = 0, positions } = job
+function describeCheck(
+  job: RailsJob,
+  { name, mode }: ConfiguredRail,
+  target: Target,
+  message: Message,
+): RailCheck {
+  const { type, turn = 0, positions } = job
   const { index, toolCall } = target
   const earlier = index < turn
   return {
@@ -149,7 +169,7 @@ function describeCheck(job: RailsJob, { name, mode }: ConfiguredRail, target: Ta
     earlier,
     part: job.part,
     toolName: toolCall?.function.name,
-    toolCallId: toolCall?.id ?? messages[index]?.tool_call_id ?? undefined,
+    toolCallId: toolCall?.id ?? message.tool_call_id ?? undefined,
     windowIndex: job.window?.index,
     messageIndex: target.isFollowed ? (positions?.[index] ?? index) : undefined,
     startTime: earlier ? performance.now() : undefined,

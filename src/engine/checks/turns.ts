@@ -47,7 +47,7 @@ export function findLastUserText(messages: readonly Message[]): number {
  * between the model's last answer and one of `refusals`, but for system messages.
  */
 export function findUnrefused(messages: readonly Message[], refusals: readonly string[]): number[] {
-  const wordings = refusals.map(normalize).filter(Boolean)
+  let wordings: string[] | undefined
   const lastAsked = messages.findLastIndex(({ role }) => toRailType(role))
   const kept: number[] = []
   let inRefusedTurn = false
@@ -56,6 +56,7 @@ export function findUnrefused(messages: readonly Message[], refusals: readonly s
     if (message.role === 'assistant' && !message.tool_calls?.length && index < lastAsked) {
       // In a stream, the refusal follows the text that had passed.
       const text = normalize(joinTextParts(message))
+      wordings ??= refusals.map(normalize).filter(Boolean)
       inRefusedTurn = wordings.some((wording) => text.endsWith(wording))
     }
     if (!inRefusedTurn || message.role === 'system' || message.role === 'developer')

@@ -22,7 +22,12 @@ export function parseReply(reply: ModelReply): ModelReply {
       `railtrace: the model answered with ${field}, which rails cannot check`,
     )
   const { usage, id, finishReason } = reply
-  return { message: { ...message, role: 'assistant' }, usage, id, finishReason }
+  return {
+    message: Object.assign(message, { role: 'assistant' as const }),
+    usage,
+    id,
+    finishReason,
+  }
 }
 
 export function toParts({ role: _, content, tool_calls, ...fields }: Message): ReplyPart[] {

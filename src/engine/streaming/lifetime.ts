@@ -1,9 +1,11 @@
-import { onAbort } from '../../util/abort.js'
+import { createController, follow, onAbort } from '../../util/abort.js'
 
 export const DONE = Object.freeze({ done: true, value: undefined } as const)
 
 interface Owner {
-  readonly controller: AbortController
+  /** The caller's. */
+  readonly signal: AbortSignal | undefined
+  cancel(reason: unknown): void
   readonly idleTimeoutMs: number
   end(...failure: [] | [error: unknown]): void
 }
@@ -17,7 +19,8 @@ interface Owner {
  * ended, so a reader that stops there leaves nothing open.
  */
 export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: Owner) {
-  const { controller, idleTimeoutMs } = owner
+  const { idleTimeoutMs } = owner
+  const controller = createController()
   let reads = 0
   let over = false
   let closing: Promise<void> | undefined
@@ -29,8 +32,14 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
   const idle = Number.isFinite(idleTimeoutMs)
     ? setTimeout(expire, idleTimeoutMs).unref()
     : undefined
-  onAbort(controller.signal, (reason) => {
+  const unfollow = follow(controller, owner.signal)
+  function stopWatching() {
     clearTimeout(idle)
+    unfollow()
+  }
+  onAbort(controller.signal, (reason) => {
+    stopWatching()
+    owner.cancel(reason)
     const end = () => owner.end(reason)
     closing = items.return(undefined).then(end, end)
   })
@@ -53,7 +62,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
         throw error
       } finally {
         reads--
-        if (over) clearTimeout(idle)
+        if (over) stopWatching()
         else idle?.refresh()
       }
     },
