@@ -3,7 +3,9 @@ import { defineConfig } from 'tsdown'
 const shared = {
   platform: 'node',
   target: 'node20.19',
-  deps: { neverBundle: ['#sdk'] },
+  // As a package, Zod's many files take a fifth of the time that `railtrace/register` needs to start.
+  deps: { neverBundle: ['#sdk'], alwaysBundle: ['zod'] },
+  copy: [{ from: 'node_modules/zod/LICENSE', to: 'dist/licenses/zod' }],
   checks: { pluginTimings: false },
 }
 

@@ -12,6 +12,8 @@ const STARTS_IN_WORD = new RegExp(`^${WORD_CHARACTER}`, 'u')
 const NON_ASCII = /[^\0-\x7f]/
 /** A character with the marks, or Hangul jamo, that compose with it. */
 const CLUSTER = /.[\p{M}\u1160-\u11ff]{0,30}/gsuy
+/** ASCII words with single spaces, and no mark after them. They fold by letter case alone. */
+const PLAIN_RUN = /[!-~](?:[!-~]| (?=[!-~])){0,1000}(?![^\0-\x7f])/y
 /** Text is folded this much at a time, so that memory does not grow with it. */
 const PIECE = 16_384
 
@@ -57,6 +59,13 @@ export function createWordFinder(lists: readonly (readonly string[])[]) {
     for (let at = 0; at < original.length; ) {
       const units: string[] = [text]
       for (const limit = origins.length + PIECE; at < original.length && origins.length < limit; ) {
+        PLAIN_RUN.lastIndex = at
+        const run = PLAIN_RUN.exec(original)?.[0]
+        if (run) {
+          units.push(run.toLowerCase())
+          for (const end = at + run.length; at < end; at++) origins.push(at)
+          continue
+        }
         CLUSTER.lastIndex = at
         const cluster = CLUSTER.exec(original)?.[0] as string
         const unit = foldCluster(cluster)

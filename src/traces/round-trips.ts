@@ -158,10 +158,10 @@ export class RoundTrips implements Iterable<RoundTrip> {
 
   #finish(id: string, trip: Gathered): RoundTrip {
     const { conversationId, userId, selected, start, facts, omitted } = trip
-    const parentOf = (row: Row) => this.#index.get(row.parent)
+    const readParentRole = (row: Row) => this.#index.get(row.parent)
     // A judge's call to its model belongs to the judge's row.
     const rows = trip.rows
-      .filter((row) => row.finding.type !== 'model' || parentOf(row) !== Role.check)
+      .filter((row) => row.finding.type !== 'model' || readParentRole(row) !== Role.check)
       .map((row) =>
         isHistory(row, facts)
           ? { ...row, finding: { ...row.finding, target: 'earlier' as const } }
@@ -170,7 +170,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       .sort((a, b) => a.start - b.start)
     // A check decides only if no summary or outer check has spoken for it.
     const deciding = rows
-      .filter((row) => parentOf(row) < Role.summary)
+      .filter((row) => readParentRole(row) < Role.summary)
       .map(({ finding }) => finding)
     const stopper = deciding.find(({ stop }) => stop)
     const isRewritten = deciding.some(

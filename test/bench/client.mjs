@@ -5,7 +5,7 @@ import * as openai from 'openai'
 import { RailsInstrumentation, withConversation } from 'railtrace'
 import { interleave, report, startTracing } from './measure.mjs'
 
-const CALLS = 50
+const CALLS = 100
 const choice = (fields) => JSON.stringify({ id: 'r1', choices: [{ index: 0, ...fields }] })
 const WHOLE = choice({ message: { role: 'assistant', content: 'Hello.' }, finish_reason: 'stop' })
 const STREAMED = `${`data: ${choice({ delta: { content: 'word ' } })}\n\n`.repeat(50)}data: [DONE]\n\n`
@@ -36,7 +36,7 @@ for (const kind of ['whole', 'streamed']) {
   const results = await withConversation('c1', () =>
     interleave(
       { plain: calling('disable'), patched: calling('enable') },
-      { rounds: 101, warmUp: 20 },
+      { rounds: 51, warmUp: 10 },
     ),
   )
   for (const { name, ms, ratio } of results)

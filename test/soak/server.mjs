@@ -81,7 +81,8 @@ async function ask(kind, body) {
     headers: { 'content-type': 'application/json' },
   })
   sent.on('error', () => {}).end(body)
-  if (kind === 'hangs up') return sleep(Math.random() * 150).then(() => sent.destroy() && 'gone')
+  if (kind === 'hangs up')
+    return sleep(Math.random() * 150).then(() => sent.destroy() && sleep(1000, 'gone'))
   const [response] = await once(sent, 'response')
   if (kind === 'slow reader') await sleep(2000)
   const answer = await text(response)

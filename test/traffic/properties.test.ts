@@ -219,3 +219,19 @@ test('rails that allow everything leave a reply as it was, whole or in pieces, b
   )
   await fc.assert(property, { seed: 1, numRuns: 100 })
 })
+
+test('a word list masks the same words in a long text, whether or not one character is not ASCII', async () => {
+  const rails = createRails({
+    input: [patternRail({ name: 'words', patterns: { banned: ['top secret', 'key'] }, mask: '#' })],
+  })
+  const mask = async (text) => (await rails.check(saying(text))).content
+  const line = fc.array(fc.constantFrom('Top', 'SECRET', 'key', 's', ' ', ' ', '\n', '.'), {
+    minLength: 9,
+    maxLength: 40,
+  })
+  const property = fc.asyncProperty(line, async (parts) => {
+    const text = parts.join('').repeat(500)
+    return (await mask(`’ ${text}`)) === `’ ${await mask(text)}`
+  })
+  await fc.assert(property, { seed: 1, numRuns: 30 })
+})
