@@ -311,3 +311,14 @@ test.each([generateText, streamText])('%o says which rail blocked, and why', asy
     requestId: expect.any(String),
   })
 })
+
+test('with input rails alone, a stream goes on after an error part', async () => {
+  const sdk = startSdk()
+  const parts = [
+    { type: 'error', error: new Error('odd chunk') },
+    { type: 'text-delta', id: 't', delta: 'Hi.' },
+  ]
+  const { stream } = await scripted({ input: [words()] }, parts).model.doStream({ prompt: [] })
+  expect(await toArray(stream)).toMatchObject([...parts, { type: 'finish' }])
+  expect(sdk.span('guardrails.request').attributes['guardrails.status']).toBe('error')
+})

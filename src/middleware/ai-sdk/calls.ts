@@ -73,14 +73,7 @@ async function* guardParts(
   call: GuardedCall,
   source: AsyncIterable<StreamPart> | undefined,
 ): AsyncGenerator<StreamPart, undefined> {
-  if (source && !checksReplies(engine)) {
-    for await (const part of source) {
-      if (part.type === 'error') call.end(part.error)
-      if (part.type === 'finish') call.end()
-      yield part
-    }
-    return
-  }
+  if (source && !checksReplies(engine)) return yield* passOn(call, source)
   const streamed = new StreamedParts(call)
   if (source) yield* streamed.guard(source)
   call.end()
@@ -94,4 +87,20 @@ async function* guardParts(
     yield { type: 'text-end', id }
   }
   yield { type: 'finish', ...describeBlock(call, model, streamed.finish?.usage) }
+}
+
+/** For a call with no rail on its reply. A provider may go on after an error part. */
+async function* passOn(
+  call: GuardedCall,
+  source: AsyncIterable<StreamPart>,
+): AsyncGenerator<StreamPart, undefined> {
+  let failure: [] | [error: unknown] = []
+  for await (const part of source) {
+    if (part.type === 'error') failure = [part.error]
+    // Before `finish` leaves: a tool that calls a model would otherwise wait for this slot.
+    if (part.type === 'finish') call.end(...failure)
+    yield part
+    if (part.type === 'finish' && failure.length > 0) return
+  }
+  call.end(...failure)
 }
