@@ -42,7 +42,8 @@ summary::before { content: '+'; width: 1ch; color: var(--muted) }
   .figures { grid-template-columns: 1fr 1fr }
   .chart small:not(.peak), thead, .reason:empty { display: none }
   tbody tr { display: grid; grid-template-columns: repeat(3, 1fr); padding: 8px 0 }
-  th, td { padding: 2px 0; text-align: left }
+  th, td { padding: 2px 0; text-align: left; white-space: normal; overflow-wrap: normal }
+  tbody th { overflow-wrap: anywhere }
   tbody th, .trend, .reason { grid-column: 1 / -1 }
   td[data-label]::after { content: ' ' attr(data-label); color: var(--muted); font-size: 12px }
   .turn li { grid-template-columns: 76px 1fr auto 58px }
