@@ -5,17 +5,15 @@ import { getScope } from '../context/scope.js'
 import type { HostedCheck } from '../outcomes/hosted.js'
 import { reportFault } from '../telemetry/errors.js'
 import { HostedChecks, toEnding } from '../telemetry/hosted-checks.js'
+import type { Observer } from '../telemetry/observe.js'
 import { isStream, observeStream } from '../telemetry/observe-stream.js'
 import { startRailSpan } from '../telemetry/rail-span.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { fromError } from '../telemetry/trace-rail.js'
 import type { Untyped } from './patch.js'
 
-/** Hears how a call of a client ended. Neither method throws. */
-export interface CallObserver {
-  onValue(value: unknown): void
-  onError(error: unknown): void
-}
+/** Hears how a call of a client ended. */
+export type CallObserver = Observer<unknown>
 
 type Read = (answer: Untyped) => readonly HostedCheck[]
 

@@ -21,19 +21,16 @@ export class Configs {
   constructor(served: ServedRails, caller: string) {
     const named = isEngine(served) ? [] : Object.entries<Rails>(Object(served))
     this.#isSingle = named.length === 0
-    this.all = this.#isSingle
-      ? [
-          {
-            name: getEngine(served, caller).model?.name,
-            rails: served as Rails,
-            engine: getEngine(served, caller),
-          },
-        ]
-      : named.map(([name, rails]) => ({
-          name,
-          rails,
-          engine: getEngine(rails, `${caller}: ${name}`),
-        }))
+    if (this.#isSingle) {
+      const engine = getEngine(served, caller)
+      this.all = [{ name: engine.model?.name, rails: served as Rails, engine }]
+    } else {
+      this.all = named.map(([name, rails]) => ({
+        name,
+        rails,
+        engine: getEngine(rails, `${caller}: ${name}`),
+      }))
+    }
   }
 
   pick(asked: unknown): Config {

@@ -87,7 +87,7 @@ export function describeHits({ block, checked }: RailCounts): string {
   return `${block} of ${countRoundTrips(checked)} (${formatShare(block, checked)})`
 }
 
-export function countRoundTrips(count: number): string {
+function countRoundTrips(count: number): string {
   return `${count} round trip${count === 1 ? '' : 's'}`
 }
 
