@@ -9,6 +9,10 @@ const SIGNAL_DEADLINE_MS = 3000
 interface Flushable {
   flush(): Promise<void>
   shutdown(): Promise<void>
+  /** Says what has not been delivered yet. */
+  reportWaiting(): void
+  /** Reports that as lost. */
+  abandon(cause: string): void
 }
 
 /**
@@ -41,11 +45,17 @@ export function flushOnExit(telemetry: Flushable): () => void {
     if (!flushing) {
       flushing = true
       await withDeadline(handled ? telemetry.flush() : telemetry.shutdown())
+      // The application's handler may raise the signal again.
+      if (handled) telemetry.reportWaiting()
       flushing = false
     }
     // Outside this promise, so that a handler that throws is an uncaught exception as ever.
     if (handled) process.nextTick(withoutOwnListener, signal, deliver)
-    else process.off(signal, listen).kill(process.pid, signal)
+    else {
+      // A process that a signal ends has no `exit` event.
+      telemetry.abandon(`${signal} ended the process first`)
+      process.off(signal, listen).kill(process.pid, signal)
+    }
   }
 
   // Node binds `process.emit` to a signal when its first listener comes. If that was before us, the

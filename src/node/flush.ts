@@ -1,15 +1,13 @@
 import { metrics, type ProxyTracerProvider, trace } from '@opentelemetry/api'
-import { logs } from '@opentelemetry/api-logs'
+import { currentLoggerProvider } from '../telemetry/verdicts.js'
 
-/** Flushes the global providers, or the given parts in their place. Never rejects. */
+/** Flushes the global providers, or the given parts in place of those for spans and logs. Never rejects. */
 export async function flushGlobalProviders(
-  tracing: readonly object[] = [(trace.getTracerProvider() as ProxyTracerProvider).getDelegate()],
-  loggers: object = logs.getLoggerProvider(),
+  given: readonly object[] = [
+    (trace.getTracerProvider() as ProxyTracerProvider).getDelegate(),
+    currentLoggerProvider(),
+  ],
 ): Promise<void> {
-  const parts: { forceFlush?(): Promise<void> }[] = [
-    ...tracing,
-    loggers,
-    metrics.getMeterProvider() as object,
-  ]
+  const parts: { forceFlush?(): Promise<void> }[] = [...given, metrics.getMeterProvider() as object]
   await Promise.allSettled(parts.map(async (part) => part.forceFlush?.()))
 }

@@ -9,8 +9,8 @@ export const sdk = {
   resources: (): typeof import('@opentelemetry/resources') => require('@opentelemetry/resources'),
   zipkin: (): typeof import('@opentelemetry/exporter-zipkin') =>
     require('@opentelemetry/exporter-zipkin'),
-  grpc: (): typeof import('@opentelemetry/exporter-trace-otlp-grpc') =>
-    require('@opentelemetry/exporter-trace-otlp-grpc'),
+  grpc: (): typeof import('@opentelemetry/otlp-grpc-exporter-base') =>
+    require('@opentelemetry/otlp-grpc-exporter-base'),
   otlpHttp: (): typeof import('@opentelemetry/otlp-exporter-base/node-http') =>
     require('@opentelemetry/otlp-exporter-base/node-http'),
   serializers: (): typeof import('@opentelemetry/otlp-transformer') =>

@@ -15,6 +15,7 @@ import { info, messageOf, warn, warnOnce } from '../util/terminal.js'
 import { aName, validate } from '../util/validate.js'
 import { hookImportsFor } from './esm-hook.js'
 import { startTracesFile } from './export/json-lines.js'
+import { watchWorkers } from './export/workers.js'
 import { flushGlobalProviders } from './flush.js'
 import { startOwnSdk } from './own-sdk.js'
 
@@ -76,6 +77,7 @@ function start({ serviceName, instrumentations = [], ...config }: TelemetryOptio
   const all = instrumentations.flat()
   hookImportsFor(all)
   const tracesFile = startTracesFile()
+  const reportWorkers = watchWorkers()
 
   let own: ReturnType<typeof startOwnSdk> | undefined
   if (isTaken('trace')) {
@@ -83,7 +85,7 @@ function start({ serviceName, instrumentations = [], ...config }: TelemetryOptio
     registerInstrumentations({ instrumentations: all })
   } else {
     try {
-      own = startOwnSdk(serviceName, all, tracesFile)
+      own = startOwnSdk(serviceName, all, tracesFile, reportWorkers)
     } catch (error) {
       warn(
         `no spans are exported, since the OpenTelemetry SDK did not start (${messageOf(error)}): start your own SDK before railtrace`,

@@ -8,7 +8,7 @@ import { ATTR, SPAN } from './names.js'
 import { settings } from './settings.js'
 import { IdSpan, type SpanEnd } from './span.js'
 import { findSummary } from './summary.js'
-import { publishVerdict } from './verdicts.js'
+import { publishVerdict, warnOfBroken } from './verdicts.js'
 
 /**
  * The one place where a rail span opens, so that a verdict looks the same wherever it was reached.
@@ -50,6 +50,7 @@ class RailSpan extends IdSpan<CheckEnding> {
     seconds: number,
   ): void {
     const check = this.#check
+    if (ending.verdict === 'error' && check.byEngine && !this.isKept) warnOfBroken(check, ending)
     const finished = { check, ending, context: this.context }
     const summary = this.#isNested ? undefined : findSummary(this.context)
     if (summary) summary.addCheck(finished)

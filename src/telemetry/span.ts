@@ -101,6 +101,11 @@ export abstract class IdSpan<Ending> implements RailIds {
     seconds: number,
   ): void
 
+  /** Whether anyone will get this span. */
+  protected get isKept(): boolean {
+    return this.#span?.isRecording() === true && !spanTap().isDiscarded
+  }
+
   get ended(): boolean {
     return this.#ended
   }
@@ -135,5 +140,11 @@ export abstract class IdSpan<Ending> implements RailIds {
   }
 }
 
-/** Sees each of railtrace's spans after it has ended, in whatever SDK. */
-export const spanTap = shared<{ onEnd?: (span: Span) => void }>('span-tap', () => ({}))
+interface SpanTap {
+  /** Sees each of railtrace's spans after it has ended, in whatever SDK. */
+  onEnd?: (span: Span) => void
+  /** Set while railtrace's own SDK runs with no exporter. */
+  isDiscarded?: boolean
+}
+
+export const spanTap = shared<SpanTap>('span-tap', () => ({}))

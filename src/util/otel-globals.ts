@@ -12,7 +12,7 @@ const REGISTRY = Symbol.for('opentelemetry.js.api.1')
 const SLOTS = ['trace', 'context', 'propagation', 'metrics'] as const
 
 export type Slot = (typeof SLOTS)[number]
-type Registry = Partial<Record<Slot | 'diag', unknown>>
+type Registry = Partial<Record<Slot | 'diag' | 'logs', unknown>>
 
 interface Fallback {
   readonly value: unknown
@@ -26,6 +26,11 @@ const fallbacks = shared('fallbacks', () => new Map<Slot, Fallback>())
 export function isTaken(slot: Slot): boolean {
   const value = global[REGISTRY]?.[slot]
   return value !== undefined && value !== fallbacks().get(slot)?.value
+}
+
+/** The logger provider of an SDK of the 3.x line. API 1.9 has no name for this slot. */
+export function findLoggerProvider(): unknown {
+  return global[REGISTRY]?.logs
 }
 
 /** Leaves what railtrace has put in `slot` there only until the application registers its own. */
@@ -66,10 +71,11 @@ function makeRoom(registry: Registry): () => void {
   const held = [...fallbacks()]
   const emptied = held.map(([slot]) => slot).filter((slot) => registry[slot] && !isTaken(slot))
   for (const slot of emptied) registry[slot] = undefined
-  const { diag } = registry
+  const { diag, logs } = registry
 
   return () => {
-    const refused = registry.diag === diag && SLOTS.every((slot) => !registry[slot])
+    const refused =
+      registry.diag === diag && registry.logs === logs && SLOTS.every((slot) => !registry[slot])
     const taken = held.filter(([slot]) => registry[slot])
     for (const [slot, { value }] of held) if (emptied.includes(slot)) registry[slot] ??= value
     for (const [slot] of taken) fallbacks().delete(slot)

@@ -19,4 +19,4 @@ const contenders = {
   'railtrace/register': starting("import 'railtrace/register'"),
 }
 for (const { name, ms, ratio } of await interleave(contenders, { rounds: 21, warmUp: 2 }))
-  report(name, `${ms.toFixed(0)} ms`, ratio, name.startsWith('railtrace') ? { atMost: 1.2 } : {})
+  report(name, `${ms.toFixed(0)} ms`, ratio, name.startsWith('railtrace') ? { atMost: 1.15 } : {})

@@ -6,12 +6,18 @@ const plainValue = ({ arrayValue, intValue, ...scalar }) =>
 export const attributesOf = (list = []) =>
   Object.fromEntries(list.map(({ key, value }) => [key, plainValue(value)]))
 
+/** The spans in the body of an OTLP/JSON request. */
+export const spansIn = (body) =>
+  JSON.parse(body).resourceSpans.flatMap(({ scopeSpans }) =>
+    scopeSpans.flatMap(({ spans }) => spans),
+  )
+
 /** An OTLP/JSON backend on loopback. `env` points a child process at it. `intercept` says if it has answered. */
 export async function startReceiver(intercept) {
   const requests = []
   const spans = []
   const url = await listen(async (request, body, response) => {
-    if (await intercept?.(request, response)) return
+    if (await intercept?.(request, response, body)) return
     requests.push({ path: request.url, headers: request.headers, body: String(body) })
     const json =
       request.url.endsWith('/v1/traces') && request.headers['content-type'] === 'application/json'

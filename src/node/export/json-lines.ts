@@ -7,9 +7,16 @@ import { sdk } from '#sdk'
 import { SCOPE_NAME } from '../../telemetry/names.js'
 import { spanTap } from '../../telemetry/span.js'
 import { info, messageOf, warnOnce } from '../../util/terminal.js'
+import { findFlaw } from './flaws.js'
 
 export function createStdoutProcessor(): SpanProcessor {
-  return toProcessor((span) => console.log('%s', toLine(span)))
+  return toProcessor((span) => {
+    try {
+      console.log('%s', toLine(span))
+    } catch (error) {
+      warnOnce(`spans are missing from standard output: ${messageOf(error)}`)
+    }
+  })
 }
 
 /**
@@ -65,6 +72,8 @@ function toProcessor(write: (span: ReadableSpan) => unknown): SpanProcessor {
 type AnySpan = ReadableSpan & { instrumentationLibrary?: object; parentSpanId?: string }
 
 function toLine(span: AnySpan): string {
+  const flaw = findFlaw(span)
+  if (flaw) throw new TypeError(flaw)
   const { resource, instrumentationLibrary, parentSpanId } = span
   const overrides: PropertyDescriptorMap = {}
   if (instrumentationLibrary) overrides.instrumentationScope = { value: instrumentationLibrary }

@@ -1,17 +1,21 @@
 import { warn } from '../../util/terminal.js'
+import { describeCount, type Signal } from './signals.js'
+import { countUnsettled } from './workers.js'
 
 /** Long enough for a burst to be reported with its whole size. */
 const FIRST_REPORT_MS = 1000
 const NEXT_REPORT_MS = 10_000
 
-/** Counts the spans that were lost, and reports them by cause: within a second, then every ten. */
+/** Counts what was lost, and reports it by cause: after a second, and then at most every ten. */
 export class Losses {
+  readonly #signal: Signal
   readonly #target: string
   readonly #counts = new Map<string, number>()
   #timer: NodeJS.Timeout | undefined
   #reportedAt = Number.NEGATIVE_INFINITY
 
-  constructor(target: string) {
+  constructor(signal: Signal, target: string) {
+    this.#signal = signal
     this.#target = target
   }
 
@@ -23,17 +27,19 @@ export class Losses {
     this.#timer = setTimeout(() => this.report(), wait).unref()
   }
 
+  /** Reports now, unless the last report was less than ten seconds ago. */
+  reportIfDue(): void {
+    if (performance.now() >= this.#reportedAt + NEXT_REPORT_MS) this.report()
+  }
+
   report(): void {
     clearTimeout(this.#timer)
     this.#timer = undefined
     for (const [cause, count] of this.#counts) {
-      warn(`dropped ${countSpans(count)} on the way to ${this.#target}: ${cause}`)
+      warn(`dropped ${describeCount(this.#signal, count)} on the way to ${this.#target}: ${cause}`)
+      countUnsettled(this.#signal, -count)
       this.#reportedAt = performance.now()
     }
     this.#counts.clear()
   }
-}
-
-export function countSpans(count: number): string {
-  return `${count} span${count === 1 ? '' : 's'}`
 }

@@ -3,29 +3,31 @@
  * its sockets and retries keep a finished process alive, and it hides `partialSuccess`.
  */
 import type { IncomingMessage } from 'node:http'
-import { buffer } from 'node:stream/consumers'
 import { gzipSync } from 'node:zlib'
 import { sdk } from '#sdk'
 import { SCOPE_NAME, VERSION } from '../../telemetry/names.js'
 import { info, messageOf } from '../../util/terminal.js'
 import { truncate } from '../../util/text.js'
-import { type Delivery, RETRIED_STATUSES, type Sender } from './sender.js'
+import { type Delivery, fromAnswer, fromStatus, fromUnwritable, type Sender } from './sender.js'
+import type { Answer, Signal } from './signals.js'
 
 /** A socket that is still connecting keeps the process alive, whatever is done to it. */
 const CONNECT_TIMEOUT_MS = 2000
+const MAX_ANSWER_BYTES = 4 * 2 ** 20
 
-export function createHttpSender(protocol: string): Sender {
-  const config = sdk.otlpHttp().convertLegacyHttpOptions({}, 'TRACES', 'v1/traces', {})
+export function createHttpSender(signal: Signal, protocol: string, timeoutMillis = 10_000): Sender {
+  const path = `v1/${signal.name.toLowerCase()}`
+  const config = sdk.otlpHttp().convertLegacyHttpOptions({ timeoutMillis }, signal.name, path, {})
   const url = new URL(config.url)
   const agent = config.agentFactory(url.protocol)
-  const { JsonTraceSerializer, ProtobufTraceSerializer } = sdk.serializers()
+  const { json, protobuf } = signal.codecs()
   let usesJson = protocol === 'http/json'
 
   async function post(
     body: Uint8Array,
     type: string,
     onWritten: () => void,
-  ): Promise<[IncomingMessage, Buffer]> {
+  ): Promise<[IncomingMessage, Buffer | undefined]> {
     // Not at the top, which would load `http` before its instrumentation could see that.
     const { request } = await (url.protocol === 'http:'
       ? import('node:http')
@@ -54,60 +56,78 @@ export function createHttpSender(protocol: string): Sender {
           .on('error', reject)
         sent.end(gzips ? gzipSync(body) : body, onWritten)
       })
-      return [response, await buffer(response)]
+      return [response, await readUpToLimit(response)]
     } finally {
       timers.forEach(clearTimeout)
     }
   }
 
-  const send: Sender['send'] = async (spans, onWritten) => {
+  /** `undefined` for what is no OTLP answer, such as the page of a UI or of a sign-in. */
+  function readAnswer(type: string, bytes: Buffer | undefined): Answer | undefined {
+    if (!bytes || /html/i.test(type)) return undefined
+    if (bytes.length === 0) return {}
+    try {
+      const isProtobuf = /protobuf/i.test(type) || (!usesJson && !/json|^text/i.test(type))
+      // Not the SDK's reader of JSON, which takes whatever does not parse for a success.
+      const answer = isProtobuf ? protobuf.deserializeResponse(bytes) : JSON.parse(String(bytes))
+      return answer?.constructor === Object ? answer : undefined
+    } catch {
+      return undefined
+    }
+  }
+
+  const send: Sender['send'] = async (items, onWritten) => {
     const isJson = usesJson
-    const serializer = isJson ? JsonTraceSerializer : ProtobufTraceSerializer
-    const body = serializer.serializeRequest(spans) as Uint8Array
-    const [response, answer] = await post(
+    let body: Uint8Array
+    try {
+      body = (isJson ? json : protobuf).serializeRequest(items) as Uint8Array
+    } catch (error) {
+      return fromUnwritable(error)
+    }
+    const [{ statusCode: status = 0, statusMessage, headers }, bytes] = await post(
       body,
       isJson ? 'application/json' : 'application/x-protobuf',
       onWritten,
     )
-    const status = response.statusCode as number
     if (status === 415 && isJson) {
-      if (usesJson) info('the backend takes no JSON, so spans now go as protobuf')
+      if (usesJson) info(`the backend takes no JSON, so ${signal.noun}s now go as protobuf`)
       usesJson = false
-      return send(spans, onWritten)
+      return send(items, onWritten)
     }
-    if (status >= 300) {
-      const retryAfterMs = readRetryAfter(response.headers['retry-after'])
-      return {
-        ok: false,
-        cause: `it answered ${status} ${response.statusMessage}`,
-        retry: RETRIED_STATUSES.includes(status),
-        retryAfterMs,
-      }
-    }
-    try {
-      const { rejectedSpans, errorMessage } =
-        serializer.deserializeResponse(answer).partialSuccess ?? {}
-      const cause = `it rejected them${errorMessage ? ` (${truncate(errorMessage)})` : ''}`
-      return {
-        ok: true,
-        rejected: Number(rejectedSpans) > 0 ? { count: Number(rejectedSpans), cause } : undefined,
-      }
-    } catch {
-      return { ok: true }
+    const answered = `it answered ${status} ${statusMessage}`
+    if (status >= 300) return fromStatus(status, answered, readRetryAfter(headers['retry-after']))
+    const type = headers['content-type'] ?? ''
+    const answer = readAnswer(type, bytes)
+    if (answer) return fromAnswer(answer)
+    const what = bytes ? truncate(type || 'a body', 60) : 'more than 4 MiB'
+    return {
+      next: 'drop',
+      cause: `${answered} with ${what}, which is not OTLP; check the endpoint`,
     }
   }
 
   return {
     send: (...args) =>
       send(...args).catch(
+        // A TypeError is a bad header or setting, which no retry mends.
         (error): Delivery => ({
-          ok: false,
+          next: error instanceof TypeError ? 'drop' : 'retry',
           cause: messageOf(error),
-          retry: !(error instanceof TypeError),
         }),
       ),
     shutdown: async () => (await agent).destroy(),
   }
+}
+
+async function readUpToLimit(response: IncomingMessage): Promise<Buffer | undefined> {
+  const chunks: Buffer[] = []
+  let size = 0
+  for await (const chunk of response) {
+    size += chunk.length
+    if (size > MAX_ANSWER_BYTES) return undefined
+    chunks.push(chunk)
+  }
+  return Buffer.concat(chunks)
 }
 
 function readRetryAfter(header: string | undefined): number | undefined {

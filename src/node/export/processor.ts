@@ -1,62 +1,70 @@
+import { isMainThread } from 'node:worker_threads'
 import { context, ROOT_CONTEXT, TraceFlags } from '@opentelemetry/api'
 import type { ReadableSpan, SpanProcessor } from '@opentelemetry/sdk-trace'
 import { sdk } from '#sdk'
-import { info, warn, warnOnce } from '../../util/terminal.js'
-import { countSpans, Losses } from './losses.js'
+import { info, messageOf, warn, warnOnce } from '../../util/terminal.js'
+import { findFlaw, withSafeNumbers } from './flaws.js'
+import { Flush } from './flush.js'
+import { Losses } from './losses.js'
+import { ExportQueue, type Queued } from './queue.js'
 import type { Delivery, Sender } from './sender.js'
-import { type Queued, SpanQueue } from './span-queue.js'
+import { readWholeNumber } from './settings.js'
+import { describeCount, type Item, type Signal } from './signals.js'
+import { countUnsettled } from './workers.js'
 
 /** How many batches may be on their way to a backend that took the last one. */
 const CONCURRENCY = 8
 const BACKOFF_MS = { first: 250, last: 2000, asked: 60_000 }
-/** How long a flush waits with no batch getting through. */
+/** How long a flush waits with none of its batches answered. */
 const PATIENCE_MS = 2000
-/** How long a flush waits for a backend that says when to come back. */
-const ASKED_PATIENCE_MS = 5000
 const OUTAGE_WARNING_MS = 35_000
+/** A worker can end at any time with no chance to flush. */
+const WORKER_DELAY_MS = 50
 
 /**
- * Batches spans and retries them. It stands in for the SDK's batch processor, which drops the newest
- * spans whatever they are, and any batch that fails. It keeps the process alive only during a flush.
+ * Batches spans or log records, and retries them. It stands in for the SDK's batch processors, which
+ * drop the newest items whatever they are, and any batch that fails. It keeps the process alive only
+ * during a flush.
  */
 export class ExportProcessor implements SpanProcessor {
+  readonly #signal: Signal
   readonly #sender: Sender
   readonly #target: string
-  readonly #queue: SpanQueue
+  readonly #queue: ExportQueue
   readonly #losses: Losses
   readonly #batchSize: number
-  readonly #delayMs = readSetting('OTEL_BSP_SCHEDULE_DELAY', 5000, 0)
+  readonly #delayMs: number
   readonly #sending = new Set<{ size: number; isWritten: boolean }>()
-  /** Each is told of every answer, until its flush is over. */
-  readonly #flushes = new Set<(delivery: Delivery) => void>()
-  /** Set from a failure that is being retried until the next success. */
+  readonly #flushes = new Set<Flush>()
+  /** Set from a failure that is being retried until the next answer. */
   #outage: { since: number; cause: string; attempts: number; isReported?: boolean } | undefined
   #timer: NodeJS.Timeout | undefined
-  #isBackingOff = false
+  /** While it backs off: the reading of `performance.now()` at which it sends again. Else 0. */
+  #resumeAt = 0
   /** Whether batches are to leave although they are not full. */
   #isDue = false
   #concurrency = 1
   #patienceMs: number
   #hasGivenUp = false
+  #hasRemarked = false
   #isCrashing = false
   #isShutDown = false
 
-  constructor(sender: Sender, target: string, patienceMs = PATIENCE_MS) {
-    info(`exporting to ${target}`)
-    const capacity = readSetting('OTEL_BSP_MAX_QUEUE_SIZE', 16_384, 1)
+  constructor(signal: Signal, sender: Sender, target: string, patienceMs = PATIENCE_MS) {
+    info(`exporting ${signal.noun}s to ${target}`)
+    const read = (name: string, min: number) => readWholeNumber(`${signal.batching}_${name}`, min)
+    const capacity = read('MAX_QUEUE_SIZE', 1) ?? 16_384
+    this.#signal = signal
     this.#sender = sender
     this.#target = target
     this.#patienceMs = patienceMs
-    this.#batchSize = Math.min(capacity, readSetting('OTEL_BSP_MAX_EXPORT_BATCH_SIZE', 512, 1))
-    this.#losses = new Losses(target)
-    this.#queue = new SpanQueue(capacity, ({ isVital }) => {
-      const full = `the queue of ${capacity} is full${isVital ? ' of blocks and rail errors' : ''}`
-      this.#losses.add(
-        1,
-        this.#outage
-          ? `${this.#outage.cause}, and ${full}`
-          : `${full}; see OTEL_BSP_MAX_QUEUE_SIZE`,
-      )
+    this.#batchSize = Math.min(capacity, read('MAX_EXPORT_BATCH_SIZE', 1) ?? 512)
+    this.#delayMs = read('SCHEDULE_DELAY', 0) ?? (isMainThread ? signal.delayMs : WORKER_DELAY_MS)
+    this.#losses = new Losses(signal, target)
+    this.#queue = new ExportQueue(capacity, (entry) => {
+      const full = `the queue of ${capacity} is full${entry.isVital ? ' of blocks and rail errors' : ''}`
+      const advice = `${full}; see ${signal.batching}_MAX_QUEUE_SIZE`
+      this.#settle([entry], 1, this.#outage ? `${this.#outage.cause}, and ${full}` : advice)
     })
     process.on('exit', this.#onExit).on('uncaughtExceptionMonitor', this.#onCrash)
   }
@@ -64,74 +72,105 @@ export class ExportProcessor implements SpanProcessor {
   onStart(): void {}
 
   onEnd(span: ReadableSpan): void {
-    if (this.#isShutDown || !(span.spanContext().traceFlags & TraceFlags.SAMPLED)) return
+    if (span.spanContext().traceFlags & TraceFlags.SAMPLED) this.onEmit(span)
+  }
+
+  onEmit(given: object): void {
+    const item = given as Item
+    if (this.#isShutDown) {
+      warnOnce(`dropped the ${this.#signal.noun}s that came after shutdown(): call it later`)
+      return
+    }
     this.#hasGivenUp = false
-    this.#queue.add(span)
+    countUnsettled(this.#signal, 1)
+    const flaw = findFlaw(item)
+    if (flaw) this.#losses.add(1, flaw)
+    else this.#queue.add(withSafeNumbers(item))
     this.#pump()
   }
 
-  /** Resolves when all has been sent, or when the backend has taken nothing for a while. */
+  /** Resolves when what had come by now is delivered or lost, or when the backend takes none of it. */
   forceFlush(): Promise<void> {
-    if (this.#queue.length + this.#sending.size === 0) return Promise.resolve()
+    const count = this.#queue.length + this.#countSending()
+    if (count === 0 || this.#isShutDown) return Promise.resolve(this.#losses.reportIfDue())
     return new Promise((resolve) => {
-      let timer: NodeJS.Timeout | undefined
-      let mayBeAsked = true
-      const finish = (hasGivenUp: boolean) => {
+      const flush = new Flush(this.#queue.nextOrder, count, (hasGivenUp) => {
         this.#hasGivenUp = hasGivenUp
-        this.#flushes.delete(onAnswer)
-        clearTimeout(timer)
+        this.#flushes.delete(flush)
+        // The process may be frozen or killed next.
+        this.#losses.reportIfDue()
         resolve()
-      }
-      const wait = (extraMs = 0) => {
-        clearTimeout(timer)
-        timer = setTimeout(finish, this.#patienceMs + extraMs, true)
-      }
-      const onAnswer = (delivery: Delivery) => {
-        if (this.#queue.length + this.#sending.size === 0) finish(false)
-        else if (delivery.ok) wait()
-        else if (
-          mayBeAsked &&
-          delivery.retryAfterMs &&
-          delivery.retryAfterMs <= ASKED_PATIENCE_MS
-        ) {
-          mayBeAsked = false
-          wait(delivery.retryAfterMs)
-        }
-      }
-      this.#flushes.add(onAnswer)
-      wait()
+      })
+      this.#flushes.add(flush)
+      flush.waitFor(this.#patienceMs)
       this.#pump()
     })
   }
 
   async shutdown(): Promise<void> {
     await this.forceFlush()
-    this.#isShutDown = true
-    process.off('exit', this.#onExit).off('uncaughtExceptionMonitor', this.#onCrash)
-    this.#onExit()
+    this.abandon()
     await this.#sender.shutdown()
   }
 
+  /** Stops for good, and reports what it still holds as lost. */
+  abandon(cause?: string): void {
+    if (this.#isShutDown) return
+    this.#isShutDown = true
+    process.off('exit', this.#onExit).off('uncaughtExceptionMonitor', this.#onCrash)
+    const [unsent, unanswered] = [
+      this.#queue.length + this.#countSending(false),
+      this.#countSending(true),
+    ]
+    const late = this.#hasGivenUp ? 'it did not answer in time' : undefined
+    const advice = this.#isCrashing
+      ? 'an uncaught exception ended the process; set RAILTRACE_TRACES_FILE to keep such spans'
+      : 'await telemetry.shutdown() before process.exit()'
+    const known = this.#outage?.cause ?? cause ?? late
+    if (known) this.#losses.add(unsent, known)
+    this.#losses.report()
+    const describe = (count: number) => describeCount(this.#signal, count)
+    if (!known && unsent > 0) warn(`dropped ${describe(unsent)} at exit: ${advice}`)
+    if (unanswered > 0)
+      warn(`sent ${describe(unanswered)} to ${this.#target}, which had not answered by the end`)
+    countUnsettled(this.#signal, -unanswered - (known ? 0 : unsent))
+  }
+
+  /** After a flush that has not got through, says what would be lost if the process were killed now. */
+  reportWaiting(): void {
+    const count = this.#queue.length + this.#countSending()
+    this.#losses.report()
+    if (count > 0 && (this.#hasGivenUp || this.#flushes.size > 0 || this.#outage))
+      warn(
+        `${describeCount(this.#signal, count)} had not reached ${this.#target} when the signal went on to the application, and will be lost if the process ends first`,
+      )
+  }
+
+  #countSending(isWritten?: boolean): number {
+    let count = 0
+    for (const batch of this.#sending)
+      if (batch.isWritten === (isWritten ?? batch.isWritten)) count += batch.size
+    return count
+  }
+
   #pump(): void {
-    if (this.#isBackingOff || this.#isShutDown) return
+    if (this.#resumeAt > 0 || this.#isShutDown) return
     const queue = this.#queue
-    const isDue = this.#isDue || this.#flushes.size > 0
-    while (
-      this.#sending.size < this.#concurrency &&
-      queue.length >= (isDue ? 1 : this.#batchSize)
-    ) {
-      const batch = queue.take(this.#batchSize)
+    while (this.#sending.size < this.#concurrency && queue.length > 0) {
+      const urgent = [...this.#flushes].find(({ before }) => queue.hasBefore(before))
+      if (!urgent && !this.#isDue && queue.length < this.#batchSize) break
+      const batch = queue.take(this.#batchSize, urgent?.before ?? 0)
       void context.with(sdk.core().suppressTracing(ROOT_CONTEXT), () => this.#send(batch))
     }
     if (queue.length === 0) this.#isDue = false
-    else if (!isDue && !this.#timer) this.#pumpAfter(this.#delayMs)
+    else if (!this.#isDue && !this.#timer) this.#pumpAfter(this.#delayMs)
   }
 
   #pumpAfter(ms: number): void {
     clearTimeout(this.#timer)
     this.#timer = setTimeout(() => {
       this.#timer = undefined
-      this.#isBackingOff = false
+      this.#resumeAt = 0
       this.#isDue = true
       this.#pump()
     }, ms).unref()
@@ -139,37 +178,71 @@ export class ExportProcessor implements SpanProcessor {
 
   async #send(batch: Queued[]): Promise<void> {
     const sending = { size: batch.length, isWritten: false }
-    const spans = batch.map(({ span }) => span)
+    const items = batch.map(({ item }) => item)
     const start = performance.now()
     this.#sending.add(sending)
-    await spans[0]?.resource.waitForAsyncAttributes?.()
-    const delivery = await this.#sender.send(spans, () => (sending.isWritten = true))
+    let delivery: Delivery
+    try {
+      await items[0]?.resource.waitForAsyncAttributes?.()
+      delivery = await this.#sender.send(items, () => (sending.isWritten = true))
+    } catch (error) {
+      delivery = { next: 'drop', cause: messageOf(error) }
+    }
     this.#sending.delete(sending)
     if (this.#isShutDown) return
-    this.#concurrency = delivery.ok ? CONCURRENCY : 1
-    if (delivery.ok) {
-      this.#outage = undefined
+    if (delivery.next === 'done')
       this.#patienceMs = Math.max(this.#patienceMs, 1.5 * (performance.now() - start))
-      if (delivery.rejected) this.#losses.add(delivery.rejected.count, delivery.rejected.cause)
-    } else if (delivery.retry) this.#retry(batch, delivery)
-    else this.#losses.add(batch.length, delivery.cause)
+    if (delivery.next !== 'split') this.#concurrency = delivery.next === 'done' ? CONCURRENCY : 1
+    if (delivery.next === 'retry') this.#retry(batch, delivery.cause, delivery.retryAfterMs)
+    else this.#conclude(batch, delivery)
     this.#pump()
-    for (const onAnswer of this.#flushes) onAnswer(delivery)
   }
 
-  #retry(batch: Queued[], { cause, retryAfterMs = 0 }: Delivery & { ok: false }): void {
+  /** For an answer after which this batch is not sent again as it is. */
+  #conclude(batch: Queued[], delivery: Delivery): void {
+    this.#outage = undefined
+    for (const flush of this.#flushes)
+      if ((batch[0] as Queued).order < flush.before) flush.waitFor(this.#patienceMs)
+    if (delivery.next === 'done') {
+      const { rejected = 0, remark } = delivery
+      if (remark && rejected === 0 && !this.#hasRemarked) warn(`${this.#target} warns: ${remark}`)
+      this.#hasRemarked ||= Boolean(remark) && rejected === 0
+      const cause = `it rejected them${remark ? ` (${remark})` : ''}`
+      this.#settle(batch, Math.min(rejected, batch.length), cause)
+    } else if (delivery.next === 'split' && batch.length > 1) {
+      for (const entry of batch) entry.maxBatch = Math.ceil(batch.length / 2)
+      this.#isDue = true
+      this.#queue.restore(batch)
+    } else this.#settle(batch, batch.length, delivery.cause)
+  }
+
+  /** These items are done with, and `lost` of them did not arrive. */
+  #settle(entries: readonly Queued[], lost: number, cause: string): void {
+    this.#losses.add(lost, cause)
+    countUnsettled(this.#signal, lost - entries.length)
+    for (const flush of this.#flushes) flush.settle(entries)
+  }
+
+  #retry(batch: Queued[], cause: string, retryAfterMs = 0): void {
     const outage = (this.#outage ??= { since: performance.now(), cause, attempts: 0 })
     outage.cause = cause
     this.#queue.restore(batch)
     if (!outage.isReported && performance.now() - outage.since > OUTAGE_WARNING_MS) {
       outage.isReported = true
       warn(
-        `${this.#target} has taken no spans for ${OUTAGE_WARNING_MS / 1000} s (${cause}): still retrying`,
+        `${this.#target} has taken no ${this.#signal.noun}s for ${OUTAGE_WARNING_MS / 1000} s (${cause}): still retrying`,
       )
     }
-    const backoff = Math.min(BACKOFF_MS.first * 2 ** outage.attempts++, BACKOFF_MS.last)
-    this.#isBackingOff = true
-    this.#pumpAfter(Math.max(backoff, Math.min(retryAfterMs, BACKOFF_MS.asked)))
+    if (retryAfterMs > 0)
+      for (const flush of this.#flushes) flush.allowPause(retryAfterMs, this.#patienceMs)
+    // With jitter, so that the processes which lost one backend do not all come back at once.
+    const backoff =
+      Math.min(BACKOFF_MS.first * 2 ** outage.attempts++, BACKOFF_MS.last) * (1 - Math.random() / 2)
+    // Another batch may have been told to wait longer.
+    const now = performance.now()
+    const asked = now + Math.min(retryAfterMs, BACKOFF_MS.asked)
+    this.#resumeAt = Math.max(this.#resumeAt, asked, now + backoff)
+    this.#pumpAfter(this.#resumeAt - now)
   }
 
   readonly #onCrash = () => {
@@ -178,33 +251,5 @@ export class ExportProcessor implements SpanProcessor {
     setImmediate(() => (this.#isCrashing = false)).unref()
   }
 
-  readonly #onExit = () => {
-    const count = (isWritten: boolean) =>
-      [...this.#sending].reduce(
-        (sum, batch) => sum + (batch.isWritten === isWritten ? batch.size : 0),
-        0,
-      )
-    const [unsent, unanswered] = [this.#queue.length + count(false), count(true)]
-    const cause =
-      this.#outage?.cause ?? (this.#hasGivenUp ? 'it did not answer in time' : undefined)
-    if (cause) this.#losses.add(unsent, cause)
-    this.#losses.report()
-    if (!cause && unsent > 0) {
-      const advice = this.#isCrashing
-        ? 'an uncaught exception ended the process; set RAILTRACE_TRACES_FILE to keep such spans'
-        : 'await telemetry.shutdown() before process.exit()'
-      warn(`dropped ${countSpans(unsent)} at exit: ${advice}`)
-    }
-    if (unanswered > 0)
-      warn(`sent ${countSpans(unanswered)} to ${this.#target}, which had not answered by the end`)
-  }
-}
-
-function readSetting(name: string, byDefault: number, min: number): number {
-  const text = process.env[name]?.trim()
-  if (!text) return byDefault
-  if (Number.isInteger(Number(text)) && Number(text) >= min && Number(text) < 2 ** 31)
-    return Number(text)
-  warnOnce(`ignored ${name}: it must be a whole number from ${min}`)
-  return byDefault
+  readonly #onExit = () => this.abandon()
 }

@@ -1,42 +1,38 @@
-import type { ReadableSpan, SpanExporter } from '@opentelemetry/sdk-trace'
 import { messageOf } from '../../util/terminal.js'
+import { truncate } from '../../util/text.js'
+import type { Answer, Item } from './signals.js'
 
 /** What became of one batch. */
 export type Delivery =
-  | { readonly ok: true; readonly rejected?: { count: number; cause: string } | undefined }
+  /** The backend has it, but for `rejected` of its items. `remark` is what it said of that. */
+  | { readonly next: 'done'; readonly rejected?: number; readonly remark?: string | undefined }
+  /** It is to be sent again as it is, sent again in halves, or given up. */
   | {
-      readonly ok: false
+      readonly next: 'retry' | 'split' | 'drop'
       readonly cause: string
-      readonly retry: boolean
       readonly retryAfterMs?: number | undefined
     }
 
 /** Makes one attempt to send a batch. Retrying is the caller's job. */
 export interface Sender {
-  /** Never rejects. `onWritten` is called once the backend has been handed all of the batch. */
-  send(spans: ReadableSpan[], onWritten: () => void): Promise<Delivery>
+  /** `onWritten` is called once the backend has been handed all of the batch. */
+  send(items: Item[], onWritten: () => void): Promise<Delivery>
   shutdown(): Promise<void>
 }
 
-export const RETRIED_STATUSES = [408, 429, 502, 503, 504]
-/** The codes that OTLP says to retry. `RESOURCE_EXHAUSTED` also means a message that is too large. */
-const RETRIED_GRPC_CODES = [1, 4, 10, 11, 14, 15]
+/** For an HTTP status that is no success. Only these four may be retried, by OTLP's rules. */
+export function fromStatus(status: number, cause: string, retryAfterMs?: number): Delivery {
+  if ([429, 502, 503, 504].includes(status)) return { next: 'retry', cause, retryAfterMs }
+  return { next: status === 413 ? 'split' : 'drop', cause }
+}
 
-/** A sender over one of the SDK's exporters that does not retry: gRPC or Zipkin. */
-export function fromExporter(exporter: SpanExporter): Sender {
-  return {
-    async send(spans) {
-      const { code, error } = await new Promise<{ code: number; error?: Error }>((resolve) =>
-        exporter.export(spans, resolve),
-      ).catch((error) => ({ code: 1, error }))
-      if (code === 0) return { ok: true }
-      const cause = messageOf(error ?? 'the export failed')
-      const status = /status code from zipkin: (\d+)/.exec(cause)?.[1]
-      const retry = status
-        ? RETRIED_STATUSES.includes(Number(status))
-        : typeof error?.code === 'string' || RETRIED_GRPC_CODES.includes(error?.code)
-      return { ok: false, cause, retry }
-    },
-    shutdown: () => exporter.shutdown(),
-  }
+export function fromAnswer({ partialSuccess }: Answer): Delivery {
+  const { rejectedSpans, rejectedLogRecords, errorMessage } = partialSuccess ?? {}
+  const rejected = Math.max(0, Math.floor(Number(rejectedSpans ?? rejectedLogRecords)) || 0)
+  return { next: 'done', rejected, remark: errorMessage ? truncate(errorMessage) : undefined }
+}
+
+/** For a batch that could not be serialised. Halving it finds the item that is at fault. */
+export function fromUnwritable(error: unknown): Delivery {
+  return { next: 'split', cause: `it cannot be serialised (${messageOf(error)})` }
 }

@@ -1,5 +1,5 @@
-import type { ReadableSpan } from '@opentelemetry/sdk-trace'
 import { ATTR } from '../../telemetry/names.js'
+import type { Item } from './signals.js'
 
 /** Text in attributes, which content capture makes large. */
 const MAX_BYTES = 64 * 2 ** 20
@@ -7,15 +7,17 @@ const MAX_BYTES = 64 * 2 ** 20
 const MAX_BATCH_BYTES = 2 * 2 ** 20
 
 export interface Queued {
-  readonly span: ReadableSpan
+  readonly item: Item
   readonly order: number
   readonly bytes: number
   /** It is a block or a rail error, or the span of a round trip that had one. */
   readonly isVital: boolean
+  /** The largest batch that it may be in, once a batch with it has had to be split. */
+  maxBatch: number
 }
 
-/** Spans that wait for export. Vital ones leave first, and push the others out when it is full. */
-export class SpanQueue {
+/** What waits for export. Vital items leave first, and push the others out when it is full. */
+export class ExportQueue {
   readonly #capacity: number
   readonly #onDrop: (dropped: Queued) => void
   readonly #vital: Queued[] = []
@@ -34,41 +36,64 @@ export class SpanQueue {
     return this.#vital.length + this.#routine.length
   }
 
-  add(span: ReadableSpan): void {
+  /** The `order` that the next item will have. */
+  get nextOrder(): number {
+    return this.#count
+  }
+
+  /** Whether it holds an item that came before `order`. */
+  hasBefore(order: number): boolean {
+    return [this.#vital, this.#routine].some(([first]) => first && first.order < order)
+  }
+
+  add(item: Item): void {
     const entry = {
-      span,
+      item,
       order: this.#count++,
-      bytes: estimateBytes(span),
-      isVital: this.#isVital(span),
+      bytes: estimateBytes(item),
+      isVital: this.#isVital(item),
+      maxBatch: Number.POSITIVE_INFINITY,
+    }
+    // It would push everything else out, and then not fit.
+    if (entry.bytes > MAX_BYTES) {
+      this.#onDrop(entry)
+      return
     }
     this.#listFor(entry).push(entry)
     this.#bytes += entry.bytes
     this.#trim()
   }
 
-  /** Takes a batch out, in the order in which its spans ended. */
-  take(maxSpans: number): Queued[] {
+  /** Takes a batch out, in the order in which its items came. Those before `urgent` are taken first. */
+  take(maxItems: number, urgent: number): Queued[] {
     const batch: Queued[] = []
-    let bytes = 0
-    for (const list of [this.#vital, this.#routine]) {
-      const before = batch.length
-      for (const entry of list) {
-        if (batch.length >= maxSpans || (batch.length > 0 && bytes + entry.bytes > MAX_BATCH_BYTES))
-          break
-        batch.push(entry)
-        bytes += entry.bytes
+    let [bytes, room] = [0, maxItems]
+    for (const limit of [urgent, Number.POSITIVE_INFINITY]) {
+      for (const list of [this.#vital, this.#routine]) {
+        const before = batch.length
+        for (const entry of list) {
+          const fits =
+            batch.length < Math.min(room, entry.maxBatch) && bytes + entry.bytes <= MAX_BATCH_BYTES
+          if (entry.order >= limit || (batch.length > 0 && !fits)) break
+          batch.push(entry)
+          bytes += entry.bytes
+          room = Math.min(room, entry.maxBatch)
+        }
+        list.splice(0, batch.length - before)
       }
-      list.splice(0, batch.length - before)
     }
     this.#bytes -= bytes
-    return batch.sort((a, b) => a.order - b.order)
+    return batch.sort(byOrder)
   }
 
-  /** Puts a batch that failed back at the front. */
+  /** Puts a batch that failed back in its place. */
   restore(batch: readonly Queued[]): void {
-    this.#vital.unshift(...batch.filter(({ isVital }) => isVital))
-    this.#routine.unshift(...batch.filter(({ isVital }) => !isVital))
-    for (const { bytes } of batch) this.#bytes += bytes
+    for (const entry of batch) {
+      this.#listFor(entry).push(entry)
+      this.#bytes += entry.bytes
+    }
+    this.#vital.sort(byOrder)
+    this.#routine.sort(byOrder)
     this.#trim()
   }
 
@@ -84,7 +109,7 @@ export class SpanQueue {
     }
   }
 
-  #isVital({ attributes }: ReadableSpan): boolean {
+  #isVital({ attributes }: Item): boolean {
     const trips = this.#vitalRoundTrips
     const [verdict, status] = [attributes[ATTR.railVerdict], attributes[ATTR.status]]
     if (status !== undefined) return status === 'blocked' || trips.has(attributes[ATTR.roundTripId])
@@ -96,8 +121,12 @@ export class SpanQueue {
   }
 }
 
-function estimateBytes({ attributes, events }: ReadableSpan): number {
-  let bytes = 200
+function byOrder(a: Queued, b: Queued): number {
+  return a.order - b.order
+}
+
+function estimateBytes({ attributes, events = [], body }: Item): number {
+  let bytes = 200 + (typeof body === 'string' ? body.length : 0)
   for (const each of events.length > 0
     ? [attributes, ...events.map((event) => event.attributes)]
     : [attributes]) {
