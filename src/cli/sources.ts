@@ -1,5 +1,7 @@
 /** The flags that say where `show` and `report` read, and over what time. */
 import { createReadStream } from 'node:fs'
+import { pipeline } from 'node:stream'
+import { createGunzip } from 'node:zlib'
 import { Jaeger, type Search } from '../traces/sources/jaeger.js'
 import { readLines } from '../traces/sources/lines.js'
 import type { OnSpan } from '../traces/sources/otlp-json.js'
@@ -66,16 +68,28 @@ export class Sources {
 
   async readFiles(onSpan: OnSpan): Promise<void> {
     for (const file of this.#files) {
-      const bytes =
-        file === '-' ? process.stdin : createReadStream(file, { highWaterMark: 2 ** 20 })
-      const warnings = await readLines(bytes, describeFile(file), onSpan).catch((error) => {
-        throw error.code
-          ? new Error(
-              `cannot read ${describeFile(file)}: ${error.code === 'ENOENT' ? 'it does not exist' : error.message}`,
-            )
-          : error
-      })
+      const warnings = await readLines(this.#open(file), describeFile(file), onSpan).catch(
+        (error) => {
+          throw error.code
+            ? new Error(
+                `cannot read ${describeFile(file)}: ${error.code === 'ENOENT' ? 'it does not exist' : error.message}`,
+              )
+            : error
+        },
+      )
       this.#warnings.push(...warnings)
+    }
+  }
+
+  async *#open(file: string): AsyncGenerator<Buffer> {
+    const bytes = file === '-' ? process.stdin : createReadStream(file, { highWaterMark: 2 ** 20 })
+    try {
+      yield* /\.gz$/i.test(file)
+        ? pipeline(bytes, createGunzip({ chunkSize: 2 ** 16 }), () => {})
+        : bytes
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'Z_BUF_ERROR') throw error
+      this.#warnings.push(`${file} is cut short, so its last spans are missing`)
     }
   }
 

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process'
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { freePort } from '../support/listen.ts'
@@ -76,6 +77,8 @@ test.each([
         2,
       ),
   ],
+  ['one array, as jq -sc writes it', (lines) => `[${lines}]`],
+  ['an indented array', (lines) => JSON.stringify(JSON.parse(`[${lines}]`), undefined, 2)],
   [
     "other libraries' spans, and metrics",
     (lines) => [...lines, ...lines.map(foreign), '{"resourceMetrics":[]}'].join('\n'),
@@ -94,6 +97,25 @@ test('several files, and standard input, add up', async () => {
     { input: lines.slice(40).join('\n') },
   )
   expect(JSON.parse(stdout)).toMatchObject(TRUE_COUNTS)
+})
+
+test.each(['{', '{"resourceSpans":[{', '{\n  "resourceSpans": [\n    {', '[{', 'null'])(
+  'the bad line %j costs only itself',
+  async (bad) => {
+    const lines = await getLines()
+    expect(await report(lines.toSpliced(30, 0, bad).join('\n'))).toMatchObject({
+      ...TRUE_COUNTS,
+      warnings: [expect.stringMatching(/skipped line 31,/)],
+    })
+  },
+)
+
+test('a rotated .gz file is read, and one that is cut short says so', async () => {
+  const bytes = gzipSync((await getLines()).join('\n'))
+  const folder = writeFiles({ 'whole.gz': bytes, 'cut.GZ': bytes.subarray(0, -400) })
+  expect(await report('', '--from', join(folder, 'whole.gz'))).toMatchObject(TRUE_COUNTS)
+  const { roundTrips, warnings } = await report('', '--from', join(folder, 'cut.GZ'))
+  expect([roundTrips.total > 0, warnings[0]]).toEqual([true, expect.stringMatching(/cut short/)])
 })
 
 test('a cut last line, and the parent that it held, are warnings', async () => {

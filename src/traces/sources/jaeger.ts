@@ -54,15 +54,53 @@ export class Jaeger {
     )
   }
 
-  /** An unknown trace is a 404 in Jaeger 2, and a 500 in Jaeger 1. */
+  /** An unknown trace is a 404 in Jaeger 2. In Jaeger 1 it is a 500, as a failure of its storage is too. */
   async readTrace(id: string, onSpan: OnSpan): Promise<void> {
-    const { status, documents } = await this.#get(`traces/${encodeURIComponent(id)}`)
+    const { status, text, documents } = await this.#get(`traces/${encodeURIComponent(id)}`)
     if (status === 200) this.#read(documents, onSpan)
-    else if (status !== 404 && status !== 500) throw this.#fault(status)
+    else if (status !== 404 && !/trace not found/i.test(text)) throw this.#fault(status)
   }
 
-  /** Reports every span of every matching trace, some more than once. There is no paging, so a full page splits the range. */
-  async search(search: Search, onSpan: OnSpan, limit = PAGE): Promise<void> {
+  /**
+   * Reports every span of every matching trace, some more than once. There is no paging, so a full page
+   * splits the range. A short one may still be cut, since some stores limit the spans that they read,
+   * newest first. So the search goes on into the older part, until a page has no trace but those `seen`.
+   */
+  async search(search: Search, onSpan: OnSpan, limit = PAGE, seen?: Set<string>): Promise<void> {
+    const { since, until, service } = search
+    // Of each trace, the latest start within the range.
+    const starts = new Map<string, number>()
+    let spans = 0
+    this.#read(await this.#findTraces(search, limit), (span) => {
+      const isWithin = span.start >= since && span.start <= until
+      starts.set(span.traceId, Math.max(starts.get(span.traceId) ?? 0, isWithin ? span.start : 0))
+      spans += Number(isWithin)
+      onSpan(span)
+    })
+    const times = [...starts.values()].filter(Boolean).sort((a, b) => a - b)
+    const isFull = starts.size >= limit
+
+    if (isFull && until - since > 1) {
+      // Traffic comes in bursts, so the middle of the page is a better cut than that of the range.
+      const middle = Math.ceil(times[times.length >> 1] ?? (since + until) / 2)
+      const cut = Math.max(since + 1, Math.min(until - 1, middle))
+      await this.search({ ...search, until: cut }, onSpan)
+      await this.search({ ...search, since: cut }, onSpan)
+    } else if (!isFull && [...starts.keys()].some((id) => !seen?.has(id))) {
+      if (seen && search.attribute)
+        this.warnings.push("Jaeger's store cuts its searches short, so traces may be missing")
+      const older = { ...search, until: Math.min(until, Math.floor(times[0] ?? until) + 1) }
+      await this.search(older, onSpan, limit, new Set(starts.keys()))
+    } else if (isFull || spans >= limit) {
+      if (limit < LARGEST_PAGE) await this.search(search, onSpan, 4 * limit, new Set(starts.keys()))
+      else
+        this.warnings.push(
+          `Jaeger gave only ${starts.size} of the traces of ${service} at ${new Date(until).toISOString()}`,
+        )
+    }
+  }
+
+  async #findTraces(search: Search, limit: number): Promise<object[]> {
     const { since, until, service, attribute } = search
     const query = new URLSearchParams({
       'query.service_name': service,
@@ -76,29 +114,10 @@ export class Jaeger {
     const { status, documents } = await this.#get(`traces?${query}`)
     if (status === 400 && asJson) {
       this.#takesJson = false
-      return this.search(search, onSpan, limit)
+      return this.#findTraces(search, limit)
     }
-    if (status === 404) return
-    if (status !== 200) throw this.#fault(status)
-
-    const starts = new Map<string, number>()
-    this.#read(documents, (span) => {
-      if (span.start > since && span.start < until) starts.set(span.traceId, span.start)
-      else if (!starts.has(span.traceId)) starts.set(span.traceId, Number.NaN)
-      onSpan(span)
-    })
-    if (starts.size < limit) return
-    if (until - since > 1) {
-      // Traffic comes in bursts, so the middle of the page is a better cut than that of the range.
-      const times = [...starts.values()].filter(Number.isFinite).sort((a, b) => a - b)
-      const middle = Math.min(until - 1, Math.ceil(times[times.length >> 1] ?? (since + until) / 2))
-      await this.search({ ...search, until: middle }, onSpan)
-      await this.search({ ...search, since: middle }, onSpan)
-    } else if (limit < LARGEST_PAGE) await this.search(search, onSpan, 4 * limit)
-    else
-      this.warnings.push(
-        `Jaeger gave only ${limit} of the traces of ${service} at ${new Date(since).toISOString()}`,
-      )
+    if (status !== 200 && status !== 404) throw this.#fault(status)
+    return documents
   }
 
   #read(documents: { error?: unknown; result?: object }[], onSpan: OnSpan): void {
@@ -123,7 +142,7 @@ export class Jaeger {
     try {
       // Jaeger 1 answers with one document for each trace.
       const lines = status === 200 ? text.split(/\n(?=\{)/).filter((line) => line.trim()) : []
-      return { status, documents: lines.map((line) => JSON.parse(line)) }
+      return { status, text, documents: lines.map((line) => JSON.parse(line)) }
     } catch {
       throw new Error(`${this.url} did not answer as Jaeger's /api/v3 does`)
     }
@@ -131,6 +150,7 @@ export class Jaeger {
 
   #fault(status: number): Error {
     const advice = status === 401 || status === 403 ? ': set RAILTRACE_JAEGER_HEADERS' : ''
-    return new Error(`Jaeger's /api/v3 at ${this.url} answered ${status}${advice}`)
+    const what = status >= 500 ? 'failed: it answered' : 'answered'
+    return new Error(`Jaeger's /api/v3 at ${this.url} ${what} ${status}${advice}`)
   }
 }

@@ -1,4 +1,4 @@
-/** Reads a stream of OTLP JSON: a document on each line, or indented documents. */
+/** Reads a stream of OTLP JSON: a document on each line, indented documents, or an array of either. */
 import { type OnSpan, readSpans } from './otlp-json.js'
 
 const MAX_MIB = 64
@@ -17,17 +17,21 @@ export async function readLines(
 ): Promise<string[]> {
   let [number, good, bad, firstBad] = [0, 0, 0, 0]
   let endsCut = false
-  let indented: { lines: string[]; length: number } | undefined
+  let indented: { lines: string[]; length: number; indent: number; number: number } | undefined
 
-  function readDocument(text: string): void {
+  function readDocument(text: string, at: number): void {
     endsCut = false
-    // The Collector's file exporter may put metrics and logs in the same file.
-    if (/^\{\s*(?:\}$|"resource(?:Metrics|Logs)")/.test(text)) good++
-    else if (text.startsWith('{') && tryRead(text, onSpan)) good++
+    // In an array, a comma follows.
+    if (/^[[{]/.test(text) && tryRead(text.endsWith(',') ? text.slice(0, -1) : text, onSpan)) good++
     else {
-      if (bad++ === 0) firstBad = number
+      if (bad++ === 0) firstBad = at
       endsCut = '{"resourceSpans"'.startsWith(text.slice(0, 40).replace(/\s/g, '').slice(0, 16))
     }
+  }
+
+  function closeIndented(): void {
+    if (indented) readDocument(indented.lines.join(''), indented.number)
+    indented = undefined
   }
 
   for await (const lines of splitLines(bytes, label)) {
@@ -36,22 +40,22 @@ export async function readLines(
       // This also takes off a byte order mark, and the CR of a CRLF.
       const text = line.trim()
       if (!text) continue
-      if (!indented && OPENING.test(text)) indented = { lines: [], length: 0 }
+      const indent = line.search(/[^ \t]/)
+      // A write that was cut has left a document open, and this is the next one.
+      if (indented && indent <= indented.indent && text.startsWith('{')) closeIndented()
+      if (!indented && OPENING.test(text)) indented = { lines: [], length: 0, indent, number }
       if (!indented) {
-        readDocument(text)
+        if (text !== '[' && text !== ']') readDocument(text, number)
         continue
       }
       indented.lines.push(text)
       indented.length += text.length
       if (indented.length > MAX_BYTES)
         throw new Error(`${label} has a document of more than ${MAX_MIB} MiB`)
-      if (line.startsWith('}') && text === '}') {
-        readDocument(indented.lines.join(''))
-        indented = undefined
-      }
+      if (indent <= indented.indent && /^\},?$/.test(text)) closeIndented()
     }
   }
-  if (indented) readDocument(indented.lines.join(''))
+  closeIndented()
 
   const skipped = bad - Number(endsCut)
   if (good === 0 && skipped > 0)
@@ -66,7 +70,11 @@ export async function readLines(
 
 function tryRead(text: string, onSpan: OnSpan): boolean {
   try {
-    readSpans(JSON.parse(text), onSpan)
+    for (const document of [JSON.parse(text)].flat()) {
+      // The Collector's file exporter may put metrics and logs in the same file.
+      const isOther = Object.keys(document).every((key) => /^resource(?:Metrics|Logs)$/.test(key))
+      if (!isOther || document.constructor !== Object) readSpans(document, onSpan)
+    }
     return true
   } catch {
     return false
