@@ -1,5 +1,6 @@
 # docker compose up -d
-# OTLP goes to localhost:4317 (gRPC) or localhost:4318 (HTTP). Jaeger is at http://localhost:16686.
+# OTLP goes to localhost:4317 (gRPC) or localhost:4318 (HTTP). Jaeger is at http://localhost:16686,
+# metrics are at http://localhost:8889/metrics, and verdict events in `docker compose logs collector`.
 name: railtrace
 
 # This image has no shell or HTTP client, so compose cannot check its health. It answers on port 13133.
@@ -17,9 +18,18 @@ services:
   collector:
     <<: *collector
     command: [--config=/etc/railtrace/gateway.yaml]
+    environment:
+      GOMEMLIMIT: 400MiB
+      LOGS_FILE: /dev/stdout
+    logging:
+      driver: local
+      options:
+        max-size: 100m
+        max-file: "10"
     ports:
       - 127.0.0.1:4317:4317
       - 127.0.0.1:4318:4318
+      - 127.0.0.1:8889:8889
       - 127.0.0.1:13133:13133
     depends_on: [jaeger]
 
@@ -44,7 +54,7 @@ services:
     ports:
       - 127.0.0.1:5317:4317
       - 127.0.0.1:5318:4318
-    depends_on: [sampler-1, sampler-2]
+    depends_on: [collector, sampler-1, sampler-2]
 
   sampler-1: &sampler
     <<: *collector

@@ -1,4 +1,4 @@
-# Merged over gateway.yaml: also sends every trace to another OTLP backend.
+# Merged over gateway.yaml: also sends all three signals to another OTLP backend.
 exporters:
   otlp_http/forward:
     endpoint: ${env:FORWARD_OTLP_ENDPOINT}
@@ -22,3 +22,7 @@ service:
   pipelines:
     traces:
       exporters: [otlp_grpc/jaeger, otlp_http/forward]
+    logs:
+      exporters: [file/logs, otlp_http/forward]
+    metrics:
+      exporters: [prometheus, otlp_http/forward]

@@ -1,4 +1,4 @@
-# One Collector between the applications and Jaeger.
+# One Collector for all three signals: traces go to Jaeger, logs to a file, and metrics are scraped.
 extensions:
   health_check:
     endpoint: 0.0.0.0:13133
@@ -45,6 +45,14 @@ exporters:
         max_size: 3000000
         flush_timeout: 200ms
 
+  # OTLP JSON lines. Compose makes this the container's standard output, which Docker keeps and rotates.
+  file/logs:
+    path: ${env:LOGS_FILE:-/tmp/railtrace-logs.jsonl}
+    append: true
+
+  prometheus:
+    endpoint: 0.0.0.0:8889
+
 service:
   extensions: [health_check]
   pipelines:
@@ -52,3 +60,11 @@ service:
       receivers: [otlp]
       processors: [memory_limiter, transform/service_tag]
       exporters: [otlp_grpc/jaeger]
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [file/logs]
+    metrics:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [prometheus]

@@ -1,4 +1,5 @@
 # The first of two tiers: sends all spans of a trace to the same sampler.
+# Logs and metrics are not sampled, so they go straight to the gateway.
 extensions:
   health_check:
     endpoint: 0.0.0.0:13133
@@ -32,6 +33,11 @@ exporters:
       static:
         hostnames: [sampler-1:4317, sampler-2:4317]
 
+  otlp_grpc/gateway:
+    endpoint: collector:4317
+    tls:
+      insecure: true
+
 service:
   extensions: [health_check]
   pipelines:
@@ -39,3 +45,11 @@ service:
       receivers: [otlp]
       processors: [memory_limiter]
       exporters: [load_balancing]
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_grpc/gateway]
+    metrics:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_grpc/gateway]

@@ -43,6 +43,11 @@ processors:
               probabilistic:
                 sampling_percentage: 10
 
+exporters:
+  # A sampler gets no metrics, so it keeps the gateway's port free.
+  prometheus:
+    endpoint: 127.0.0.1:0
+
 service:
   pipelines:
     traces:

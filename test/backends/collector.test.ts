@@ -61,6 +61,64 @@ test.each(['http/json', 'http/protobuf', 'grpc'])(
   },
 )
 
+const ALL_SIGNALS = { OTEL_LOGS_EXPORTER: 'otlp', OTEL_METRICS_EXPORTER: 'otlp' }
+
+async function expectBlockIn(collector) {
+  await vi.waitFor(async () => {
+    expect(collector.logs()).toMatch(/"gen_ai.conversation.id","value":\{"stringValue":"c1"/)
+    expect(collector.logs()).toMatch(/"eventName":"guardrails.verdict"/)
+    expect(await collector.scrape()).toMatch(
+      /^guardrails_rail_verdicts_total\{.*rail_type="input",rail_verdict="block"\} 1$/m,
+    )
+  }, WAIT)
+}
+
+test.each(['http/json', 'http/protobuf', 'grpc'])(
+  'over %s, a verdict event and a metric come out of the gateway, and out of the forwarder',
+  async (protocol) => {
+    const sink = await startSink(newFile())
+    const backend = await startCollector(['gateway.yaml'], sendingTo(sink.addresses.grpc))
+    const gateway = await startCollector(
+      ['gateway.yaml', 'forward.yaml'],
+      sendingTo(sink.addresses.grpc),
+      { env: { FORWARD_OTLP_ENDPOINT: `http://${backend.addresses.http}` } },
+    )
+    const env = { ...gateway.env(protocol), ...ALL_SIGNALS }
+    expect((await runNode(app("await ask('c1', 'FORBIDDEN')"), env)).stderr).toBe('')
+    await Promise.all([gateway, backend].map(expectBlockIn))
+  },
+)
+
+test('the router hands verdict events and metrics to the gateway', async () => {
+  const sink = await startSink(newFile())
+  const gateway = await startCollector(['gateway.yaml'], sendingTo(sink.addresses.grpc))
+  const router = await startCollector(['router.yaml'], {
+    exporters: {
+      load_balancing: { resolver: { static: { hostnames: [gateway.addresses.grpc] } } },
+      'otlp_grpc/gateway': { endpoint: gateway.addresses.grpc },
+    },
+  })
+  await runNode(app("await ask('c1', 'FORBIDDEN')"), { ...router.env(), ...ALL_SIGNALS })
+  await expectBlockIn(gateway)
+})
+
+test.each(['http/json', 'http/protobuf', 'grpc'])(
+  'over %s, odd numbers and dates cost no other span, and a batch past the limit is split',
+  async (protocol) => {
+    const sink = await startSink(newFile())
+    const { stderr } = await runNode(
+      app(`const tracer = (await import('@opentelemetry/api')).trace.getTracer('app')
+      tracer.startSpan('odd', { attributes: { a: NaN, b: 1e30, c: [1, -Infinity] } }).end()
+      tracer.startSpan('undated', { startTime: new Date('no date') }).end()
+      for (let n = 0; n < 30; n++) tracer.startSpan('x'.repeat(2 ** 20)).end()
+      await ask('c1', 'FORBIDDEN')`),
+      sink.env(protocol),
+    )
+    expect(stderr).toMatch(/^railtrace: dropped 1 span .*no valid date\n$/)
+    await vi.waitFor(() => expect(sink.spans()).toHaveLength(33), WAIT)
+  },
+)
+
 test('the gateway and the forwarder deliver across a restart of their backends', async () => {
   const files = [newFile(), newFile()]
   const stopped = await Promise.all(files.map((file) => startSink(file)))

@@ -5,7 +5,7 @@ import { homedir } from 'node:os'
 import { join } from 'node:path'
 import { expect, onTestFinished, vi } from 'vitest'
 import { freePort } from '../support/listen.ts'
-import { ROOT, startProgram } from '../support/process.ts'
+import { ROOT, startProgram, writeFiles } from '../support/process.ts'
 
 const MANIFEST = join(ROOT, 'collector/builder.yaml')
 
@@ -56,7 +56,14 @@ export async function startCollector(files, overrides = {}, { env, addresses } =
     receivers: { otlp: { protocols: { grpc: { endpoint: grpc }, http: { endpoint: http } } } },
     extensions: { health_check: { endpoint: health } },
   }
-  const started = startConfigured(buildCollector(), files, { ...listeners, ...overrides }, env)
+  const [scrape, LOGS_FILE] = [await loopback(), join(writeFiles({}), 'logs.jsonl')]
+  const scraped = files.includes('gateway.yaml') ? { prometheus: { endpoint: scrape } } : {}
+  const started = startConfigured(
+    buildCollector(),
+    files,
+    { ...listeners, ...overrides, exporters: { ...scraped, ...overrides.exporters } },
+    { LOGS_FILE, ...env },
+  )
   onTestFinished(() => void started.child.kill('SIGKILL'))
   await vi.waitFor(
     async () =>
@@ -68,6 +75,8 @@ export async function startCollector(files, overrides = {}, { env, addresses } =
   return {
     ...started,
     addresses: { grpc, http, health },
+    logs: () => readFileSync(LOGS_FILE, 'utf8'),
+    scrape: async () => (await fetch(`http://${scrape}/metrics`)).text(),
     env: (protocol = 'http/json') => ({
       OTEL_EXPORTER_OTLP_PROTOCOL: protocol,
       OTEL_EXPORTER_OTLP_ENDPOINT: `http://${protocol === 'grpc' ? grpc : http}`,
