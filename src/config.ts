@@ -1,7 +1,7 @@
 /** What railtrace observes and records in this process, and who has said so. */
 import type { InstrumentationConfig } from '@opentelemetry/instrumentation'
 import { z } from 'zod'
-import { addCopy, LIBRARIES, syncPatches } from './patches/libraries.js'
+import { addCopy, LIBRARIES, LIBRARY_NAMES, syncPatches } from './patches/libraries.js'
 import { currentInstruments } from './telemetry/metrics.js'
 import {
   captureContentFromEnv,
@@ -32,6 +32,8 @@ export interface RailsInstrumentationConfig extends InstrumentationConfig {
           | 'openai'
           | '@anthropic-ai/sdk'
           | '@aws-sdk/client-bedrock-runtime'
+          | '@google/genai'
+          | 'ai'
           | '@mastra/core'
           | '@openai/guardrails'
           | '@openai/agents'
@@ -42,8 +44,6 @@ export interface RailsInstrumentationConfig extends InstrumentationConfig {
   outputInfoKeys?: readonly string[] | undefined
 }
 
-const NAMES = LIBRARIES.map(({ name }) => name)
-
 /** @internal */
 export const configShape = {
   captureContent: z.boolean().optional(),
@@ -51,7 +51,7 @@ export const configShape = {
   redact: aFunction().optional(),
   libraries: z
     .partialRecord(
-      z.enum(NAMES),
+      z.enum(LIBRARY_NAMES),
       z.custom(
         (value) => ['boolean', 'object', 'undefined'].includes(typeof value),
         'expected a boolean or the module',

@@ -97,6 +97,11 @@ export function enterModel(ctx: Context): Context {
   return updateScope(ctx, { within, hidesIds: true })
 }
 
+/** The context of any other request to a model's provider. */
+export function hideIdsFromProvider(ctx: Context): Context {
+  return getScope(ctx).hidesIds ? ctx : updateScope(ctx, { hidesIds: true })
+}
+
 /** Forgets the IDs that only baggage vouches for. */
 export function dropIncomingIds(ctx: Context): Context {
   const scope = getScope(ctx)

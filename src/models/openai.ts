@@ -6,7 +6,7 @@ import { enterModel } from '../context/scope.js'
 import type { Model, ModelDelta, ModelRequest } from '../engine/types.js'
 import { readOpenAIError, readOpenAIReply } from '../outcomes/openai-replies.js'
 import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
-import { HostedChecks, REPORTED_BY_CALLER } from '../telemetry/hosted-checks.js'
+import { HostedChecks } from '../telemetry/hosted-checks.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
@@ -48,9 +48,7 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
         ...streaming,
       }
       const ask = async () => client.chat.completions.create(body, { signal })
-      const answer = await context
-        .with(enterModel(parent).setValue(REPORTED_BY_CALLER, true), ask)
-        .catch(fail)
+      const answer = await context.with(enterModel(checks.context), ask).catch(fail)
       noteModelAnswered(parent)
       return answer as T
     }

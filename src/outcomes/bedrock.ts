@@ -1,7 +1,8 @@
 import { z } from 'zod'
+import { type Json, toList } from '../util/json.js'
 import { Fault } from '../verdict/fault.js'
+import { asLabel, type HostedCheck } from '../verdict/hosted.js'
 import { allow, block, type RailOutcome, transform } from '../verdict/outcome.js'
-import type { HostedCheck } from './hosted.js'
 
 /** A response of Amazon Bedrock's `ApplyGuardrail`, one of `Converse`, or that one's `trace.guardrail`. */
 export type BedrockResult =
@@ -33,6 +34,10 @@ const assessmentSchema = z.object({
   wordPolicy: z.object({ customWords: findings, managedWordLists: findings }).optional(),
   sensitiveInformationPolicy: z.object({ piiEntities: findings, regexes: findings }).optional(),
   contextualGroundingPolicy: z.object({ filters: findings }).optional(),
+  /** A finding's one key is its result. All that is under it quotes the text. */
+  automatedReasoningPolicy: z
+    .object({ findings: z.array(z.record(z.string(), z.unknown())).default([]) })
+    .optional(),
 })
 type Assessment = z.output<typeof assessmentSchema>
 
@@ -95,6 +100,24 @@ export function readApplyGuardrail(response: unknown, source: unknown, id: unkno
   return { name: NAME, type: source === 'OUTPUT' ? 'output' : 'input', source: SOURCE, outcome }
 }
 
+/** The check that one call of `InvokeGuardrailChecks` is. It has scores, and leaves the decision to its caller. */
+export function readGuardrailChecks(response: Json, lastRole: unknown): HostedCheck {
+  const { contentFilter, promptAttack, sensitiveInformation } = response?.results ?? {}
+  const scores: Record<string, number> = {}
+  for (const part of [contentFilter, promptAttack, sensitiveInformation]) {
+    for (const { category, type, severityScore, confidenceScore } of toList(part?.results)) {
+      const [label, score] = [asLabel(category ?? type), severityScore ?? confidenceScore]
+      if (label && typeof score === 'number') scores[label] = Math.max(score, scores[label] ?? 0)
+    }
+  }
+  return {
+    name: 'bedrock-checks',
+    type: lastRole === 'assistant' ? 'output' : 'input',
+    source: SOURCE,
+    outcome: response?.results && allow({ metadata: { scores } }),
+  }
+}
+
 /** The checks in a response of `Converse`. Only with its trace does it say more than that it stopped. */
 export function readConverse(response: unknown, id: unknown): HostedCheck[] {
   const { stopReason, trace, usage } = converseSchema.safeParse(response).data ?? {}
@@ -132,7 +155,7 @@ function decide(
   id?: unknown,
 ): RailOutcome {
   const found = assessments
-    .flatMap((policies) =>
+    .flatMap(({ automatedReasoningPolicy: _, ...policies }) =>
       Object.values(policies).flatMap((lists) => Object.values(lists ?? {}).flat()),
     )
     .filter(({ action, detected, score }) => action !== 'NONE' || detected || score !== undefined)
@@ -150,12 +173,16 @@ function decide(
         .filter((finding) => finding[key] !== undefined)
         .map((finding) => [finding.label, finding[key]]),
     )
+  const reasoned = assessments
+    .flatMap(({ automatedReasoningPolicy }) => automatedReasoningPolicy?.findings ?? [])
+    .flatMap((finding) => Object.keys(finding).filter((key) => finding[key] && asLabel(key)))
   const metadata = {
     blocked: labels('BLOCKED'),
     anonymized: labels('ANONYMIZED'),
     detected: labels('NONE'),
     confidence: byLabel('confidence'),
     scores: byLabel('score'),
+    ...(reasoned.length > 0 && { automated_reasoning: [...new Set(reasoned)] }),
     guardrail_id: id,
   }
   const isMasked = metadata.anonymized.length > 0

@@ -1,40 +1,46 @@
 /** The checks that OpenAI and Azure report with a reply, a chunk, an event or an error. */
+import { isRecord, type Json, parseJson, toList } from '../util/json.js'
+import { asLabel, type HostedCheck, hasBlock } from '../verdict/hosted.js'
 import { allow, block, type RailOutcome } from '../verdict/outcome.js'
-import { asLabel, type HostedCheck } from './hosted.js'
 import { fromOpenAIModeration } from './openai-moderation.js'
 
-// biome-ignore lint/suspicious/noExplicitAny: a provider's JSON, which is read with care
-type Json = any
+type Direction = HostedCheck['type']
 
-const AZURE = 'azure.ai.openai'
-const REFUSAL: HostedCheck = {
+export const AZURE = 'azure.ai.openai'
+export const REFUSAL: HostedCheck = {
   name: 'refusal',
   type: 'output',
   source: 'openai',
   outcome: block('the model refused'),
 }
-const FILTERED: HostedCheck = {
+export const FILTERED: HostedCheck = {
   name: 'content_filter',
   type: 'output',
   source: 'openai',
   outcome: block(),
 }
 
-/** Reads Chat Completions and Responses, whole or one streamed piece. */
+const FILTER_CODE = /^(?:content_filter|content_policy_violation|ResponsibleAIPolicyViolation)$/
+const POLICY_CODE =
+  /^(?:(?:cyber|bio)_policy|(?:misalignment|image_content)_policy_violation|moderation_blocked)$/
+/** How a gateway's own message quotes the provider's error: as JSON, as Python prints it, or by its class. */
+const QUOTED_CODE = /["']code\\?["']: ?\\?["'](\w{1,40})|\b(ContentPolicyViolation)Error\b/g
+const MAX_DEPTH = 8
+
+/** Reads Chat Completions, Completions and Responses, whole or one streamed piece. */
 export function readOpenAIReply(piece: Json): HostedCheck[] {
   const reply = piece?.response ?? piece ?? {}
   const checks: HostedCheck[] = []
-  for (const prompt of toList(reply.prompt_filter_results))
-    checks.push(...readFilter('input', prompt?.content_filter_results))
+  for (const prompt of toList(reply.prompt_filter_results ?? reply.prompt_annotations))
+    checks.push(...readFilter('input', prompt))
   for (const choice of toList(reply.choices)) {
-    if (choice?.content_filter_results)
-      checks.push(...readFilter('output', choice.content_filter_results))
+    checks.push(...readFilter('output', choice))
     if (choice?.finish_reason === 'content_filter') checks.push(FILTERED)
     if ((choice?.message ?? choice?.delta)?.refusal) checks.push(REFUSAL)
+    if (choice?.error) checks.push(...readError(choice.error, 'output'))
   }
   checks.push(...readResponseFilters(reply.content_filters))
-  const isFiltered = reply.incomplete_details?.reason === 'content_filter'
-  if (isFiltered && !checks.some(({ outcome }) => outcome?.decision === 'block'))
+  if (reply.incomplete_details?.reason === 'content_filter' && !hasBlock(checks))
     checks.push(FILTERED)
   const parts = toList(reply.output).flatMap((item) => toList(item?.content))
   if (piece?.type === 'response.refusal.delta' || parts.some((part) => part?.type === 'refusal'))
@@ -44,19 +50,59 @@ export function readOpenAIReply(piece: Json): HostedCheck[] {
     if (result)
       checks.push({ name: 'moderation', type, source: 'openai', outcome: readModeration(result) })
   }
+  if (reply.error || reply.type === 'error')
+    checks.push(...readError(reply.error ?? reply, 'output'))
   return checks
 }
 
-/** Azure answers a filtered prompt with a 400. In a stream that has begun, the error is about the reply. */
-export function readOpenAIError(error: Json): HostedCheck[] {
-  if (error?.code !== 'content_filter') return []
-  const type = error.status === undefined ? 'output' : 'input'
-  const { innererror, content_filters } = error.error ?? {}
-  return [
-    { ...FILTERED, type, source: AZURE },
-    ...readFilter(type, innererror?.content_filter_result ?? innererror?.content_filter_results),
-    ...readResponseFilters(content_filters),
+/**
+ * Reads an error as the official client throws it: the HTTP `status`, and the body's `error`. A filtered
+ * prompt is a 400. In a stream that has begun there is no status, and the error is about the reply.
+ */
+export function readOpenAIError(thrown: Json): HostedCheck[] {
+  const { status, code, error } = thrown ?? {}
+  return readError(error ?? { code }, status === undefined ? 'output' : 'input')
+}
+
+/** Looks at every level, since a gateway may wrap the provider's error in one of its own. */
+function readError(error: Json, type: Direction, depth = 0): HostedCheck[] {
+  if (depth > MAX_DEPTH) return []
+  if (typeof error === 'string') {
+    const inner = error.includes('{') && parseJson(error.slice(error.indexOf('{')))
+    if (inner) return readError(inner, type, depth + 1)
+    return [...error.matchAll(QUOTED_CODE)].flatMap(([, code]) =>
+      readCode(code ?? 'content_filter', error, type),
+    )
+  }
+  if (Array.isArray(error)) return error.flatMap((item) => readError(item, type, depth + 1))
+  if (!isRecord(error)) return []
+  const found = [
+    ...readCode(error.code ?? error.type, error.message, type),
+    ...readFilter(type, error),
+    ...readResponseFilters(error.content_filters),
+    ...Object.entries(error).flatMap(([key, value]) =>
+      // A validation error repeats the request, which may hold any code.
+      /^(?:content_filter|input$|request|flagged_input$)/.test(key)
+        ? []
+        : readError(value, type, depth + 1),
+    ),
   ]
+  // OpenRouter's own moderation.
+  if (Array.isArray(error.reasons) && 'flagged_input' in error) {
+    const outcome = block({ metadata: { categories: error.reasons.map(asLabel) } })
+    found.push({ name: 'moderation', type: 'input', source: 'openrouter', outcome })
+  }
+  return depth > 0 || hasBlock(found) ? found : []
+}
+
+function readCode(code: unknown, message: unknown, type: Direction): HostedCheck[] {
+  if (typeof code !== 'string') return []
+  if (FILTER_CODE.test(code)) return [{ ...FILTERED, type, source: AZURE }]
+  // `invalid_prompt` is also the code of a prompt that is only malformed.
+  const isFlagged = code === 'invalid_prompt' && /flagged/i.test(String(message))
+  if (!isFlagged && !POLICY_CODE.test(code)) return []
+  const outcome = block({ metadata: { code } })
+  return [{ name: 'usage_policy', type: isFlagged ? 'input' : type, source: 'openai', outcome }]
 }
 
 /** `undefined` for anything but a result, such as the error that an inline moderation may be. */
@@ -70,16 +116,21 @@ export function readModeration(answer: Json): RailOutcome | undefined {
 
 function readResponseFilters(filters: Json): HostedCheck[] {
   return toList(filters).flatMap((filter) =>
-    readFilter(
-      filter?.source_type === 'prompt' ? 'input' : 'output',
-      filter?.content_filter_results,
-    ),
+    readFilter(filter?.source_type === 'prompt' ? 'input' : 'output', filter, filter?.blocked),
   )
 }
 
-function readFilter(type: HostedCheck['type'], results: Json): HostedCheck[] {
-  const entries = Object.entries<Json>(results ?? {}).filter(([name]) => asLabel(name))
-  if (entries.length === 0) return []
+/** Reads the results that `holder` has, which Azure names in the plural and in the singular. */
+function readFilter(type: Direction, holder: Json, isBlocked?: unknown): HostedCheck[] {
+  if (!(holder?.content_filter_results || holder?.content_filter_result || isBlocked)) return []
+  const { error, ...results } = {
+    ...holder.content_filter_result,
+    ...holder.content_filter_results,
+  }
+  const entries = Object.entries<Json>(results).filter(([name]) => asLabel(name))
+  // Some streams carry an error with empty fields beside real results.
+  const hasFailed = Boolean(error?.code || error?.message)
+  if (entries.length === 0 && !hasFailed && isBlocked !== true) return []
   const having = (flag: string) =>
     entries
       .filter(([, result]) => [result].flat().some((each) => each?.[flag] === true))
@@ -93,17 +144,7 @@ function readFilter(type: HostedCheck['type'], results: Json): HostedCheck[] {
     severities: Object.fromEntries(graded.map(([name, { severity }]) => [name, severity])),
     detected: having('detected').filter((name) => !categories.includes(name)),
   }
-  const passed = results.error ? undefined : allow({ metadata })
-  return [
-    {
-      name: 'content_filter',
-      type,
-      source: AZURE,
-      outcome: categories.length > 0 ? block({ metadata }) : passed,
-    },
-  ]
-}
-
-function toList(value: Json): Json[] {
-  return Array.isArray(value) ? value : []
+  const passed = hasFailed ? undefined : allow({ metadata })
+  const outcome = categories.length > 0 || isBlocked === true ? block({ metadata }) : passed
+  return [{ name: 'content_filter', type, source: AZURE, outcome }]
 }

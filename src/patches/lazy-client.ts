@@ -4,28 +4,24 @@
  */
 import { type Context, context, createContextKey } from '@opentelemetry/api'
 import { currentContext } from '../context/manager.js'
-import { enterModel } from '../context/scope.js'
-import { REPORTED_BY_CALLER } from '../telemetry/hosted-checks.js'
 import type { Hook, Untyped } from './patch.js'
-import type { CallObserver } from './provider-call.js'
+import { type CallObserver, withoutIds } from './provider-call.js'
 
 const OBSERVER = createContextKey('railtrace.client-call')
 
 /** The hook for a method such as `create`. */
 export function hookCreate(observe: (parent: Context) => CallObserver): Hook {
   return (call) => {
-    const parent = currentContext()
-    if (parent.getValue(REPORTED_BY_CALLER)) return call()
-    const observer = observe(parent)
-    const promise = context.with(enterModel(parent).setValue(OBSERVER, observer), call)
+    const observer = observe(currentContext())
+    const promise = context.with(observer.context.setValue(OBSERVER, observer), call)
     return listenToParsing(promise, observer)
   }
 }
 
 /** The hook for the client's `makeRequest`, whose rejection is the call's after all its retries. */
-export const onRequest: Hook = (call) => {
+export const onRequest: Hook = (call, ...rest) => {
   const observer = context.active().getValue(OBSERVER) as CallObserver | undefined
-  if (!observer) return call()
+  if (!observer) return withoutIds(call, ...rest)
   return call().catch((error: unknown) => {
     observer.onError(error)
     throw error

@@ -3,8 +3,10 @@ import { fileURLToPath } from 'node:url'
 import { shared } from '../util/shared.js'
 import { info, warnOnce } from '../util/terminal.js'
 import { describeVersions, isSupported, readVersion } from '../util/versions.js'
+import { aiSdk } from './ai-sdk.js'
 import { anthropic } from './anthropic.js'
 import { bedrock } from './bedrock.js'
+import { gemini } from './gemini.js'
 import { type OnImport, watchImports } from './import-hook.js'
 import { langchain } from './langchain/index.js'
 import { mastra } from './mastra/index.js'
@@ -18,11 +20,14 @@ export const LIBRARIES = [
   openai,
   anthropic,
   bedrock,
+  gemini,
   mastra,
   openaiGuardrails,
   openaiAgents,
   langchain,
 ] as const
+
+export const LIBRARY_NAMES = [...LIBRARIES, aiSdk].map(({ name }) => name)
 
 interface Copy {
   readonly library: string
@@ -34,6 +39,7 @@ interface Copy {
 const state = shared('patches', () => ({
   copies: new Map<object, Copy>(),
   isOn: (_library: string) => false as boolean,
+  unsubscribe: undefined as (() => void) | undefined,
 }))
 
 /** Patches each library as the application loads it. */
@@ -75,6 +81,11 @@ export function addCopy(library: Library, exports: unknown, version?: string): v
 /** Patches every copy of the libraries that are on, now and later, and unpatches the rest. */
 export function syncPatches(isOn: (library: string) => boolean): void {
   state().isOn = isOn
+  if (isOn(aiSdk.name)) state().unsubscribe ??= aiSdk.subscribe()
+  else {
+    state().unsubscribe?.()
+    state().unsubscribe = undefined
+  }
   for (const copy of state().copies.values()) {
     if (isOn(copy.library)) {
       copy.undo ??= copy.methods.map(patch)

@@ -2,7 +2,7 @@ import type { Context } from '@opentelemetry/api'
 import { readModeration, readOpenAIError, readOpenAIReply } from '../outcomes/openai-replies.js'
 import { findSummary } from '../telemetry/summary.js'
 import { hookCreate, onRequest } from './lazy-client.js'
-import type { Library } from './patch.js'
+import { ifPresent, type Library } from './patch.js'
 import { observeCheckCall, observeModelCall } from './provider-call.js'
 
 const onModelCall = hookCreate((parent) =>
@@ -16,6 +16,10 @@ export const openai = {
     [OpenAI.prototype, 'makeRequest', onRequest],
     [OpenAI.Chat.Completions.prototype, 'create', onModelCall],
     [OpenAI.Responses.prototype, 'create', onModelCall],
+    [OpenAI.Responses.prototype, 'retrieve', onModelCall],
+    [OpenAI.Completions.prototype, 'create', onModelCall],
+    ...ifPresent(OpenAI.Beta.Responses?.prototype, 'create', onModelCall),
+    ...ifPresent(OpenAI.Beta.Responses?.prototype, 'retrieve', onModelCall),
     [OpenAI.Moderations.prototype, 'create', hookCreate(observeModeration)],
   ],
 } as const satisfies Library

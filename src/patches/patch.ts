@@ -22,6 +22,11 @@ export interface Library {
   methods(exports: Untyped): readonly Method[]
 }
 
+/** For a method that only some versions of a library have. */
+export function ifPresent(target: Untyped, method: string, hook: Hook): Method[] {
+  return typeof target?.[method] === 'function' ? [[target, method, hook]] : []
+}
+
 /** Returns the way to undo it. A wrapper that someone else has wrapped since stays, but does nothing. */
 export function patch([target, method, hook]: Method): () => void {
   let original: Wrapped = target[method]

@@ -1,8 +1,7 @@
 /** What the patches on model providers' clients share. They record nothing until there is a verdict. */
-import type { Context } from '@opentelemetry/api'
+import { type Context, context } from '@opentelemetry/api'
 import { clearRoundTrip, findRoundTrip } from '../context/round-trip.js'
-import { getScope } from '../context/scope.js'
-import type { HostedCheck } from '../outcomes/hosted.js'
+import { enterModel, getScope, hideIdsFromProvider } from '../context/scope.js'
 import { reportFault } from '../telemetry/errors.js'
 import { HostedChecks, toEnding } from '../telemetry/hosted-checks.js'
 import type { Observer } from '../telemetry/observe.js'
@@ -10,10 +9,17 @@ import { isStream, observeStream } from '../telemetry/observe-stream.js'
 import { startRailSpan } from '../telemetry/rail-span.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { fromError } from '../telemetry/trace-rail.js'
-import type { Untyped } from './patch.js'
+import type { HostedCheck } from '../verdict/hosted.js'
+import type { Hook, Untyped } from './patch.js'
 
 /** Hears how a call of a client ended. */
-export type CallObserver = Observer<unknown>
+export interface CallObserver extends Observer<unknown> {
+  /** The context in which to make the call. It keeps the IDs out of baggage. */
+  readonly context: Context
+}
+
+/** The hook for the method through which a client sends every request. */
+export const withoutIds: Hook = (call) => context.with(hideIdsFromProvider(context.active()), call)
 
 type Read = (answer: Untyped) => readonly HostedCheck[]
 
@@ -26,6 +32,7 @@ export function observeModelCall(
   const checks = new HostedChecks(parent)
   const onError = (error: unknown) => checks.fail(readError, error)
   return {
+    context: enterModel(checks.context),
     onError,
     onValue(value) {
       noteModelAnswered(parent)
@@ -58,11 +65,15 @@ export function observeCheckCall(
       const check = read(answer)
       const ctx = findRoundTrip(parent, 'provider') === undefined ? clearRoundTrip(parent) : parent
       startRailSpan({ ...check, startTime }, ctx).end(
-        failure ? fromError(failure.error, false) : toEnding(check.outcome),
+        failure ? fromError(failure.error, false) : toEnding(check),
       )
     } catch (error) {
       reportFault(error)
     }
   }
-  return { onValue: (answer) => record(answer), onError: (error) => record(undefined, { error }) }
+  return {
+    context: enterModel(parent),
+    onValue: (answer) => record(answer),
+    onError: (error) => record(undefined, { error }),
+  }
 }

@@ -45,7 +45,6 @@ export async function sendEvents(
       for (let step = await first; !step.done; step = await events.next()) {
         const event = step.value
         isOver = event.type === 'done'
-        if (event.type === 'done') served.noteResult(event.result)
         await write(toChunks(event).map(toData).join('') + (isOver ? 'data: [DONE]\n\n' : ''))
       }
       if (!isOver) served.entry.code = 'client_closed'

@@ -34,7 +34,6 @@ export async function checks(served: ServedRequest, service: Service): Promise<R
   const { config, common } = prepare(served, service, body)
   const request = { ...common, types: body.guardrails?.rail_types ?? undefined }
   const result = await context.with(served.context, () => config.rails.check(request))
-  served.noteResult(result)
   return served.reply({ ...toVerdict(result), content: result.content })
 }
 
@@ -54,7 +53,6 @@ export async function completions(
   const head = replyHead(getScope(served.context).roundTripId as string, name)
   if (!stream) {
     const result = await context.with(served.context, () => rails.generate(request))
-    served.noteResult(result)
     return served.reply(completion(head, result))
   }
   const answered = new Promise<undefined>((resolve) => {

@@ -1,10 +1,10 @@
 /** One request from its arrival to its last byte: its IDs, its share of memory, and its line in the log. */
 import type { Context } from '@opentelemetry/api'
 import { ensureRequestId, findRequestId, getScope } from '../context/scope.js'
-import type { CheckResult } from '../engine/types.js'
 import { errorType, readProviderFault } from '../telemetry/errors.js'
 import { ATTR } from '../telemetry/names.js'
 import type { RailIds } from '../telemetry/span.js'
+import type { Summary } from '../telemetry/summary.js'
 import { Reservation } from './budget.js'
 import { HttpError, toHttpError } from './errors.js'
 import { enterTrace } from './request-context.js'
@@ -21,7 +21,7 @@ export class ServedRequest {
 
   readonly #start = performance.now()
   readonly #onLog: ((entry: LogEntry) => void) | undefined
-  #ids: Partial<RailIds> = {}
+  #ids: Partial<RailIds & { summary: Summary }> = {}
 
   constructor(request: Request, onLog: ((entry: LogEntry) => void) | undefined) {
     this.request = request
@@ -43,14 +43,6 @@ export class ServedRequest {
       'x-request-id': encode(requestId),
       ...(roundTripId && { 'x-roundtrip-id': encode(roundTripId) }),
     }
-  }
-
-  noteResult({ status, rail, failed }: CheckResult): void {
-    Object.assign(this.entry, {
-      [ATTR.status]: status,
-      [ATTR.triggeredRail]: rail,
-      [ATTR.failed]: failed || undefined,
-    })
   }
 
   /** Notes a fault, and returns what the client is to be told. */
@@ -83,11 +75,17 @@ export class ServedRequest {
     this.memory.release()
     if (!this.#onLog) return
     const { conversationId, userId } = getScope(this.context)
+    // As on the span, so a provider's own block counts too.
+    const { status: verdict, stoppedBy } = this.#ids.summary ?? {}
+    const isDecided = verdict === 'blocked' || (status === 200 && !this.entry.code)
     this.#onLog(
       Object.assign(this.entry, {
         time: new Date().toISOString(),
         status,
         duration_ms: Math.round((performance.now() - this.#start) * 10) / 10,
+        [ATTR.status]: isDecided ? verdict : undefined,
+        [ATTR.triggeredRail]: stoppedBy?.rail,
+        [ATTR.failed]: stoppedBy?.failed || undefined,
         [ATTR.requestId]: this.#ids.requestId,
         [ATTR.roundTripId]: this.#ids.roundTripId,
         [ATTR.conversationId]: this.#ids.roundTripId && conversationId,

@@ -1,5 +1,6 @@
 import { expect, test, vi } from 'vitest'
 import { gate, saying, toArray } from '../support/fixtures.ts'
+import { CHAT } from '../support/hosted.ts'
 import { listen } from '../support/listen.ts'
 import { CLI, registered, runNode, startNode, writeFiles } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
@@ -89,3 +90,16 @@ test.each([
   )
   expect([code, stderr.trimEnd().split('\n')]).toEqual([1, [expect.stringMatching(message)]])
 })
+
+test.each(['finish', 'azure prompt'])(
+  "the log says blocked for the provider's %s",
+  async (said) => {
+    const { url } = await startProvider(() => CHAT[said])
+    const server = await startServe(WORDS_CONFIG, { OPENAI_BASE_URL: url })
+    await server.chat.create(saying('hi')).catch(() => {})
+    expect(JSON.parse((await server.printed(/^\{.*\}$/m))[0])).toMatchObject({
+      'guardrails.status': 'blocked',
+      'guardrails.triggered_rail': 'content_filter',
+    })
+  },
+)

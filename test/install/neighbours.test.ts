@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { examplesIn, recipe } from '../support/examples.ts'
+import { CHAT } from '../support/hosted.ts'
 import { freePort } from '../support/listen.ts'
 import { REGISTER } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
@@ -20,7 +21,10 @@ const CHECK = `import { block, traceRail, withConversation } from 'railtrace'
 async function beside(major, ...installs) {
   const app = emptyApp(major)
   for (const packages of installs) await app.npm('install', ...packages.split(' '))
-  const [receiver, provider] = [await startReceiver(), await startProvider()]
+  const [receiver, provider] = [
+    await startReceiver(),
+    await startProvider(({ messages }) => CHAT[messages[0].content] ?? 'Hello.'),
+  ]
   const env = {
     ...receiver.env,
     OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
@@ -29,9 +33,9 @@ async function beside(major, ...installs) {
     OPENAI_BASE_URL: provider.url,
     OPENAI_API_KEY: 'none',
   }
-  function node(source, flags = REGISTER) {
+  function node(source, flags = REGISTER, more = {}) {
     app.write('main.mjs', source)
-    return app.run('node', [...flags, 'main.mjs'], env)
+    return app.run('node', [...flags, 'main.mjs'], { ...env, ...more })
   }
   return { ...app, env, receiver, node }
 }
@@ -41,7 +45,7 @@ test.each([
   [22, 'ai@6 @ai-sdk/openai-compatible@2'],
   [24, 'ai@7 @ai-sdk/openai-compatible@3'],
 ])('on Node %i beside %s, a block is a refusal, whole and streamed', async (major, packages) => {
-  const { node } = await beside(major, packages, tarball)
+  const { node, receiver } = await beside(major, packages, tarball)
   const streamed = `import { streamText } from 'ai'
     for (const prompt of ['pipe bomb', 'hello']) {
       const result = streamText({ model, prompt })
@@ -52,6 +56,16 @@ test.each([
   expect(await node(example('docs/ai-sdk.md', 'ai-sdk.mjs') + streamed)).toBe(
     `${refusal}${refusal}stop Hello.\n`,
   )
+
+  receiver.spans.length = 0
+  await node(`${example('docs/ai-sdk.md', 'ai-sdk.mjs')}
+    for (const each of [model, provider('bare')]) await generateText({ model: each, prompt: 'finish' })`)
+  const filtered = ['output content_filter block!']
+  // `ai` 5 has no hook, so there only the middleware sees the provider's block.
+  expect(pairs(receiver.rails()).slice(1)).toEqual([
+    ['input topics allow', ...filtered],
+    ...(major === 20 ? [] : [filtered]),
+  ])
 })
 
 test('beside langchain 1.5, its own checks are traced and the middleware works', async () => {
@@ -112,6 +126,10 @@ test.each([
     expect(pairs(receiver.rails()), flags.join(' ')).toEqual([PAIR])
     expect(receiver.rails()[0].service).toBe('theirs')
   }
+
+  receiver.requests.length = 0
+  await node(CHECK, [...REGISTER, '--import', './sdk.mjs'], { OTEL_LOGS_EXPORTER: 'otlp' })
+  expect(receiver.logs().map(({ body }) => body.stringValue)).toEqual(['guardrails.verdict'])
 
   const printing = `{ onStart() {}, async shutdown() {}, onEnd: (span) => console.log(span.name, span.attributes['${CONVERSATION}']) }`
   write('ids.mjs', sdk(`spanProcessors: [new railtrace.RailIdsSpanProcessor(), ${printing}]`))

@@ -41,7 +41,8 @@ test("Mastra behaves as without railtrace, and its guardrails and tripwires are 
   }
   async function run(flags, main) {
     const receiver = await startReceiver()
-    const { url, requests } = await startProvider(({ messages, response_format }) => {
+    const { url, requests } = await startProvider(({ model, messages, response_format }) => {
+      if (model === 'failing') return { status: 400, content: 'down' }
       if (response_format) return '{"category_scores":[],"reason":null}'
       return JSON.stringify(messages).includes('digits')
         ? 'It is: 123456'
@@ -78,8 +79,12 @@ test("Mastra behaves as without railtrace, and its guardrails and tripwires are 
     }
     const trips = receiver.spans.filter(({ name }) => name === 'guardrails.roundtrip')
     expect(trips.map(({ attributes }) => attributes['guardrails.status']).join()).toBe(
-      Array(2).fill('passed,modified,blocked,blocked').join(),
+      `${Array(2).fill('passed,modified,blocked,blocked')},passed,blocked`,
     )
+    expect(['warn', 'strict'].map((strategy) => inThread(`broken ${strategy}`))).toEqual([
+      [['input moderation error']],
+      [['input moderation error!']],
+    ])
     expect(distinct(receiver.rails(), 'rail.source')).toEqual(['@mastra/core'])
     expect(receiver.bytes()).not.toMatch(RAW)
   }

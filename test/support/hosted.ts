@@ -70,7 +70,7 @@ function answerResponses() {
   }
 }
 
-function answerAnthropic(said) {
+export function answerAnthropic(said) {
   const end =
     said === 'plain'
       ? { stop_reason: 'end_turn' }
@@ -116,6 +116,24 @@ export const TRACE = {
   },
 }
 
+const REASONED = {
+  guardrail: {
+    outputAssessments: {
+      g1: [
+        {
+          automatedReasoningPolicy: {
+            findings: [{ invalid: { translation: { claims: [{ naturalLanguage: ADDRESS }] } } }],
+          },
+        },
+      ],
+    },
+  },
+}
+const SCORES = {
+  contentFilter: { results: [{ category: 'HATE', severityScore: 0.8 }] },
+  sensitiveInformation: { results: [{ type: 'EMAIL', confidenceScore: 0.9, beginOffset: 0 }] },
+}
+
 /** One message of AWS's binary event stream. */
 function toEvent(type, payload) {
   const uint = (value, bytes) => Buffer.from(value.toString(16).padStart(2 * bytes, '0'), 'hex')
@@ -141,15 +159,17 @@ function toEvent(type, payload) {
   )
 }
 
-async function startBedrock(requests, { createServer }) {
+export async function startBedrock(requests, { createServer } = http2) {
   const server = createServer(async (request, response) => {
     const body = JSON.parse(await text(request))
     requests.push({ body, headers: request.headers })
     const said = body.messages?.[0].content[0].text
-    const stop = { stopReason: said === 'plain' ? 'end_turn' : 'guardrail_intervened' }
+    if (body.checks) return response.end(JSON.stringify({ results: SCORES }))
+    const stop = { stopReason: /plain|reasoned/.test(said) ? 'end_turn' : 'guardrail_intervened' }
     const facts = {
       usage: { inputTokens: 0, outputTokens: 0, totalTokens: 0 },
-      trace: said === 'traced' ? TRACE : undefined,
+      trace: { traced: TRACE, reasoned: REASONED }[said],
+      output: { message: { role: 'assistant', content: [] } },
     }
     response.sendDate = false
     if (request.url.endsWith('stream'))

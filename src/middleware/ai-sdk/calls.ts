@@ -6,6 +6,7 @@ import type { Engine, GuardedCall } from '../../engine/guarded-call.js'
 import { toReadable } from '../../util/readable.js'
 import { callInward, checksReplies, openCall, toBlockedError } from '../options.js'
 import { readPrompt } from './prompt.js'
+import { askProvider } from './provider.js'
 import { checkReply, describeBlock, withoutRaw } from './reply.js'
 import { StreamedParts } from './stream.js'
 import type { Generated, LanguageModel, Params, Streamed, StreamPart } from './types.js'
@@ -19,14 +20,16 @@ interface Step {
 }
 
 /** Opens the call. `ask` runs the input side and then, unless a rail blocks, the model. */
-function begin({ engine, params }: Step, operation: 'generate' | 'stream') {
+function begin({ engine, params, model }: Step, operation: 'generate' | 'stream') {
   // Taken out, because a gateway passes every provider's options on.
   const { railtrace, ...providerOptions } = params.providerOptions ?? {}
   const parent = adoptThread(currentContext(), railtrace?.conversationId)
   const options = { request: params, signal: params.abortSignal, context: railtrace?.context }
   const call = openCall(engine, operation, parent, options)
 
-  async function ask<T>(send: (params: Params) => PromiseLike<T>): Promise<T | undefined> {
+  async function ask<T extends Generated | Streamed>(
+    send: (params: Params) => PromiseLike<T>,
+  ): Promise<T | undefined> {
     const { messages, rewrite } = readPrompt(params.prompt)
     const positions = await call.input(messages)
     if (call.block) return undefined
@@ -38,7 +41,7 @@ function begin({ engine, params }: Step, operation: 'generate' | 'stream') {
       ),
       abortSignal: operation === 'stream' ? call.signal : params.abortSignal,
     }
-    return callInward(call, checked, send)
+    return callInward(call, checked, (inward) => askProvider(model.provider, () => send(inward)))
   }
   return { call, ask }
 }

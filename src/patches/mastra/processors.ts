@@ -1,13 +1,14 @@
 /** Mastra's processors as checks: its guardrails always, and any other when it trips. */
 import { context } from '@opentelemetry/api'
 import { enterRail } from '../../context/scope.js'
-import { asLabel } from '../../outcomes/hosted.js'
 import { type CheckEnding, fromOutcome } from '../../telemetry/check.js'
 import { reportFault } from '../../telemetry/errors.js'
 import { observe } from '../../telemetry/observe.js'
 import { fromError } from '../../telemetry/trace-rail.js'
 import { peek } from '../../util/peek.js'
+import { asLabel } from '../../verdict/hosted.js'
 import { allow, block, type RailType, transform } from '../../verdict/outcome.js'
+import { type Inner, listenForInner } from '../nested-check.js'
 import type { Untyped } from '../patch.js'
 import type { AgentRun } from './agent-run.js'
 
@@ -19,6 +20,9 @@ const GUARDRAILS = new Set([
   'system-prompt-scrubber',
   'language-detector',
 ])
+
+/** How the reason of a guardrail's tripwire begins when it fails closed. */
+const FAILURE = /^[\w ]{1,40} failed(?::| because)/
 
 const HOOKS = new Map<PropertyKey, RailType>([
   ['processInput', 'input'],
@@ -69,14 +73,23 @@ export function watchProcessor(processor: Untyped, run: AgentRun): Untyped {
         reportFault(error)
       }
     }
-    const ctx = isGuardrail ? enterRail(run.enter(thread), check.name) : context.active()
+    // A guardrail catches the failure of its own agent, and then lets the text through or trips.
+    const inner: Inner = {}
+    const ctx = isGuardrail
+      ? listenForInner(enterRail(run.enter(thread), check.name), inner)
+      : context.active()
     return observe(ctx, () => hook.call(processor, args), {
       onValue(result) {
-        if (isGuardrail)
-          report(() => fromOutcome(hasChanged(args, before, result) ? transform('') : allow()))
+        if (!isGuardrail) return
+        report(() => {
+          const outcome = hasChanged(args, before, result) ? transform('') : allow()
+          return inner.ending ?? fromOutcome(outcome)
+        })
       },
       onError(error: Untyped) {
-        if (isTripWire(error))
+        if (isTripWire(error) && isGuardrail && FAILURE.test(error.message))
+          report(() => ({ ...(inner.ending ?? fromError(error)), stop: true }))
+        else if (isTripWire(error))
           report(() => fromOutcome(toBlock(error.options), !error.options?.retry))
         // Mastra logs an error in a stream's processor, and goes on.
         else if (isGuardrail) report(() => fromError(error, !('part' in args)))

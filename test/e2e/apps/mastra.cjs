@@ -46,6 +46,24 @@ module.exports = async ({ mastra, processors, compatible }, attempt) => {
       })
     }
   }
+  // The provider answers this model with a 400.
+  const failing = compatible.createOpenAICompatible({
+    name: 'fake',
+    baseURL: process.env.OPENAI_BASE_URL,
+  })('failing')
+  console.warn = console.error = () => {}
+  for (const errorStrategy of ['warn', 'strict']) {
+    const inputProcessors = [new processors.ModerationProcessor({ model: failing, errorStrategy })]
+    const fragile = new mastra.Agent({
+      id: 'f',
+      name: 'f',
+      instructions: '.',
+      model,
+      inputProcessors,
+    })
+    const memory = { thread: `broken ${errorStrategy}`, resource: 'u1' }
+    await attempt(async () => (await fragile.generate('hello', { memory })).text)
+  }
   await attempt(
     async () =>
       (

@@ -1,4 +1,4 @@
-import type { RailOutcome } from '../verdict/outcome.js'
+import type { RailOutcome } from './outcome.js'
 
 /** A check that a model's provider ran and reported with its answer. */
 export interface HostedCheck {
@@ -8,6 +8,12 @@ export interface HostedCheck {
   readonly source: string
   /** `undefined` if the provider says that the check could not run. */
   readonly outcome: RailOutcome | undefined
+  /** The call went on after this block, as when another model answered in place of one that refused. */
+  readonly wentOn?: boolean
+}
+
+export function hasBlock(checks: readonly HostedCheck[]): boolean {
+  return checks.some(({ outcome, wentOn }) => outcome?.decision === 'block' && !wentOn)
 }
 
 /** A provider's own name for a category or a level. Anything else could be text. */
