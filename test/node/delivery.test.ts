@@ -75,6 +75,14 @@ test('a batch that is too large is split, and only a span that is too large by i
   expect([spans.length, stderr]).toEqual([100, expect.stringMatching(/dropped 1 span .* 413/)])
 })
 
+test("the Collector's 400 for a body that is too large also splits the batch", async () => {
+  const message = 'http: request body too large'
+  const { env, spans } = await startReceiver(
+    (_request, response, body) => body.length > 20_000 && !sendJson(response, { message }, 400),
+  )
+  expect([(await runNode(app('checks(100)'), env)).stderr, spans.length]).toEqual(['', 100])
+})
+
 test.each([408, 500])('a %i is not retried', async (status) => {
   let requests = 0
   const { env } = await startReceiver(

@@ -95,6 +95,8 @@ export function createHttpSender(signal: Signal, protocol: string, timeoutMillis
       return send(items, onWritten)
     }
     const answered = `it answered ${status} ${statusMessage}`
+    // The Collector says this with a 400, where the specification has 413.
+    if (status === 400 && bytes?.includes('too large')) return fromStatus(413, answered, undefined)
     if (status >= 300) return fromStatus(status, answered, readRetryAfter(headers['retry-after']))
     const type = headers['content-type'] ?? ''
     const answer = readAnswer(type, bytes)
