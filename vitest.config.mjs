@@ -7,6 +7,7 @@ const source = (path) => fileURLToPath(new URL(`src/${path}.ts`, import.meta.url
 const alias = [
   { find: /^railtrace$/, replacement: source('index') },
   { find: /^railtrace\/server$/, replacement: source('server/index') },
+  { find: /^railtrace\/fetch$/, replacement: source('wire/fetch') },
   { find: /^railtrace\/openai$/, replacement: source('models/openai') },
   { find: /^railtrace\/(\S+)$/, replacement: source('middleware/$1/index') },
 ]
@@ -18,13 +19,19 @@ const project = (name, test) => ({
 
 export default defineConfig({
   test: {
-    // The default leaves one core idle, which is half of a small machine.
-    maxWorkers: '100%',
+    // Many tests wait for a child process or a download, so there are more workers than cores.
+    maxWorkers: '200%',
     projects: [
-      project('main', { include: ['test/**/*.test.ts'], exclude: ['test/{backends,install}/**'] }),
+      project('main', {
+        include: ['test/**/*.test.ts'],
+        exclude: ['test/{backends,install}/**'],
+        // Loading the frameworks anew for each file would take half of the time.
+        isolate: false,
+      }),
       project('backends', { include: ['test/backends/*.test.ts'], fileParallelism: false }),
       project('install', {
         include: ['test/install/*.test.ts'],
+        globalSetup: 'test/install/set-up.ts',
         testTimeout: 900_000,
         hookTimeout: 900_000,
       }),

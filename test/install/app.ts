@@ -1,12 +1,11 @@
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
+import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
-import { afterAll, beforeAll, expect } from 'vitest'
+import { expect, inject } from 'vitest'
 import { condaProgram } from '../support/conda.ts'
 import { ROOT, startProgram } from '../support/process.ts'
 
 export const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'))
-export const outside = mkdtempSync(join(tmpdir(), 'railtrace-install-'))
+export const outside = inject('outside')
 export const tarball = join(outside, `railtrace-${manifest.version}.tgz`)
 
 /** npm needs the machine's settings, but not the ones that `npm run` adds for this package. */
@@ -52,8 +51,3 @@ export function emptyApp(major) {
     start: (command, args, env) => startProgram(command, args, options(env)),
   }
 }
-
-beforeAll(() =>
-  succeed('npm', ['pack', '--ignore-scripts', '--pack-destination', outside], { env: NPM_ENV }),
-)
-afterAll(() => rmSync(outside, { recursive: true }))
