@@ -1,4 +1,16 @@
 export type { RailsInstrumentationConfig } from './config.js'
+export {
+  type AssistantMessage,
+  type ContentPart,
+  currentUserTurnIndex,
+  lastUserContent,
+  type Message,
+  type MessageInput,
+  rewriteUserMessage,
+  serializePrompt,
+  type ToolCall,
+} from './content/messages.js'
+export type { ModelReply, TimedLLMResponse } from './content/model-reply.js'
 export { bindStream } from './context/bind-stream.js'
 export {
   getConversationId,
@@ -46,17 +58,6 @@ export { type TraceRailOptions, traceRail } from './telemetry/trace-rail.js'
 export { truncate } from './util/text.js'
 export type { EvidenceValue, Redact } from './verdict/evidence.js'
 export {
-  type AssistantMessage,
-  type ContentPart,
-  currentUserTurnIndex,
-  lastUserContent,
-  type Message,
-  type MessageInput,
-  rewriteUserMessage,
-  serializePrompt,
-  type ToolCall,
-} from './verdict/messages.js'
-export {
   allow,
   block,
   type OutcomeDetails,
@@ -66,5 +67,5 @@ export {
   transform,
 } from './verdict/outcome.js'
 export { clientReason, displayReason } from './verdict/reasons.js'
-export type { ModelReply, RailCallRecord, TimedLLMResponse, Usage } from './verdict/record.js'
+export type { RailCallRecord, Usage } from './verdict/record.js'
 export { RailResult } from './verdict/result.js'

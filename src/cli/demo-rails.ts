@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { lastUserContent, type Message } from '../content/messages.js'
 import { createRails } from '../engine/create-rails.js'
 import type { Model, Rail, Rails } from '../engine/types.js'
 import { patternRail } from '../rails/pattern-rail.js'
-import { lastUserContent, type Message } from '../verdict/messages.js'
 import { allow } from '../verdict/outcome.js'
 
 const SCRIPT: [cue: RegExp, reply: string][] = [

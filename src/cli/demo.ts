@@ -1,10 +1,10 @@
 import { parseArgs } from 'node:util'
+import type { Message } from '../content/messages.js'
 import { withConversation } from '../context/ids.js'
 import type { CheckResult, Model, Rails } from '../engine/types.js'
 import { openaiModel } from '../models/openai.js'
 import { withRoundTrip } from '../telemetry/round-trip.js'
 import { printable } from '../util/terminal.js'
-import type { Message } from '../verdict/messages.js'
 import { demoRails, scriptedModel } from './demo-rails.js'
 import { startCommandTelemetry } from './telemetry.js'
 

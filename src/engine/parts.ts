@@ -1,5 +1,5 @@
 /** A model's reply in the neutral shape that the engine checks. `S` is the adapter's own part. */
-import type { ToolCall } from '../verdict/messages.js'
+import type { ToolCall } from '../content/messages.js'
 
 interface Carried<S> {
   /** What the adapter made this part from. The engine hands it back untouched. */

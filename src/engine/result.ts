@@ -1,6 +1,7 @@
 /** What callers get back from a request. */
+
+import type { Message } from '../content/messages.js'
 import type { RailIds } from '../telemetry/span.js'
-import type { Message } from '../verdict/messages.js'
 import { clientReason, OUTCOME } from '../verdict/reasons.js'
 import type { RailCallRecord } from '../verdict/record.js'
 import { deriveStatus } from '../verdict/status.js'

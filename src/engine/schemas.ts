@@ -1,7 +1,7 @@
 /** The shapes of what callers and models hand to the engine. */
 import { z } from 'zod'
+import type { Message } from '../content/messages.js'
 import { aKeyword } from '../util/validate.js'
-import type { Message } from '../verdict/messages.js'
 import { RAIL_TYPES } from '../verdict/outcome.js'
 import type { Usage } from '../verdict/record.js'
 

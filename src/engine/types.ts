@@ -4,9 +4,10 @@ import type {
   MessageInput,
   ResultMessages,
   ToolCall,
-} from '../verdict/messages.js'
+} from '../content/messages.js'
+import type { ModelReply } from '../content/model-reply.js'
 import type { RailOutcome, RailType } from '../verdict/outcome.js'
-import type { ModelReply, RailCallRecord, Usage } from '../verdict/record.js'
+import type { RailCallRecord, Usage } from '../verdict/record.js'
 
 /** What a rail is given: one message, one tool call, or one window of a stream. */
 export interface RailInput {

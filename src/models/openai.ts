@@ -1,6 +1,7 @@
 import { context } from '@opentelemetry/api'
 import type OpenAI from 'openai'
 import { z } from 'zod'
+import type { Message } from '../content/messages.js'
 import { currentContext } from '../context/manager.js'
 import { enterModel } from '../context/scope.js'
 import type { Model, ModelDelta, ModelRequest } from '../engine/types.js'
@@ -10,7 +11,6 @@ import { HostedChecks } from '../telemetry/hosted-checks.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
-import type { Message } from '../verdict/messages.js'
 import type { Usage } from '../verdict/record.js'
 
 /** The options of `openaiModel`. */

@@ -1,5 +1,5 @@
 /** Finds patterns in a text as its reader will see it: in JSON, that is each decoded value. */
-import { decodeEscapes, JSON_START, type JsonState, scanJson } from '../verdict/json-text.js'
+import { decodeEscapes, JSON_START, type JsonState, scanJson } from '../content/json-text.js'
 import { createWordFinder, forEachMatch, type OnMatch } from './words.js'
 
 /** What a mask has to keep intact round a match. */

@@ -1,7 +1,7 @@
 /** Checked text as span attributes. Callers ask `settings().captureContent` first. */
 
+import { joinTextParts, type Message } from '../content/messages.js'
 import { truncate } from '../util/text.js'
-import { joinTextParts, type Message } from '../verdict/messages.js'
 
 const MAX_TEXT = 4096
 const MAX_MESSAGES_LENGTH = 32_768

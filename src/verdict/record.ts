@@ -1,4 +1,3 @@
-import type { Message } from './messages.js'
 import type { RailType } from './outcome.js'
 
 /** The tokens of one model call. */
@@ -19,17 +18,6 @@ export interface Timing {
   /** Seconds on the monotonic clock. */
   duration: number
 }
-
-/** What a model answered. */
-export interface ModelReply {
-  message: Message
-  usage?: Usage | undefined
-  id?: string | undefined
-  finishReason?: string | undefined
-}
-
-/** A model's reply, and when the call ran. */
-export interface TimedLLMResponse extends ModelReply, Timing {}
 
 /** One run of a rail, or the main model call. It holds checked text: keep it out of telemetry. */
 export interface RailCallRecord extends Partial<Timing> {

@@ -1,6 +1,6 @@
 /** Runs tool-call and output rails over the parts of a reply. */
-import { joinTextParts, type Message, toAssistantMessage } from '../../verdict/messages.js'
-import { spreadRewrite } from '../../verdict/spread.js'
+import { joinTextParts, type Message, toAssistantMessage } from '../../content/messages.js'
+import { spreadRewrite } from '../../content/spread.js'
 import { joinText, listToolCalls, type Part } from '../parts.js'
 import { type Block, type CheckScope, type RailsJob, runRails } from './run-rails.js'
 

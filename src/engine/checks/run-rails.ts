@@ -1,10 +1,10 @@
 /** Runs the rails of one type, in their order, and returns what they decided. */
 import type { Context } from '@opentelemetry/api'
+import { JSON_STATE, type JsonState } from '../../content/json-text.js'
+import type { Message } from '../../content/messages.js'
 import type { RailCheck } from '../../telemetry/check.js'
 import { startRailSpan } from '../../telemetry/rail-span.js'
 import { follow } from '../../util/abort.js'
-import { JSON_STATE, type JsonState } from '../../verdict/json-text.js'
-import type { Message } from '../../verdict/messages.js'
 import { block, FAILED_OUTCOME, type RailOutcome, type RailType } from '../../verdict/outcome.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
 import type { ConfiguredRail, Engine } from '../options.js'

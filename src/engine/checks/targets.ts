@@ -1,7 +1,8 @@
 /** Which texts in a conversation each type of rail checks, and how a rewrite goes back in. */
+
+import { readMessage, rewriteMessage } from '../../content/message-text.js'
+import type { Message, ToolCall } from '../../content/messages.js'
 import { Fault } from '../../verdict/fault.js'
-import { readMessage, rewriteMessage } from '../../verdict/message-text.js'
-import type { Message, ToolCall } from '../../verdict/messages.js'
 import type { RailType } from '../../verdict/outcome.js'
 import { toRailType } from './turns.js'
 

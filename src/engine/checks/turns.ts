@@ -1,6 +1,6 @@
 /** How a conversation divides into turns. */
-import { readMessage } from '../../verdict/message-text.js'
-import { joinTextParts, type Message } from '../../verdict/messages.js'
+import { readMessage } from '../../content/message-text.js'
+import { joinTextParts, type Message } from '../../content/messages.js'
 import { RAIL_TYPES, type RailType } from '../../verdict/outcome.js'
 
 /** The type of rail that checks what is sent to a model under this role. */

@@ -1,12 +1,12 @@
-import { currentContext } from '../../context/manager.js'
-import { validate } from '../../util/validate.js'
 import {
   type AssistantMessage,
   joinTextParts,
   type Message,
   toAssistantMessage,
-} from '../../verdict/messages.js'
-import type { ModelReply } from '../../verdict/record.js'
+} from '../../content/messages.js'
+import type { ModelReply } from '../../content/model-reply.js'
+import { currentContext } from '../../context/manager.js'
+import { validate } from '../../util/validate.js'
 import { GuardedCall } from '../guarded-call.js'
 import { generateReply, type ModelCall } from '../model/call.js'
 import { fromParts, toParts } from '../model/reply.js'

@@ -1,10 +1,11 @@
 /** A call that railtrace itself makes to a model, with its span and its record in the log. */
 import { type Context, context } from '@opentelemetry/api'
+import { joinTextParts, type Message, serializePrompt } from '../../content/messages.js'
+import type { ModelReply } from '../../content/model-reply.js'
 import { type ChatEnding, ChatSpan } from '../../telemetry/chat-span.js'
 import { settings } from '../../telemetry/settings.js'
 import { onAbort, race } from '../../util/abort.js'
-import { joinTextParts, type Message, serializePrompt } from '../../verdict/messages.js'
-import { type ModelReply, type RailCallRecord, startTiming } from '../../verdict/record.js'
+import { type RailCallRecord, startTiming } from '../../verdict/record.js'
 import { readSource } from '../streaming/source.js'
 import type { Model, ModelDelta, ModelRequest } from '../types.js'
 import { StreamedReply } from './deltas.js'

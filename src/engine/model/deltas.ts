@@ -1,6 +1,6 @@
+import type { ContentPart, Message, ToolCall } from '../../content/messages.js'
+import type { ModelReply } from '../../content/model-reply.js'
 import { validate } from '../../util/validate.js'
-import type { ContentPart, Message, ToolCall } from '../../verdict/messages.js'
-import type { ModelReply } from '../../verdict/record.js'
 import { deltaSchema } from '../schemas.js'
 import { mergeDelta } from './merge-delta.js'
 import { isText, parseReply, type ReplyPart, toParts } from './reply.js'

@@ -1,9 +1,10 @@
 /** A reply in OpenAI's shape as parts, and back. Whatever no rail changes comes back as it was. */
+
+import { type ContentPart, type Message, toAssistantMessage } from '../../content/messages.js'
+import type { ModelReply } from '../../content/model-reply.js'
+import { readProse } from '../../content/prose.js'
 import { validate } from '../../util/validate.js'
 import { Fault } from '../../verdict/fault.js'
-import { type ContentPart, type Message, toAssistantMessage } from '../../verdict/messages.js'
-import { readProse } from '../../verdict/prose.js'
-import type { ModelReply } from '../../verdict/record.js'
 import { joinText, listToolCalls, type Part } from '../parts.js'
 import { replyMessageSchema } from '../schemas.js'
 

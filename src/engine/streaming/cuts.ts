@@ -1,6 +1,7 @@
 /** Where a streamed text may be cut, so that no rail takes part of a word for a word. */
+
+import { decodeEscapes, type JsonState, scanJson } from '../../content/json-text.js'
 import { UNSPACED_SCRIPTS } from '../../util/text.js'
-import { decodeEscapes, type JsonState, scanJson } from '../../verdict/json-text.js'
 
 /** How far a cut moves to find a gap. Past that, text with no spaces has to flow. */
 const REACH = 64

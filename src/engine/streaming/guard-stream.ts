@@ -1,4 +1,4 @@
-import type { Message } from '../../verdict/messages.js'
+import type { Message } from '../../content/messages.js'
 import { checkReply } from '../checks/check-reply.js'
 import type { Block, CheckScope } from '../checks/run-rails.js'
 import type { Part } from '../parts.js'

@@ -1,5 +1,5 @@
-import { JSON_START, type JsonState, scanJson } from '../../verdict/json-text.js'
-import type { Message } from '../../verdict/messages.js'
+import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js'
+import type { Message } from '../../content/messages.js'
 import { checkText } from '../checks/check-reply.js'
 import type { Block, CheckScope, RailsJob } from '../checks/run-rails.js'
 import { hasRails } from '../options.js'

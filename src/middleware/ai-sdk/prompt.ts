@@ -1,5 +1,5 @@
 /** The AI SDK's prompt as messages for the rails, and back. */
-import { joinTextParts, type Message } from '../../verdict/messages.js'
+import { joinTextParts, type Message } from '../../content/messages.js'
 import type { Prompt } from './types.js'
 
 type ToolPart = Extract<Prompt[number], { role: 'tool' }>['content'][number]

@@ -1,7 +1,8 @@
 /** The parts of the AI SDK's reply as the engine's parts, and back. */
+
+import { readMessage } from '../../content/message-text.js'
+import { readProse } from '../../content/prose.js'
 import { type GuardedCall, joinText, type Part } from '../../engine/guarded-call.js'
-import { readMessage } from '../../verdict/message-text.js'
-import { readProse } from '../../verdict/prose.js'
 import type { Content, Generated, LanguageModel, StreamPart } from './types.js'
 
 export function toPart<S extends Content | StreamPart>(source: S): Part<S> {

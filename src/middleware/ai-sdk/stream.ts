@@ -1,6 +1,7 @@
 /** The parts of the AI SDK's stream as the engine's parts, and back. */
+
+import { readProse } from '../../content/prose.js'
 import type { GuardedCall, Part } from '../../engine/guarded-call.js'
-import { readProse } from '../../verdict/prose.js'
 import { fromPart, toPart, withoutRepeats } from './reply.js'
 import type { StreamPart } from './types.js'
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
+import type { Message, ToolCall } from '../../content/messages.js'
 import type { Engine } from '../../engine/guarded-call.js'
-import type { Message, ToolCall } from '../../verdict/messages.js'
 
 /** One middleware's settings. */
 export interface Guard {

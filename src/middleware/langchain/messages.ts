@@ -4,7 +4,7 @@ import {
   type BaseMessage,
   type ToolCall as LangChainCall,
 } from '@langchain/core/messages'
-import type { ContentPart, Message, ToolCall } from '../../verdict/messages.js'
+import type { ContentPart, Message, ToolCall } from '../../content/messages.js'
 
 const ROLES: Record<string, Message['role']> = {
   ai: 'assistant',

@@ -1,8 +1,8 @@
 /** What LangChain's handler returns as the engine's parts, and back. */
 import { AIMessage, type BaseMessage, type ToolCall } from '@langchain/core/messages'
+import type { ContentPart } from '../../content/messages.js'
+import { readProse } from '../../content/prose.js'
 import { type GuardedCall, joinText, listToolCalls, type Part } from '../../engine/guarded-call.js'
-import type { ContentPart } from '../../verdict/messages.js'
-import { readProse } from '../../verdict/prose.js'
 import { toBlocks, toToolCall } from './messages.js'
 
 /** What the handler returns, despite its type, when the agent has a `responseFormat`. */

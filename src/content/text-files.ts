@@ -1,7 +1,7 @@
 /** Reads and rewrites a text file that a message holds as a part, in any provider's shape. */
 import { isUtf8 } from 'node:buffer'
 import { unescape as unescapePercent } from 'node:querystring'
-import { unreadable } from './fault.js'
+import { unreadable } from '../verdict/fault.js'
 import type { ContentPart } from './messages.js'
 
 const TEXT_TYPE =

@@ -1,5 +1,5 @@
 /** The text that rails see in a message, and how a rewrite goes back in. */
-import { unreadable } from './fault.js'
+import { unreadable } from '../verdict/fault.js'
 import type { ContentPart, Message } from './messages.js'
 import { mapProse } from './prose.js'
 import { spreadRewrite } from './spread.js'

@@ -1,0 +1,13 @@
+import type { Timing, Usage } from '../verdict/record.js'
+import type { Message } from './messages.js'
+
+/** What a model answered. */
+export interface ModelReply {
+  message: Message
+  usage?: Usage | undefined
+  id?: string | undefined
+  finishReason?: string | undefined
+}
+
+/** A model's reply, and when the call ran. */
+export interface TimedLLMResponse extends ModelReply, Timing {}
