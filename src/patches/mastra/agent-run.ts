@@ -1,4 +1,4 @@
-import type { Context } from '@opentelemetry/api'
+import { type Context, createContextKey } from '@opentelemetry/api'
 import { joinOrOpenRoundTrip } from '../../context/round-trip.js'
 import { adoptThread, enterModel } from '../../context/scope.js'
 import { type CheckEnding, fromOutcome, type RailCheck } from '../../telemetry/check.js'
@@ -8,6 +8,9 @@ import { block } from '../../verdict/outcome.js'
 import { gravity } from '../../verdict/status.js'
 
 const SOURCE = '@mastra/core'
+
+/** The context key of the run that is under way. */
+export const RUN = createContextKey('railtrace.mastra.run')
 
 interface Gathered {
   readonly check: RailCheck
@@ -49,7 +52,7 @@ export class AgentRun {
       known.ending = ending
     known.endTime = performance.now()
     this.#gathered.set(key, known)
-    this.#hasTripped ||= ending.verdict === 'block'
+    this.#hasTripped ||= ending.verdict === 'block' || ending.stop
     if (ending.stop || check.type !== 'output') this.#record(key, known)
   }
 

@@ -1,4 +1,4 @@
-import { context, createContextKey } from '@opentelemetry/api'
+import { context } from '@opentelemetry/api'
 import { currentContext } from '../../context/manager.js'
 import { adoptThread, getScope } from '../../context/scope.js'
 import { whenAbandoned } from '../../telemetry/abandoned.js'
@@ -9,10 +9,8 @@ import { peek } from '../../util/peek.js'
 import { Fault } from '../../verdict/fault.js'
 import { reportToOuter } from '../nested-check.js'
 import { type Hook, ifPresent, type Library, type Untyped } from '../patch.js'
-import { AgentRun } from './agent-run.js'
+import { AgentRun, RUN } from './agent-run.js'
 import { watchProcessor } from './processors.js'
-
-const RUN = createContextKey('railtrace.mastra.run')
 
 export const mastra = {
   name: '@mastra/core',

@@ -10,7 +10,7 @@ import { asLabel } from '../../verdict/hosted.js'
 import { allow, block, type RailType, transform } from '../../verdict/outcome.js'
 import { type Inner, listenForInner } from '../nested-check.js'
 import type { Untyped } from '../patch.js'
-import type { AgentRun } from './agent-run.js'
+import { type AgentRun, RUN } from './agent-run.js'
 
 const GUARDRAILS = new Set([
   'moderation',
@@ -76,7 +76,7 @@ export function watchProcessor(processor: Untyped, run: AgentRun): Untyped {
     // A guardrail catches the failure of its own agent, and then lets the text through or trips.
     const inner: Inner = {}
     const ctx = isGuardrail
-      ? listenForInner(enterRail(run.enter(thread), check.name), inner)
+      ? listenForInner(enterRail(run.enter(thread), check.name).setValue(RUN, run), inner)
       : context.active()
     return observe(ctx, () => hook.call(processor, args), {
       onValue(result) {
