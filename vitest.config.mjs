@@ -25,8 +25,6 @@ export default defineConfig({
       project('main', {
         include: ['test/**/*.test.ts'],
         exclude: ['test/{backends,install}/**'],
-        // Loading the frameworks anew for each file would take half of the time.
-        isolate: false,
       }),
       project('backends', { include: ['test/backends/*.test.ts'], fileParallelism: false }),
       project('install', {

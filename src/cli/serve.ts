@@ -18,6 +18,7 @@ export async function serve(args: string[]): Promise<void> {
     args,
     options: {
       config: { type: 'string' },
+      upstream: { type: 'string' },
       host: { type: 'string', default: '127.0.0.1' },
       port: { type: 'string', default: '8080' },
       'allow-unauthenticated': { type: 'boolean' },
@@ -39,7 +40,7 @@ export async function serve(args: string[]): Promise<void> {
   }
 
   const telemetry = startCommandTelemetry('railtrace')
-  const configs = await loadConfigs(config)
+  const configs = await loadConfigs(config, values.upstream)
   const options = {
     apiKey,
     trustBaggage: values['trust-baggage'],
@@ -74,12 +75,12 @@ function createLog(): (entry: object) => void {
   }
 }
 
-async function loadConfigs(config: string): Promise<Configs> {
+async function loadConfigs(config: string, url: string | undefined): Promise<Configs> {
   if (!existsSync(config)) throw new Error(`${config} does not exist`)
   const { default: rails } = await import(pathToFileURL(config).href).catch((error) => {
     throw new Error(`${config} did not load: ${messageOf(error).replace(/^railtrace: /, '')}`)
   })
-  return new Configs(rails, `the default export of ${config}`)
+  return new Configs(rails, `the default export of ${config}`, url === undefined ? url : { url })
 }
 
 /** Listens for one signal only, so that a second one ends the process at once. */

@@ -9,9 +9,6 @@ export interface JsonState {
 
 export const JSON_START: JsonState = { inString: false, afterValue: false, depth: 0 }
 
-/** On a rail's input for a stream's window: the state at its start, or `null` if it is no JSON. */
-export const JSON_STATE = Symbol.for('railtrace.json-state')
-
 /** Gets the inside of a string, or a number or literal. */
 export type OnValue = (kind: 'string' | 'bare', start: number, end: number) => void
 

@@ -1,15 +1,17 @@
 /** The text that rails see in a message, and how a rewrite goes back in. */
 import { unreadable } from '../verdict/fault.js'
 import type { ContentPart, Message } from './messages.js'
-import { mapProse } from './prose.js'
+import { isBlank, listTexts, type MapText, mapProse } from './prose.js'
 import { spreadRewrite } from './spread.js'
 import { mapTextFile } from './text-files.js'
 
 const MEDIA = /image|audio|video|file|document|media|text-plain/i
 /** These belong to other rails than those of the message that holds them. */
 const TOOL_BLOCK = /^\s*(?:tool[_-](?:use|call|result)|function_call(?:_output)?)\s*$/i
-/** Where other formats keep what OpenAI's has in `content` and `tool_calls`. */
-const FOREIGN_FIELDS = new Set(['parts', 'text', 'output', 'function_call', 'audio'])
+/** Where other formats keep what OpenAI's has in `content` and `tool_calls`. Some servers also read `Content`. */
+const FOREIGN_FIELD =
+  /^(?:parts|text|output|function_call|audio|(?!content$)[cC][oO][nN][tT][eE][nN][tT])$/
+const LABEL_KEY = /^(?:title|context|file_?[nN]ame|name)$/
 
 /**
  * All the text of a message, its parts joined by a newline.
@@ -32,12 +34,12 @@ export function rewriteMessage<M extends Pick<Message, 'content'>>(message: M, t
   const rewrites = spreadRewrite(texts.flat(), text, '\n')
   const parts: ContentPart[] = []
   let next = 0
-  let merged = 0
+  let merged = -1
   content.forEach((part, index) => {
     const old = texts[index] as string[]
     const own = rewrites.slice(next, (next += old.length))
     if (own.every((rewrite, at) => rewrite === old[at])) parts.push(part)
-    else if (own[0] === undefined && part.type === 'text') {
+    else if (own[0] === '' && part.type === 'text' && merged >= 0) {
       // Its text is now in an earlier part, which also takes its markers, such as `cache_control`.
       parts[merged] = { ...part, ...parts[merged] } as ContentPart
     } else merged = parts.push(mapPart(part, () => own.shift() ?? '')) - 1
@@ -48,7 +50,7 @@ export function rewriteMessage<M extends Pick<Message, 'content'>>(message: M, t
 /** Refuses, by name, a shape in which text would pass its rails unseen. */
 export function assertReadable(message: Message): void {
   const [field] =
-    Object.entries(message).find(([key, value]) => value && FOREIGN_FIELDS.has(key)) ?? []
+    Object.entries(message).find(([key, value]) => FOREIGN_FIELD.test(key) && !isBlank(value)) ?? []
   if (field)
     throw unreadable(`rails cannot read a message's "${field}": use content and tool_calls`)
   if (!Array.isArray(message.content)) return
@@ -60,18 +62,36 @@ export function assertReadable(message: Message): void {
   }
 }
 
-function readPart(part: ContentPart): string[] {
-  const texts: string[] = []
-  mapPart(part, (text) => {
-    texts.push(text)
-    return text
-  })
-  return texts
+/** A copy of `message` in which `map` has replaced what the model reads beside its text: its author's name, and its files' names and titles. */
+export function mapLabels(message: Message, map: MapText): Message {
+  const { role, name, content } = message
+  const named = role === 'user' && name ? { ...message, name: mapProse(name, map) } : message
+  if (!Array.isArray(content)) return named
+  const parts = content.map((part) => (isProse(part) ? part : mapLabelsIn(part, map)))
+  return { ...named, content: parts }
 }
 
-function mapPart(part: ContentPart, map: (text: string) => string): ContentPart {
+function mapLabelsIn<T>(value: T, map: MapText): T {
+  if (value?.constructor !== Object) return value
+  const entries = Object.entries(value).map(([key, item]) => [
+    key,
+    typeof item === 'string' && item && LABEL_KEY.test(key) ? map(item) : mapLabelsIn(item, map),
+  ])
+  return Object.fromEntries(entries)
+}
+
+function readPart(part: ContentPart): string[] {
+  return listTexts((map) => mapPart(part, map))
+}
+
+function mapPart(part: ContentPart, map: MapText): ContentPart {
+  if (isProse(part)) return mapProse(part, map)
   // By the field, not by `type`: providers also read `input_text` and the like as text.
   if (typeof part.text === 'string') return { ...part, text: map(part.text) }
-  if (part.source?.type === 'content' || !MEDIA.test(part.type)) return mapProse(part, map)
   return mapTextFile(part, map) ?? part
+}
+
+/** Whether a part is neither plain text nor a file, so that all its strings are read. */
+function isProse({ type, text, source }: ContentPart): boolean {
+  return typeof text !== 'string' && (source?.type === 'content' || !MEDIA.test(type))
 }

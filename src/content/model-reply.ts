@@ -7,6 +7,8 @@ export interface ModelReply {
   usage?: Usage | undefined
   id?: string | undefined
   finishReason?: string | undefined
+  /** The provider's chat completion, if it sent one. The server passes on its other fields. */
+  raw?: unknown
 }
 
 /** A model's reply, and when the call ran. */

@@ -3,6 +3,7 @@ import { isUtf8 } from 'node:buffer'
 import { unescape as unescapePercent } from 'node:querystring'
 import { unreadable } from '../verdict/fault.js'
 import type { ContentPart } from './messages.js'
+import type { MapText } from './prose.js'
 
 const TEXT_TYPE =
   /^\s*(?:text\b|application\/(?:[\w.-]+\+)?(?:json|x-ndjson|xml|(?:x-)?yaml|javascript)\b)/i
@@ -11,7 +12,6 @@ const DATA_URL = /^(\s*data:([^,]*),)(.*)$/is
 const BASE64 = /^[\w+/\s-]*={0,2}\s*$/
 
 type Fields = ContentPart | Record<string, unknown>
-type MapText = (text: string) => string
 
 /**
  * A copy of `part` in which `map` has replaced the file's text, or `undefined` if the part is no

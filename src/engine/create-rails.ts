@@ -18,7 +18,11 @@ export function createRails(options: RailsOptions = {}): Rails {
     generate: (request) => generate(engine, request),
     check: (request) => check(engine, request),
     stream: (request) => stream(engine, request),
-    close: () => engine.slots.close(),
+    async close() {
+      await engine.slots.close()
+      const all = Object.values(engine.rails).flatMap((of) => [...of.rewriting, ...of.nonRewriting])
+      await Promise.all(all.map(({ running }) => running.settled()))
+    },
   }
   return Object.assign(rails, { [ENGINE]: engine })
 }

@@ -1,192 +1,183 @@
 /** The one interface that adapters use. An adapter translates its framework's shapes, and drives this. */
 import { type Context, context } from '@opentelemetry/api'
-import { assertReadable } from '../content/message-text.js'
 import type { Message } from '../content/messages.js'
+import { findTurn, listRailTypes } from '../content/turns.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { enterModel } from '../context/scope.js'
-import type { RailIds } from '../telemetry/span.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { type Operation, SummarySpan, type WorkEnding } from '../telemetry/summary-span.js'
 import { createController, onAbort, race } from '../util/abort.js'
+import { Pending } from '../util/pending.js'
+import { readSource } from '../util/read-source.js'
+import { tieToRequest } from '../util/stream-lifetime.js'
 import type { RailType } from '../verdict/outcome.js'
 import type { RailCallRecord } from '../verdict/record.js'
-import { checkReply } from './checks/check-reply.js'
-import { type Block, type CheckScope, type RailsJob, runRails } from './checks/run-rails.js'
+import { type CheckedReply, checkReply } from './checks/check-reply.js'
 import {
-  findLastUserText,
-  findTurn,
-  findUnrefused,
-  listRailTypes,
-  toRailType,
-} from './checks/turns.js'
+  type CheckedInput,
+  checkRequest,
+  dropRefused,
+  type InputOptions,
+} from './checks/check-request.js'
+import { type CheckScope, type RailsJob, type RailsResult, runRails } from './checks/run-rails.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
+import { buildLog } from './log.js'
+import type { ModelCaller } from './model/call.js'
+import { startMonitor } from './monitors.js'
 import { type Engine, hasRails } from './options.js'
 import type { Part } from './parts.js'
-import { buildResult } from './result.js'
-import { guardStream, type OnVerdict } from './streaming/guard-stream.js'
-import { tieToRequest } from './streaming/lifetime.js'
-import { readSource } from './streaming/source.js'
+import { buildResult, type Decision } from './result.js'
+import { guardStream } from './streaming/guard-stream.js'
 import type { CheckResult, RailInput } from './types.js'
 
-export { findTurn, toRailType } from './checks/turns.js'
-export { type Engine, getEngine, hasRails, isEngine, withDirections } from './options.js'
+export type { CheckedReply } from './checks/check-reply.js'
+export type { CheckedInput } from './checks/check-request.js'
+export type { Block } from './checks/run-rails.js'
+export { beginCall, openStream } from './model/call.js'
+export { StreamedReply } from './model/deltas.js'
+export { isText, isUnwanted, parseReply } from './model/reply.js'
+export {
+  checksReplies,
+  checksRequests,
+  type Engine,
+  getEngine,
+  hasRails,
+  isEngine,
+  withDirections,
+} from './options.js'
 export { joinText, listToolCalls, type Part } from './parts.js'
-
-/** On a request of the engine: for a caller that needs to know of things before the result. */
-export const HOOKS = Symbol.for('railtrace.hooks')
 
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined
   readonly log?: boolean | undefined
   readonly context?: RailInput['context']
-  /** Another middleware's call round the same model call, whose span this one shares. */
+  /** Another adapter's call round the same model call, whose span this one shares. */
   readonly outer?: GuardedCall | undefined
-  readonly [HOOKS]?: { onOpen?(ids: RailIds): void; onModelAnswer?(): void }
+  /** Gets the verdict once, also if the call fails after its input has been checked. */
+  readonly onResult?: ((result: CheckResult) => void) | undefined
 }
 
-interface InputOptions {
-  readonly skip?: RailsJob['skip']
-  /** Checks the last thing that the user said, if this turn has nothing of theirs. */
-  readonly looksBack?: boolean
-  /** With the engine's `speculative` option, gets the prompt before the last rails have run. */
-  readonly onRewritten?: (messages: readonly Message[]) => void
-}
-
-/** One request's life in the engine: its round trip, span, slot and verdict so far. */
+/** One request's life in the engine: its round trip, its span and its slot. Each step returns its verdict. */
 export class GuardedCall {
   readonly engine: Engine
   /** The IDs, and the context for what the request runs. */
   readonly span: SummarySpan
-  readonly onRecord: CheckScope['onRecord']
-  /** The first block. Nothing more is to run once it is set. */
-  block: Block | undefined
-  modified = false
-  /** Whether a rail changed the reply, as opposed to the prompt. */
-  replyModified = false
-  /** The messages for the model: after any rewrite, and without refused turns. */
-  messages: readonly Message[] = []
 
   readonly #operation: Operation
-  readonly #scope: CheckScope
+  readonly #options: CallOptions
+  readonly #scope: CheckScope & { prompt: readonly Message[] }
+  readonly #decision: Decision = { messages: [], modified: false, block: undefined }
   readonly #outerRequest: unknown
-  readonly #ownsSpan: boolean
   readonly #controller = createController()
+  readonly #records: RailCallRecord[] = []
+  readonly #start = performance.now()
+  readonly #unfollow: () => void
+  #monitors: Pending | undefined
+  #release: (() => void) | undefined
   /** Aborted by the caller or the reader, as opposed to a block or a failure. */
   #isCancelled = false
-  readonly #records: RailCallRecord[] | undefined
-  readonly #start = performance.now()
-  readonly #callerSignal: AbortSignal | undefined
-  readonly #unfollow: () => void
-  #release: (() => void) | undefined
   #ended = false
 
   /** With `observe`, the call carries on a round trip whose request has ended, as a tool's checks do. */
   constructor(engine: Engine, operation: Operation, parent: Context, options: CallOptions) {
-    const { outer } = options
     const marked = parent.setValue(engine.slots.key, this)
     const resumes = operation === 'observe'
-    const records: RailCallRecord[] | undefined = options.log ? [] : undefined
     this.engine = engine
     this.span =
-      outer?.span ??
+      options.outer?.span ??
       new SummarySpan(
         { operation, resumes },
         joinOrOpenRoundTrip(marked, resumes ? 'check' : 'call'),
       )
-    this.onRecord = records && ((record) => records.push(record))
     this.#operation = operation
-    this.#records = records
-    this.#ownsSpan = !outer
+    this.#options = options
     this.#outerRequest = parent.getValue(engine.slots.key)
     this.#scope = {
       engine,
-      parent: outer ? marked : this.span.context,
+      prompt: [],
+      parent: options.outer ? marked : this.span.context,
       signal: this.#controller.signal,
       context: options.context,
-      onRecord: this.onRecord,
+      onRecord: options.log ? (record) => this.#records.push(record) : undefined,
+      watch: (...args) => startMonitor(...args, this.span, (this.#monitors ??= new Pending())),
     }
-    this.#callerSignal = options.signal
     this.#unfollow = onAbort(options.signal, this.#cancel)
-    options[HOOKS]?.onOpen?.(this.span)
   }
 
-  /** For the model. It aborts when the request does, and when the reply is no longer needed. */
-  get signal(): AbortSignal {
-    return this.#controller.signal
+  /** For a call to the model. Its signal aborts when the request does, and when the reply is no longer needed. */
+  get caller(): ModelCaller {
+    return this.#scope
   }
 
-  get refusal(): string {
-    return this.engine.refusal[this.block?.outcome.failed ? 'failed' : 'blocked']
-  }
-
-  /**
-   * Waits for a slot, and runs tool-result and input rails. Returns, for each of `this.messages`,
-   * its index in `all`.
-   */
-  async input(all: readonly Message[], { skip, looksBack, onRewritten }: InputOptions = {}) {
+  /** Waits for a slot, and runs tool-result and input rails. */
+  async input(
+    messages: readonly Message[],
+    options: InputOptions = {},
+    onRewritten?: (checked: CheckedInput) => void,
+  ): Promise<CheckedInput> {
     await this.#takeSlot()
-    const { engine } = this
-    const refusals = engine.refusedTurns === 'keep' ? [] : Object.values(engine.refusal)
-    const positions = findUnrefused(all, refusals)
-    this.messages = positions.map((index) => all[index] as Message)
-    const turn = findTurn(this.messages)
-    if (hasRails(engine, 'input') || hasRails(engine, 'tool_result'))
-      for (const message of this.messages) if (toRailType(message.role)) assertReadable(message)
-    if (hasRails(engine, 'tool_result'))
-      await this.#run({ type: 'tool_result', turn, skip, positions })
+    return this.#noteRequest(await checkRequest(this.#scope, messages, options, onRewritten))
+  }
 
-    const lastSaid = looksBack && hasRails(engine, 'input') ? findLastUserText(this.messages) : turn
-    const job = { type: 'input', turn: Math.min(turn, lastSaid), skip, positions } as const
-    if (engine.speculative && onRewritten) {
-      await this.#run({ ...job, only: 'rewriting' })
-      if (!this.block) onRewritten(this.messages)
-      await this.#run({ ...job, only: 'nonRewriting' })
-    } else await this.#run(job)
-    return positions
+  /** Runs the input side and then, unless a rail blocks, `send`. A speculative engine starts it earlier. */
+  async ask<T>(
+    messages: readonly Message[],
+    texts: readonly string[],
+    send: (checked: CheckedInput) => Promise<T>,
+  ): Promise<T | undefined> {
+    let answer: Promise<T> | undefined
+    const checked = await this.input(messages, { texts, looksBack: true }, (early) => {
+      answer = send(early)
+      answer.catch(() => {})
+    })
+    if (!checked.block) return answer ?? send(checked)
+    // The block has aborted it. Its span ends before the request's does.
+    await answer?.catch(() => {})
+    return undefined
   }
 
   /** Waits for a slot, and runs rails of these types, each on its latest turn. */
-  async check(messages: readonly Message[], types: readonly RailType[], skip?: RailsJob['skip']) {
+  async check(all: readonly Message[], types: readonly RailType[], skip?: RailsJob['skip']) {
     await this.#takeSlot()
-    this.messages = messages
+    const { messages, positions } = dropRefused(this.engine, all)
+    let checked = this.#noteRequest<RailsResult>({ messages, modified: false })
     for (const type of types) {
+      if (checked.block || !hasRails(this.engine, type)) continue
       const turn = findTurn(messages, (message) => listRailTypes(message).includes(type))
-      await this.#run({ type, turn, skip })
+      const job = { type, turn, skip, positions }
+      checked = this.#noteRequest(await runRails(this.#scope, checked.messages, job))
     }
+    return checked
   }
 
   /** Runs a framework's call to its model, with the IDs out of baggage. */
   async callModel<T>(call: () => T | PromiseLike<T>): Promise<T> {
-    return race(context.with(enterModel(this.#scope.parent), call), this.signal)
+    return race(context.with(enterModel(this.#scope.parent), call), this.#scope.signal)
   }
 
   /** Reads a model's stream in the same way. It is closed when the reply is no longer needed. */
   readModel<T>(stream: AsyncIterable<T>): AsyncIterable<T> {
-    return readSource(stream, enterModel(this.#scope.parent), this.signal)
+    return readSource(stream, enterModel(this.#scope.parent), this.#scope.signal)
   }
 
-  /** Runs tool-call and output rails on a reply. Returns what may be passed on: nothing, after a block. */
-  async output<S>(parts: readonly Part<S>[]): Promise<Part<S>[]> {
+  /** Runs tool-call and output rails on a reply. */
+  async output<S>(parts: readonly Part<S>[]): Promise<CheckedReply<S>> {
     noteModelAnswered(this.#scope.parent)
-    const result = await checkReply(this.#scope, this.messages, parts)
-    this.#noteReply(result)
-    return result.parts
+    return this.#note(await checkReply(this.#scope, parts))
   }
 
-  /** The same for a reply that is being streamed. It ends early on a block. */
-  outputStream<S>(parts: AsyncIterable<Part<S>>): AsyncGenerator<Part<S>> {
+  /** The same for a stream, which comes as lists of the parts that arrived together. A block comes last. */
+  async *outputStream<S>(parts: AsyncIterable<readonly Part<S>[]>) {
     noteModelAnswered(this.#scope.parent)
-    return guardStream(this.#scope, this.messages, parts, this.#noteReply)
+    for await (const checked of guardStream(this.#scope, parts)) yield this.#note(checked)
   }
 
-  /** Runs `work`, and ends the call however that goes. */
+  /** Runs `work`, and ends the call if that fails. */
   async run<T>(work: () => Promise<T>): Promise<T> {
     try {
-      const value = await work()
-      this.end()
-      return value
+      return await work()
     } catch (error) {
-      this.end(error)
+      this.fail(error)
       throw error
     }
   }
@@ -194,28 +185,45 @@ export class GuardedCall {
   /** The same for work that is a stream: the call also ends when its reader leaves. */
   runStream<T>(items: AsyncGenerator<T, T | undefined>) {
     return tieToRequest(items, {
-      signal: this.#callerSignal,
+      signal: this.#options.signal,
       cancel: this.#cancel,
       idleTimeoutMs: this.engine.streaming.idleTimeoutMs,
-      end: (...failure) => this.end(...failure),
+      fail: (error) => this.fail(error),
     })
   }
 
-  /** Ends the span and frees the slot. Only the first call counts. */
-  end(...failure: [] | [error: unknown]): void {
+  /** Ends the span, frees the slot, and gives the verdict. `content` counts only if nothing blocked. */
+  async end(content = ''): Promise<CheckResult> {
+    // A monitor that waits for nothing outside the process has answered by then.
+    if (this.#monitors?.size) await new Promise((resolve) => process.nextTick(resolve))
+    const isFirst = !this.#ended
+    this.#close({})
+    if (this.#options.log) await this.#monitors?.settled()
+    const result = buildResult(this.span, this.#decision, content)
+    if (this.#options.log) result.log = buildLog(this.#records, this.#seconds())
+    if (isFirst) this.#options.onResult?.(result)
+    return result
+  }
+
+  /** Ends the call with an error, unless it has ended. */
+  fail(error: unknown): void {
+    if (this.#ended) return
+    this.#controller.abort(error)
+    const isRefusal = error instanceof RailsBusyError || error instanceof RailsClosedError
+    const status = isRefusal && !this.#release ? 'rejected' : 'error'
+    this.#close(this.#isCancelled ? { status: 'cancelled' } : { status, error })
+    if (this.#decision.messages.length > 0)
+      this.#options.onResult?.(buildResult(this.span, this.#decision, ''))
+  }
+
+  #close(ending: WorkEnding): void {
     if (this.#ended) return
     this.#ended = true
     this.#unfollow()
-    if (failure.length > 0) this.#controller.abort(failure[0])
-    if (this.modified) this.span.summary.addStatus('modified')
-    if (this.#ownsSpan) this.span.end(failure.length > 0 ? this.#describeFailure(failure[0]) : {})
+    if (this.#decision.modified) this.span.summary.addStatus('modified')
+    if (!this.#options.outer) this.span.end(ending)
     this.#release?.()
     this.engine.slots.leave(this)
-  }
-
-  /** The verdict so far. `content` counts only if nothing blocked. */
-  result(content = ''): CheckResult {
-    return buildResult(this, content, this.#records, this.#seconds())
   }
 
   /**
@@ -223,7 +231,7 @@ export class GuardedCall {
    * what it puts in an `AsyncLocalStorage` cannot reach its submitter.
    */
   async #takeSlot(): Promise<void> {
-    const { signal } = this.#controller
+    const { signal } = this.#scope
     const { slots } = this.engine
     signal.throwIfAborted()
     if (!slots.accept(this, this.#outerRequest)) return
@@ -234,33 +242,21 @@ export class GuardedCall {
     signal.throwIfAborted()
   }
 
-  async #run(job: RailsJob): Promise<void> {
-    if (this.block || !hasRails(this.engine, job.type)) return
-    const result = await runRails(this.#scope, this.messages, job)
-    this.messages = result.messages
-    this.#note(result)
-  }
-
   readonly #cancel = (reason: unknown): void => {
     this.#isCancelled = true
     this.#controller.abort(reason)
   }
 
-  readonly #note: OnVerdict = ({ modified, block }) => {
-    this.modified ||= modified
-    this.block ??= block
-    if (block) this.#controller.abort()
+  #noteRequest<R extends RailsResult>(checked: R): R {
+    this.#decision.messages = this.#scope.prompt = checked.messages
+    return this.#note(checked)
   }
 
-  readonly #noteReply: OnVerdict = (verdict) => {
-    this.replyModified ||= verdict.modified
-    this.#note(verdict)
-  }
-
-  #describeFailure(error: unknown): WorkEnding {
-    if (this.#isCancelled) return { status: 'cancelled' }
-    const isRefusal = error instanceof RailsBusyError || error instanceof RailsClosedError
-    return { status: isRefusal && !this.#release ? 'rejected' : 'error', error }
+  #note<R extends Omit<RailsResult, 'messages'>>(checked: R): R {
+    this.#decision.modified ||= checked.modified
+    this.#decision.block ??= checked.block
+    if (checked.block) this.#controller.abort()
+    return checked
   }
 
   #seconds(): number {

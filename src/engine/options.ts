@@ -1,15 +1,22 @@
 import { z } from 'zod'
 import { declareRail } from '../telemetry/metrics.js'
 import { findUntraced } from '../telemetry/trace-rail.js'
+import { warnOfMisspelt } from '../util/misspelt.js'
+import { Pending } from '../util/pending.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { RAIL_TYPES, type RailDirection, type RailType, toDirection } from '../verdict/outcome.js'
+import { isDetector } from './detectors.js'
 import { Slots } from './slots.js'
 import type { Model, Rail, RailsOptions } from './types.js'
 
 /** A rail with its defaults filled in. */
 export interface ConfiguredRail {
   readonly check: Rail['check']
+  /** The checks of a monitor that are under way. */
+  readonly running: Pending
   readonly name: string
+  /** Whether it gets even a plain name of an author or a file. */
+  readonly readsNames: boolean
   readonly rewrites: boolean
   readonly scope: 'turn' | 'history'
   readonly mode: 'enforce' | 'monitor'
@@ -17,10 +24,14 @@ export interface ConfiguredRail {
   readonly timeoutMs: number
 }
 
-/** The rails of one type, in the two groups in which they run. */
+/** The rails of one type, in the two groups in which they run. Monitors lead the second. */
 interface RailGroups {
   readonly rewriting: readonly ConfiguredRail[]
   readonly nonRewriting: readonly ConfiguredRail[]
+  /** Whether any of them is no monitor. */
+  readonly enforces: boolean
+  /** Whether any such rail rewrites. */
+  readonly rewrites: boolean
 }
 
 export type Engine = ReturnType<typeof configure>
@@ -54,11 +65,8 @@ export const modelSchema = z.object({
   stream: aFunction().optional(),
 })
 
-const railsSchema = z
-  .array(
-    z.object({ name: aName, check: aFunction(), rewrites: z.boolean().optional(), ...policyShape }),
-  )
-  .optional()
+const railShape = { rewrites: z.boolean().optional(), ...policyShape }
+const railsSchema = z.array(z.object({ name: aName, check: aFunction(), ...railShape })).optional()
 
 const refusalSchema = z.strictObject({
   blocked: z.string().default("Sorry, I can't help with that."),
@@ -140,16 +148,40 @@ function groupRails(type: RailType, sources: readonly Rail[] = []): RailGroups {
     const check: Rail['check'] = (input) =>
       (findUntraced(source.check) ?? source.check).call(source, input)
     declareRail({ name, type, mode })
-    return { check, name, rewrites, scope, mode, onError, timeoutMs }
+    warnOfMisspelt(source, railShape)
+    return {
+      check,
+      running: new Pending(),
+      name,
+      readsNames: rewrites || isDetector(source.check),
+      rewrites,
+      scope,
+      mode,
+      onError,
+      timeoutMs,
+    }
   })
+  const enforcing = rails.filter(({ mode }) => mode === 'enforce')
+  const monitors = rails.filter(({ mode }) => mode === 'monitor')
   return {
     rewriting: rails.filter((rail) => rail.rewrites),
-    nonRewriting: rails.filter((rail) => !rail.rewrites),
+    nonRewriting: [...monitors, ...enforcing].filter((rail) => !rail.rewrites),
+    enforces: enforcing.length > 0,
+    rewrites: enforcing.some((rail) => rail.rewrites),
   }
 }
 
 export function hasRails({ rails }: Engine, type: RailType): boolean {
   return rails[type].rewriting.length + rails[type].nonRewriting.length > 0
+}
+
+/** Whether a rail may stop or change a request. A monitor does neither. */
+export function checksRequests({ rails }: Engine): boolean {
+  return rails.input.enforces || rails.tool_result.enforces
+}
+
+export function checksReplies({ rails }: Engine): boolean {
+  return rails.output.enforces || rails.tool_call.enforces
 }
 
 /** `engine` with the rails of these directions alone. It shares the queue. */

@@ -4,28 +4,47 @@ import type { ToolCall } from '../content/messages.js'
 interface Carried<S> {
   /** What the adapter made this part from. The engine hands it back untouched. */
   readonly source?: S | undefined
-  /** Set by the engine when a rail rewrote this part. Its `source` then holds the old text. */
+  /** Names the text, reasoning or tool call that this part is a piece of. */
+  readonly block?: unknown
+  /** Set by the engine when a rail rewrote this part, or emptied it. Its `source` holds the old text. */
   readonly changed?: boolean
 }
 
+/** The engine hands parts back in the order in which they came. */
 export type Part<S> = Carried<S> &
   (
-    | { readonly type: 'text'; readonly text: string }
-    /** With an `id`, it is one piece of a block that is being streamed. */
-    | { readonly type: 'reasoning'; readonly text: string; readonly id?: string }
-    /** Ends a streamed block. It is `changed` unless all of that block has left as it came. */
-    | { readonly type: 'reasoning_end'; readonly id: string }
-    | { readonly type: 'tool_call'; readonly call: ToolCall }
-    /** Passed through, unless output rails would block or rewrite its `text`. */
-    | { readonly type: 'other'; readonly text?: string }
-    /** Holds nothing that the model wrote, so a stream hands it on at once. */
+    | {
+        readonly type: 'text'
+        readonly text: string
+        /** The blocks of one choice are checked joined. */
+        readonly choice?: number | undefined
+        /** When the part of it that has passed may leave without the rest. Default: never. */
+        readonly divisible?: 'always' | 'before a block'
+      }
+    /** If it is `sealed` by a signature, a rewrite changes all its pieces, and the adapter leaves them out. */
+    | { readonly type: 'reasoning'; readonly text: string; readonly sealed?: boolean }
+    /** Ends a streamed block of reasoning. It is `changed` if any of that block was. */
+    | { readonly type: 'end' }
+    /** One that `hasRun` at the provider does not wait for the rest of the reply. */
+    | { readonly type: 'tool_call'; readonly call: ToolCall; readonly hasRun?: boolean | undefined }
+    /** Waits for the tool call of its block. If that was rewritten, it comes back with that `call`. */
+    | { readonly type: 'tool_piece'; readonly call?: ToolCall }
+    /** Text beside the reply, such as a citation. If a rail would block it, it is emptied. */
+    | { readonly type: 'other'; readonly text: string }
+    /** Holds nothing to check. */
     | { readonly type: 'notice' }
   )
 
 export function joinText(parts: readonly Part<unknown>[]): string {
-  return parts.map((part) => (part.type === 'text' ? part.text : '')).join('')
+  let text = ''
+  for (const part of parts) if (part.type === 'text' && !part.choice) text += part.text
+  return text
 }
 
 export function listToolCalls(parts: readonly Part<unknown>[]): ToolCall[] {
   return parts.filter((part) => part.type === 'tool_call').map(({ call }) => call)
+}
+
+export function withText<P extends { text: string }>(part: P, text: string): P {
+  return text === part.text ? part : { ...part, text, changed: true }
 }

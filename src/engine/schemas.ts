@@ -6,13 +6,18 @@ import { RAIL_TYPES } from '../verdict/outcome.js'
 import type { Usage } from '../verdict/record.js'
 
 const partSchema = z
-  .looseObject({ type: z.string(), text: z.string().optional() })
+  .looseObject({ type: z.string(), text: z.string().nullish() })
   .refine((part) => part.text !== undefined || part.type.trim().toLowerCase() !== 'text')
 
 const contentSchema = z
   .union([z.string(), z.array(partSchema)], {
     error: 'expected a string, null, or an array of parts such as { type: "text", text: "…" }',
   })
+  .nullish()
+
+/** Some providers give every part a `text`, if only `null`. */
+const replyContentSchema = z
+  .union([z.string(), z.array(z.looseObject({ type: z.string(), text: z.string().nullish() }))])
   .nullish()
 
 const toolCallShape = {
@@ -27,9 +32,9 @@ const messageSchema = z.looseObject({
   tool_calls: z.array(z.looseObject(toolCallShape)).nullish(),
 })
 
-export const messagesSchema: z.ZodType<Message[]> = z
+export const messagesSchema = z
   .array(messageSchema)
-  .min(1, 'expected at least one message')
+  .min(1, 'expected at least one message') as z.ZodType<Message[]>
 
 export const railTypesSchema = z
   .array(aKeyword(RAIL_TYPES))
@@ -74,9 +79,10 @@ export const deltaSchema = z.strictObject(
       )
       .nullish(),
     id: z.string().nullish(),
-    fields: z.looseObject({ content: contentSchema }).nullish(),
+    fields: z.looseObject({ content: replyContentSchema }).nullish(),
     finishReason: z.string().nullish(),
     usage: z.custom<Usage>().nullish(),
+    raw: z.unknown().optional(),
   },
   {
     error:
@@ -85,7 +91,7 @@ export const deltaSchema = z.strictObject(
 )
 
 export const replyMessageSchema = z.looseObject({
-  content: contentSchema,
+  content: replyContentSchema,
   refusal: z.string().nullish(),
   tool_calls: z.array(z.looseObject(toolCallShape)).nullish(),
 })

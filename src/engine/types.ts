@@ -32,7 +32,7 @@ export interface RailInput {
 export interface RailPolicy {
   /** `turn` covers the messages since the model last spoke. Default `turn`; `history` if it rewrites. */
   scope?: 'turn' | 'history' | undefined
-  /** `monitor` records the verdict and changes nothing. Default `enforce`. */
+  /** A `monitor` runs beside the request, records its verdict and changes nothing. Default `enforce`. */
   mode?: 'enforce' | 'monitor' | undefined
   /** What happens when the rail breaks. Default `block`. */
   onError?: 'block' | 'allow' | undefined
@@ -73,6 +73,8 @@ export interface ModelDelta {
   id?: string | undefined
   finishReason?: string | undefined
   usage?: Usage | undefined
+  /** The provider's chunk of a chat completion, if it sent one. The server passes on its other fields. */
+  raw?: unknown
 }
 
 /** A language model. `railtrace/openai` makes one from any OpenAI-compatible endpoint. */
@@ -210,6 +212,6 @@ export interface Rails {
   check(request: CheckRequest): Promise<CheckResult>
   /** As `generate`, with the reply checked and handed on in windows. */
   stream(request: StreamRequest): RailsStream
-  /** Refuses new work, and resolves when all that was accepted has finished. */
+  /** Refuses new work, and resolves when all that was accepted has finished, monitors too. */
   close(): Promise<void>
 }

@@ -1,7 +1,6 @@
 /** What the framework middlewares share: their options, and one guarded call per model call. */
 import type { Context } from '@opentelemetry/api'
 import { z } from 'zod'
-import { RailsBlockedError } from '../engine/errors.js'
 import {
   type CallOptions,
   type Engine,
@@ -34,7 +33,8 @@ export function selectEngine(rails: Rails, legs: readonly ('input' | 'output')[]
   return withDirections(getEngine(rails, 'railsMiddleware'), directions)
 }
 
-export function checksReplies(engine: Engine): boolean {
+/** Whether any rail reads replies, if only a monitor. */
+export function readsReplies(engine: Engine): boolean {
   return hasRails(engine, 'output') || hasRails(engine, 'tool_call')
 }
 
@@ -61,8 +61,4 @@ export function callInward<R extends object, T>(
   handler: (request: R) => T | PromiseLike<T>,
 ): Promise<T> {
   return call.callModel(() => handler({ ...request, [OUTER]: call }))
-}
-
-export function toBlockedError(call: GuardedCall): RailsBlockedError {
-  return new RailsBlockedError(call.result())
 }

@@ -1,7 +1,6 @@
 import { context } from '@opentelemetry/api'
 import type OpenAI from 'openai'
 import { z } from 'zod'
-import type { Message } from '../content/messages.js'
 import { currentContext } from '../context/manager.js'
 import { enterModel } from '../context/scope.js'
 import type { Model, ModelDelta, ModelRequest } from '../engine/types.js'
@@ -11,7 +10,7 @@ import { HostedChecks } from '../telemetry/hosted-checks.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
-import type { Usage } from '../verdict/record.js'
+import { toModelDelta, toModelReply } from '../wire/protocols/chat/model.js'
 
 /** The options of `openaiModel`. */
 export interface OpenAIModelOptions {
@@ -68,16 +67,9 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
       const completion = await create<OpenAI.ChatCompletion>()
       checks.add(readOpenAIReply, completion)
       checks.end()
-      const choice = completion.choices?.[0]
-      if (!choice) throw new Fault('ModelReplyError', `railtrace: ${model} answered with no choice`)
-      return {
-        // Azure leaves the message out when it has filtered all of it.
-        message: (choice.message ??
-          (choice.finish_reason === 'content_filter' && { content: '' })) as Message,
-        usage: toUsage(completion.usage),
-        id: completion.id,
-        finishReason: choice.finish_reason ?? undefined,
-      }
+      const reply = toModelReply(completion)
+      if (!reply) throw new Fault('ModelReplyError', `railtrace: ${model} answered with no choice`)
+      return reply
     },
 
     async *stream(request): AsyncGenerator<ModelDelta> {
@@ -87,7 +79,7 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
         stream: true,
         stream_options,
       })
-      let finishReason: string | undefined
+      let [hasFinished, endsInUsage] = [false, false]
       // A block aborts the call, and the request's span ends before this generator is closed.
       request.signal.addEventListener('abort', () => checks.end())
       try {
@@ -95,18 +87,11 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
         yield {}
         for await (const chunk of chunks) {
           checks.add(readOpenAIReply, chunk)
-          const choice = chunk.choices?.find(({ index }) => !index)
-          finishReason = choice?.finish_reason || finishReason
-          const { role: _, content, tool_calls, ...fields } = choice?.delta ?? {}
-          const text = typeof content === 'string' ? content : undefined
-          yield {
-            id: chunk.id,
-            text,
-            toolCalls: tool_calls ?? undefined,
-            fields: text === undefined ? { ...fields, content } : fields,
-            finishReason,
-            usage: toUsage(chunk.usage),
-          }
+          const delta = toModelDelta(chunk)
+          // Some providers give no finish reason. Their last chunk has the usage.
+          hasFinished ||= Boolean(delta.finishReason)
+          endsInUsage = Boolean(delta.usage) && !delta.text && !delta.toolCalls?.length
+          yield delta
         }
       } catch (error) {
         fail(error)
@@ -114,7 +99,7 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
         checks.end()
       }
       // The client ends quietly when a connection closes early, and half a reply would pass for one.
-      if (!finishReason)
+      if (!hasFinished && !endsInUsage)
         throw new Fault(
           'ModelReplyError',
           `railtrace: the stream from ${model} ended before its reply did`,
@@ -125,15 +110,4 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
   return Object.assign(made, {
     [COUNTED_ELSEWHERE]: () => '__wrapped' in client.chat.completions.create,
   })
-}
-
-function toUsage(usage: OpenAI.CompletionUsage | null | undefined): Usage | undefined {
-  if (!usage) return undefined
-  const { prompt_tokens, completion_tokens, total_tokens, ...details } = usage
-  const counts = {
-    inputTokens: prompt_tokens,
-    outputTokens: completion_tokens,
-    totalTokens: total_tokens,
-  }
-  return Object.keys(details).length > 0 ? { ...counts, details } : counts
 }

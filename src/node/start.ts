@@ -9,6 +9,7 @@ import {
 } from '../config.js'
 import { watchLibraries } from '../patches/libraries.js'
 import { abandonAll } from '../telemetry/abandoned.js'
+import { runningMonitors } from '../telemetry/monitors.js'
 import { isTaken } from '../util/otel-globals.js'
 import { shared } from '../util/shared.js'
 import { info, messageOf, warn, warnOnce } from '../util/terminal.js'
@@ -100,11 +101,13 @@ function start({ serviceName, instrumentations = [], ...config }: TelemetryOptio
   watchLibraries()
 
   async function flush() {
+    await runningMonitors().settled()
     await Promise.all([own?.flush(), isTaken('trace') && flushGlobalProviders()])
   }
   return {
     flush,
     async shutdown() {
+      await runningMonitors().settled()
       abandonAll()
       state().shutDown = !isTaken('trace')
       await (isTaken('trace') ? flush() : own?.stop())

@@ -76,6 +76,8 @@ export function httpRail<A = unknown>(options: HttpRailOptions<A>): Rail {
   return {
     ...rail,
     async check(input) {
+      // Services refuse a blank text. With a `body` of its own, the rail may send images.
+      if (body === defaultBody && !input.text.trim()) return allow()
       const answer = await post(url, {
         headers: headersFor(input, headers),
         body: JSON.stringify(await body(input)),

@@ -2,8 +2,8 @@ import { z } from 'zod'
 import { joinTextParts } from '../content/messages.js'
 import { currentContext } from '../context/manager.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
-import { RECORD, type RecordedInput } from '../engine/checks/run-check.js'
-import { generateReply } from '../engine/model/call.js'
+import type { CheckInput } from '../engine/checks/run-check.js'
+import { generateReply, type ModelCaller } from '../engine/model/call.js'
 import { modelSchema, policyShape } from '../engine/options.js'
 import type { Model, Rail, RailPolicy } from '../engine/types.js'
 import { aKeyword, aName, validate } from '../util/validate.js'
@@ -56,20 +56,20 @@ export function judgeRail(options: JudgeRailOptions): Rail {
   const system = instructions(policy)
   return {
     ...rail,
-    async check(input: RecordedInput) {
-      const { type, text, toolCall, signal, [RECORD]: record } = input
+    async check(input: CheckInput) {
+      const { type, text, toolCall, signal, record } = input
+      if (!text.trim()) return allow()
       const data = JSON.stringify({ type, tool: toolCall?.function.name, text })
-      const { message } = await generateReply({
-        model: options.model,
-        messages: [
-          { role: 'system', content: system },
-          { role: 'user', content: data },
-        ],
-        params,
+      const caller: ModelCaller = {
         parent: joinOrOpenRoundTrip(currentContext(), 'check'),
         signal,
         onRecord: record && ((call) => Object.assign(record, modelFields(call))),
-      })
+      }
+      const messages = [
+        { role: 'system', content: system },
+        { role: 'user', content: data },
+      ] as const
+      const { message } = await generateReply(caller, options.model, messages, params)
       const { verdict, category } = readAnswer(joinTextParts(message))
       if (verdict === 'allow') return allow()
       return block({ metadata: { category: namedIn(policy, category) } })

@@ -1,7 +1,9 @@
 import { z } from 'zod'
-import { JSON_START, JSON_STATE, type JsonState } from '../content/json-text.js'
+import { JSON_START } from '../content/json-text.js'
+import type { CheckInput } from '../engine/checks/run-check.js'
+import { detectors } from '../engine/detectors.js'
 import { policyShape } from '../engine/options.js'
-import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
+import type { Rail, RailPolicy } from '../engine/types.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { allow, block, transform } from '../verdict/outcome.js'
 import { Masks } from './masks.js'
@@ -54,11 +56,11 @@ export function patternRail(options: PatternRailOptions): Rail {
       : mask === true
         ? `[${label.toUpperCase()}]`
         : String(mask)
-  return {
+  const made: Rail = {
     ...rail,
     rewrites: mask !== false,
-    check(input: RailInput & { [JSON_STATE]?: JsonState | null }) {
-      const { text, type, [JSON_STATE]: json = JSON_START } = input
+    check(input: CheckInput) {
+      const { text, type, json = JSON_START } = input
       const found: number[] = []
       const masks = mask === false ? undefined : new Masks(text)
       search(text, json, (label, start, end, place) => {
@@ -86,4 +88,6 @@ export function patternRail(options: PatternRailOptions): Rail {
       )
     },
   }
+  detectors().add(made.check)
+  return made
 }

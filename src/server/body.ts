@@ -1,6 +1,5 @@
-/** From a request's bytes to a validated value, within the server's limits. */
-import type { z } from 'zod'
-import { firstIssue } from '../util/validate.js'
+/** From a request's bytes to its JSON, within the server's limits. */
+import type { Json } from '../util/json.js'
 import { HttpError } from './errors.js'
 import type { ServedRequest } from './served-request.js'
 
@@ -11,7 +10,7 @@ const MAX_VALUES = 250_000
 const JSON_TYPE = /^application\/json\s*(?:;\s*(?:charset="?utf-?8"?)?\s*)?$/i
 const utf8 = new TextDecoder('utf-8', { fatal: true })
 
-export async function readBody<T>(served: ServedRequest, schema: z.ZodType<T>): Promise<T> {
+export async function readBody(served: ServedRequest): Promise<{ text: string; json: Json }> {
   const { headers } = served.request
   const encoding = headers.get('content-encoding')?.toLowerCase() ?? 'identity'
   if (!JSON_TYPE.test(headers.get('content-type') ?? '') || encoding !== 'identity') {
@@ -21,18 +20,14 @@ export async function readBody<T>(served: ServedRequest, schema: z.ZodType<T>): 
       'Send uncompressed application/json in UTF-8.',
     )
   }
-  let json: unknown
   try {
     const text = utf8.decode(await readBytes(served))
     assertModest(text)
-    json = JSON.parse(text)
+    return { text, json: JSON.parse(text) }
   } catch (error) {
     if (error instanceof HttpError) throw error
     throw new HttpError(400, 'invalid_json', 'The body is not valid JSON in UTF-8.')
   }
-  const parsed = schema.safeParse(json)
-  if (!parsed.success) throw new HttpError(422, 'invalid_request', firstIssue(parsed.error))
-  return parsed.data
 }
 
 async function readBytes({ request, memory }: ServedRequest): Promise<ArrayBuffer | Buffer> {

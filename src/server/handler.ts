@@ -2,10 +2,12 @@ import { createHash, timingSafeEqual } from 'node:crypto'
 import { Hono, type Context as HonoContext } from 'hono'
 import { z } from 'zod'
 import { validate } from '../util/validate.js'
+import { chat } from '../wire/protocols/chat/index.js'
 import { Configs, type ServedRails } from './configs.js'
 import { HttpError } from './errors.js'
-import { checks, completions, models, type Service } from './routes.js'
+import { checks, generation, models, type Service } from './routes.js'
 import { type LogEntry, ServedRequest } from './served-request.js'
+import { aKey, type UpstreamOptions } from './upstream.js'
 
 /** The options of `createHandler`. */
 export interface HandlerOptions {
@@ -17,28 +19,22 @@ export interface HandlerOptions {
   exposeLog?: boolean | undefined
   /** Records a request's `safety_identifier`, else its `user`, as `user.id`. */
   recordUser?: boolean | undefined
+  /** The provider to be a proxy for, in each configuration that names none of its own. */
+  upstream?: UpstreamOptions | undefined
 }
 
 type Handler = (request: Request) => Promise<Response>
-type Route = (
-  served: ServedRequest,
-  service: Service,
-  c: HonoContext,
-) => Response | Promise<Response>
+type Route = (served: ServedRequest, service: Service) => Response | Promise<Response>
 
 const optionsSchema = z.strictObject({
-  apiKey: z
-    .string()
-    .trim()
-    .regex(/^[!-~]+$/, 'expected printable ASCII with no spaces')
-    .optional(),
+  apiKey: aKey.optional(),
   trustBaggage: z.boolean().default(false),
   exposeLog: z.boolean().default(false),
   recordUser: z.boolean().default(false),
 })
 
 const ROUTES: [path: string, method: 'GET' | 'POST', route: Route][] = [
-  ['/v1/chat/completions', 'POST', completions],
+  ['/v1/chat/completions', 'POST', generation],
   ['/v1/checks', 'POST', checks],
   ['/v1/models', 'GET', models],
   ['/healthz', 'GET', (served) => served.reply({ status: 'ok' })],
@@ -52,7 +48,8 @@ const ROUTES: [path: string, method: 'GET' | 'POST', route: Route][] = [
  * export const POST = createHandler({ support: supportRails, sales: salesRails }, { apiKey })
  */
 export function createHandler(rails: ServedRails, options: HandlerOptions = {}): Handler {
-  return createLoggingHandler(new Configs(rails, 'createHandler'), options)
+  const { upstream, ...rest } = options
+  return createLoggingHandler(new Configs(rails, 'createHandler', upstream), rest)
 }
 
 export function createLoggingHandler(
@@ -61,19 +58,20 @@ export function createLoggingHandler(
   onLog?: (entry: LogEntry) => void,
 ): Handler {
   const { apiKey, ...policy } = validate(optionsSchema, options, 'createHandler')
-  const service = { configs, ...policy }
   const expectedKey = apiKey && digest(apiKey)
+  const isOwnKey = (header: string) =>
+    Boolean(expectedKey && timingSafeEqual(digest(header.replace(/^bearer +/i, '')), expectedKey))
+  const service = { configs, isOwnKey, ...policy }
 
   /** An unknown path is the client's text, so the log has `*` for it. */
   const serve = (path: string, route: Route) => async (c: HonoContext) => {
-    const served = new ServedRequest(c.req.raw, onLog)
-    served.entry.route = path
+    const served = new ServedRequest(c.req.raw, path, chat, onLog)
     try {
       if (expectedKey && path !== '/healthz') assertKey(c.req.raw, expectedKey)
-      return await route(served, service, c)
+      return await route(served, service)
     } catch (error) {
-      const { body, status, headers } = served.noteError(error)
-      return served.reply(body, status, headers)
+      const problem = served.noteError(error)
+      return served.reply(served.protocol.toError(problem).body, problem.status, problem.headers)
     }
   }
 
@@ -100,7 +98,10 @@ export function createLoggingHandler(
 
 /** Not Hono's `bearerAuth`, which answers 400 to a malformed header and refuses many keys. */
 function assertKey({ headers }: Request, expected: Buffer): void {
-  const sent = /^bearer +(.+)$/i.exec(headers.get('authorization') ?? '')?.[1] ?? ''
+  const sent =
+    headers.get('x-railtrace-key') ??
+    /^bearer +(.+)$/i.exec(headers.get('authorization') ?? '')?.[1] ??
+    ''
   if (timingSafeEqual(digest(sent), expected)) return
   throw new HttpError(401, 'invalid_api_key', 'The bearer key is missing or wrong.', {
     'www-authenticate': 'Bearer',

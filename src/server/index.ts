@@ -1,2 +1,3 @@
-export type { ServedRails } from './configs.js'
+export type { ServedConfig, ServedRails } from './configs.js'
 export { createHandler, type HandlerOptions } from './handler.js'
+export type { UpstreamOptions } from './upstream.js'

@@ -38,7 +38,7 @@ interface Claims {
 }
 
 /** The conversation is the embedding application's, else the thread, the header, or trusted baggage. */
-export function enterRoundTrip(
+export function adoptClaims(
   parent: Context,
   headers: Headers,
   { threadId, user, trustBaggage }: Claims,

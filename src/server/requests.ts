@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import { idProblem } from '../context/valid-id.js'
 import { messagesSchema, railTypesSchema } from '../engine/schemas.js'
+import { firstIssue } from '../util/validate.js'
 import { HttpError } from './errors.js'
 
 /** A short thread ID is easy to guess, or to share with a stranger by accident. */
@@ -25,26 +26,26 @@ function guardrails<S extends z.ZodRawShape>(more: S) {
   return z.strictObject(shape, { error }).nullish()
 }
 
-const messages = z
-  .array(z.unknown())
-  .max(MAX_MESSAGES, `expected at most ${MAX_MESSAGES} messages`)
-  .pipe(messagesSchema as z.ZodType<z.output<typeof messagesSchema>, unknown[]>)
+const atMost = (list: unknown) => !Array.isArray(list) || list.length <= MAX_MESSAGES
+const bounded = z.unknown().refine(atMost, `expected at most ${MAX_MESSAGES} messages`).optional()
 
-const common = {
-  messages,
+/** The fields that the server reads on any route. A provider checks the rest for itself. */
+export const requestSchema = z.object({
+  messages: bounded,
   model: z.unknown().optional(),
   user: z.unknown().optional(),
   safety_identifier: z.unknown().optional(),
-}
+  guardrails: guardrails({}),
+})
 
-export const checksSchema = z.object({
-  ...common,
+export const checksSchema = requestSchema.extend({
+  messages: bounded.pipe(messagesSchema),
   guardrails: guardrails({ rail_types: railTypesSchema.nullish() }),
 })
 
-export const completionsSchema = z.looseObject({
-  ...common,
-  guardrails: guardrails({}),
+/** For an engine's `Model`, which may rely on the types of what it gets. */
+export const modelRequestSchema = z.looseObject({
+  messages: messagesSchema,
   stream: z.boolean().nullish(),
   stream_options: z.looseObject({ include_usage: z.boolean().nullish() }).nullish(),
   n: z.int().min(1).nullish(),
@@ -52,24 +53,8 @@ export const completionsSchema = z.looseObject({
   tools: z.array(z.looseObject({})).nullish(),
 })
 
-export type ChecksBody = z.output<typeof checksSchema>
-type CompletionsBody = z.output<typeof completionsSchema>
-
-/** Refuses what would make the model write something that no rail sees. */
-export function assertCheckable(body: CompletionsBody): void {
-  const unchecked = {
-    'n above 1': (body.n ?? 1) > 1,
-    logprobs: body.logprobs || body.top_logprobs,
-    'functions (use tools)': body.functions,
-    'audio output': body.audio || body.modalities?.includes('audio'),
-    'a custom tool': body.tools?.some(({ type }) => type === 'custom'),
-  }
-  const [feature] = Object.entries(unchecked).find(([, asked]) => asked) ?? []
-  if (feature) {
-    throw new HttpError(
-      400,
-      'unchecked_feature',
-      `Not supported, since rails cannot check it: ${feature}.`,
-    )
-  }
+export function parseRequest<T>(schema: z.ZodType<T>, json: unknown): T {
+  const parsed = schema.safeParse(json)
+  if (!parsed.success) throw new HttpError(422, 'invalid_request', firstIssue(parsed.error))
+  return parsed.data
 }

@@ -1,10 +1,12 @@
 /** One request from its arrival to its last byte: its IDs, its share of memory, and its line in the log. */
 import type { Context } from '@opentelemetry/api'
 import { ensureRequestId, findRequestId, getScope } from '../context/scope.js'
-import { errorType, readProviderFault } from '../telemetry/errors.js'
+import type { GuardedCall } from '../engine/guarded-call.js'
+import { errorType } from '../telemetry/errors.js'
 import { ATTR } from '../telemetry/names.js'
 import type { RailIds } from '../telemetry/span.js'
 import type { Summary } from '../telemetry/summary.js'
+import type { Protocol } from '../wire/protocol.js'
 import { Reservation } from './budget.js'
 import { HttpError, toHttpError } from './errors.js'
 import { enterTrace } from './request-context.js'
@@ -18,20 +20,30 @@ export class ServedRequest {
   /** The parent of the request's work. */
   context: Context
   readonly entry: LogEntry
+  /** The protocol in whose shape errors are written. */
+  readonly protocol: Protocol
+  summary: Summary | undefined
 
   readonly #start = performance.now()
   readonly #onLog: ((entry: LogEntry) => void) | undefined
-  #ids: Partial<RailIds & { summary: Summary }> = {}
+  #ids: Partial<RailIds> = {}
 
-  constructor(request: Request, onLog: ((entry: LogEntry) => void) | undefined) {
+  constructor(
+    request: Request,
+    route: string,
+    protocol: Protocol,
+    onLog: ((entry: LogEntry) => void) | undefined,
+  ) {
     this.request = request
+    this.protocol = protocol
     this.context = enterTrace(request.headers)
-    this.entry = { time: undefined, method: request.method, route: undefined, status: undefined }
+    this.entry = { time: undefined, method: request.method, route, status: undefined }
     this.#onLog = onLog
   }
 
-  readonly onOpen = (ids: RailIds): void => {
-    this.#ids = ids
+  readonly onOpen = ({ span }: GuardedCall): void => {
+    this.#ids = span
+    this.summary = span.summary
   }
 
   /** The headers that every reply has. A request that never reached the engine gets an ID here. */
@@ -50,7 +62,7 @@ export class ServedRequest {
     const answer = this.request.signal.aborted
       ? new HttpError(499, 'client_closed', 'The client hung up.')
       : toHttpError(error)
-    const provider = error instanceof HttpError ? undefined : readProviderFault(error)
+    const { provider } = answer
     Object.assign(this.entry, {
       code: answer.code,
       // What is wrong with a request may name a key that the client chose.
@@ -63,10 +75,13 @@ export class ServedRequest {
     return answer
   }
 
-  /** Ends the request with a JSON reply. */
-  reply(body: object, status = 200, headers?: Record<string, string>): Response {
+  /** Ends the request with a whole reply, by default of JSON. */
+  reply(body: object | string, status = 200, headers?: Record<string, string>): Response {
     const all = { 'content-type': 'application/json', ...headers, ...this.headers }
-    const response = new Response(JSON.stringify(body), { status, headers: all })
+    const response = new Response(typeof body === 'string' ? body || null : JSON.stringify(body), {
+      status,
+      headers: all,
+    })
     this.end(status)
     return response
   }
@@ -76,7 +91,7 @@ export class ServedRequest {
     if (!this.#onLog) return
     const { conversationId, userId } = getScope(this.context)
     // As on the span, so a provider's own block counts too.
-    const { status: verdict, stoppedBy } = this.#ids.summary ?? {}
+    const { status: verdict, stoppedBy } = this.summary ?? {}
     const isDecided = verdict === 'blocked' || (status === 200 && !this.entry.code)
     this.#onLog(
       Object.assign(this.entry, {

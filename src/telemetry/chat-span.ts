@@ -15,7 +15,7 @@ export type ChatEnding =
 /** On a model: says whether another instrumentation counts its calls and tokens. */
 export const COUNTED_ELSEWHERE = Symbol.for('railtrace.counted-elsewhere')
 
-interface NamedModel {
+export interface NamedModel {
   readonly name: string
   readonly provider?: string | undefined
   readonly [COUNTED_ELSEWHERE]?: () => boolean

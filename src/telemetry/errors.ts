@@ -48,7 +48,7 @@ export function recordError(span: Span, error: unknown, time: HrTime): void {
   span.setAttribute(ATTR.errorType, type)
   const provider = readProviderFault(error)
   if (provider) {
-    span.setAttribute(ATTR.providerStatus, provider.status)
+    if (provider.status) span.setAttribute(ATTR.providerStatus, provider.status)
     if (provider.code) span.setAttribute(ATTR.providerCode, provider.code)
     if (provider.param) span.setAttribute(ATTR.providerParam, provider.param)
   }
@@ -67,11 +67,12 @@ export function recordError(span: Span, error: unknown, time: HrTime): void {
 /** What a provider's client says of an answer that was an error, as far as that cannot quote a text. */
 export function readProviderFault(error: unknown) {
   const [status, code, param] = ['status', 'code', 'param'].map((key) => peek(error, key))
-  if (typeof status !== 'number') return undefined
+  // An error event in a stream has a body, and no status.
+  if (typeof status !== 'number' && !(code && peek(error, 'error'))) return undefined
   const matching = (value: unknown, shape: RegExp) =>
     typeof value === 'string' && shape.test(value) ? value : undefined
   return {
-    status,
+    status: typeof status === 'number' ? status : undefined,
     code: matching(code, /^[A-Za-z_]{1,64}$/),
     param: matching(param, /^[a-z_]{1,40}(?:\.?\[\d{1,5}\]|\.\d{1,5}|\.[a-z_]{1,40}){0,8}$/),
   }

@@ -54,6 +54,10 @@ function createInstruments(meter: Meter) {
     requests: meter.createCounter(METRIC.requests, inRequests('Finished requests')),
     requestDuration: histogram(METRIC.requestDuration, 'Duration of a request', 's', SECONDS),
     railDuration: histogram(METRIC.railDuration, 'Duration of one rail check', 's', SECONDS),
+    monitorSkips: meter.createCounter(METRIC.monitorSkips, {
+      description: 'Checks that a monitor skipped, since too many were in flight',
+      unit: '{check}',
+    }),
     queueDepth: meter.createUpDownCounter(METRIC.queueDepth, inRequests('Requests waiting')),
     queueActive: meter.createUpDownCounter(METRIC.queueActive, inRequests('Requests running')),
     queueRejections: meter.createCounter(

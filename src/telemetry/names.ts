@@ -80,6 +80,7 @@ export const METRIC = {
   requests: 'guardrails.requests',
   requestDuration: 'guardrails.request.duration',
   railDuration: 'guardrails.rail.duration',
+  monitorSkips: 'guardrails.monitor.skipped',
   queueDepth: 'guardrails.queue.depth',
   queueActive: 'guardrails.queue.active',
   queueRejections: 'guardrails.queue.rejections',

@@ -52,7 +52,7 @@ class RailSpan extends IdSpan<CheckEnding> {
     const check = this.#check
     if (ending.verdict === 'error' && check.byEngine && !this.isKept) warnOfBroken(check, ending)
     const finished = { check, ending, context: this.context }
-    const summary = this.#isNested ? undefined : findSummary(this.context)
+    const summary = this.#isNested ? undefined : findSummary(this.context, check.mode === 'monitor')
     if (summary) summary.addCheck(finished)
     else publishVerdict(finished, instruments)
     if (!instruments) return

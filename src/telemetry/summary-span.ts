@@ -1,7 +1,7 @@
 import type { Attributes, Context, Span } from '@opentelemetry/api'
 import type { Status } from '../verdict/status.js'
 import { isAbort, isBlock } from './errors.js'
-import type { Instruments } from './metrics.js'
+import { currentInstruments, type Instruments } from './metrics.js'
 import { ATTR, SPAN } from './names.js'
 import { IdSpan, type SpanEnd } from './span.js'
 import { findSummary, Summary, setSummary } from './summary.js'
@@ -35,6 +35,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
   queuedSeconds = 0
   readonly #outer: Summary | undefined
   readonly #options: Options
+  #isPublished = false
 
   /** `parent` must have a round trip. */
   constructor(options: Options, parent: Context) {
@@ -50,6 +51,23 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     this.context = setSummary(this.context, this.summary)
   }
 
+  /** Waits with the monitors' verdicts until the returned function is called, so that each still counts once. */
+  awaitMonitor(): () => void {
+    this.summary.watching++
+    return () => {
+      if (--this.summary.watching === 0 && this.ended) this.#publishVerdicts(currentInstruments())
+    }
+  }
+
+  #publishVerdicts(instruments: Instruments | undefined): void {
+    const { summary } = this
+    for (const finished of summary.verdicts) {
+      const isDue = finished.check.mode === 'monitor' ? summary.watching === 0 : !this.#isPublished
+      if (isDue) publishVerdict(finished, instruments)
+    }
+    this.#isPublished = true
+  }
+
   protected report(
     ending: WorkEnding,
     instruments: Instruments | undefined,
@@ -60,7 +78,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     summary.closed = true
     summary.addStatus(ending.status ?? 'passed')
     this.#outer?.addPart(summary)
-    for (const finished of summary.verdicts) publishVerdict(finished, instruments)
+    this.#publishVerdicts(instruments)
 
     const isRequest = operation !== 'observe' || !(resumes || summary.hasFinishedPart)
     if (!instruments || !isRequest) return

@@ -16,6 +16,8 @@ export class Summary {
   readonly checked = new Set<RailType>()
   /** The gravest check of each rail, among those that no request inside this one has counted. */
   readonly verdicts: FinishedCheck[] = []
+  /** How many monitors are still running. They may outlast the span. */
+  watching = 0
   /** Whether a model has answered, so that a moderation which follows is on the output. */
   modelAnswered = false
   /** Whether a request inside this round trip has said how it ended. */
@@ -61,11 +63,11 @@ export class Summary {
   }
 }
 
-/** The summary of the innermost open span of the context's round trip. */
-export function findSummary(ctx: Context): Summary | undefined {
+/** The summary of the innermost open span of the context's round trip. For a monitor that it waits for, it stays open. */
+export function findSummary(ctx: Context, isMonitor = false): Summary | undefined {
   const summary = ctx.getValue(SUMMARY) as Summary | undefined
-  const isOpen = summary && !summary.closed && summary.roundTripId === getScope(ctx).roundTripId
-  return isOpen ? summary : undefined
+  const isOpen = summary && (!summary.closed || (isMonitor && summary.watching > 0))
+  return isOpen && summary.roundTripId === getScope(ctx).roundTripId ? summary : undefined
 }
 
 export function setSummary(ctx: Context, summary: Summary): Context {

@@ -6,6 +6,7 @@ const FAULT = Symbol.for('railtrace.fault')
  */
 export class Fault extends Error {
   readonly [FAULT] = true
+  declare readonly code?: string
 
   constructor(
     name: 'RailTimeoutError' | 'RailOutcomeError' | 'RailServiceError' | 'ModelReplyError',
@@ -34,6 +35,12 @@ const UNREADABLE = Symbol.for('railtrace.unreadable')
 export function unreadable(problem: string): TypeError {
   const error = new TypeError(`railtrace: ${problem}`)
   return Object.defineProperties(error, { [FAULT]: { value: true }, [UNREADABLE]: { value: true } })
+}
+
+/** The same for a feature or a route whose text rails cannot see. */
+export function uncheckedFeature(name: string): TypeError {
+  const error = unreadable(`Not supported, since rails cannot check it: ${name}.`)
+  return Object.assign(error, { code: 'unchecked_feature' })
 }
 
 export function isUnreadable(error: unknown): error is TypeError {

@@ -2,7 +2,7 @@ import { AIMessage } from '@langchain/core/messages'
 import * as langchain from 'langchain'
 import { allow, block, createRails, RailsBlockedError } from 'railtrace'
 import { railsMiddleware } from 'railtrace/langchain'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import {
   ADDRESS,
   everyType,
@@ -120,4 +120,15 @@ test.each([
   expect(
     traces.map((spans) => new Set(spans.map((span) => span.spanContext().traceId)).size),
   ).toEqual([1, 1])
+})
+
+test("a tool's error reaches toolRetryMiddleware in an application that keeps no stacks", async () => {
+  const { stackTraceLimit } = Error
+  onTestFinished(() => void Object.assign(Error, { stackTraceLimit }))
+  Error.stackTraceLimit = 0
+  const { ask, searched } = await startAgent([langchain.toolRetryMiddleware(retry), guard()], {
+    search: fail('no index'),
+  })
+  await ask('search cats')
+  expect([searched.length, Error.stackTraceLimit]).toEqual([3, 0])
 })

@@ -1,75 +1,120 @@
 /** Runs tool-call and output rails over the parts of a reply. */
 import { joinTextParts, type Message, toAssistantMessage } from '../../content/messages.js'
 import { spreadRewrite } from '../../content/spread.js'
-import { joinText, listToolCalls, type Part } from '../parts.js'
+import { parseJson } from '../../util/json.js'
+import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import { type Block, type CheckScope, type RailsJob, runRails } from './run-rails.js'
 
-export interface ReplyResult<S> {
-  /** Empty after a block. */
+/** What the rails made of a reply, or of the next parts of a stream. */
+export interface CheckedReply<S> {
+  /** What may be passed on. */
   readonly parts: Part<S>[]
+  /** Whether a rail has changed any of the reply so far. */
   readonly modified: boolean
   readonly block?: Block | undefined
 }
 
-/** Runs output rails on one text, as if it were the reply to `prompt`. */
-export async function checkText(
-  scope: CheckScope,
-  prompt: readonly Message[],
-  text: string,
-  job?: Pick<RailsJob, 'only' | 'part' | 'window'>,
-): Promise<{ text: string; block: Block | undefined }> {
-  const messages = [...prompt, toAssistantMessage(text)]
+/** The request that a reply answers. */
+export interface ReplyScope extends CheckScope {
+  readonly prompt: readonly Message[]
+}
+
+type TextJob = Pick<RailsJob, 'only' | 'part' | 'window'> & { calls?: Message['tool_calls'] }
+
+/** Runs output rails on one text, as if it were the reply. */
+async function checkText(scope: ReplyScope, text: string, job?: TextJob) {
+  const messages = [...scope.prompt, toAssistantMessage(text, job?.calls)]
   const result = await runRails(scope, messages, { type: 'output', ...job })
   return { text: joinTextParts(result.messages.at(-1) as Message), block: result.block }
 }
 
 /**
- * Checks tool calls, then text, then the rest. Text parts are checked joined, as their reader joins
- * them. `streamed` is the text of this reply that has left already.
+ * The same for a text in blocks. One reader joins them and another shows them apart, so where
+ * joining makes one word of two, the rails read it both ways.
  */
-export async function checkReply<S>(
-  scope: CheckScope,
-  prompt: readonly Message[],
-  parts: readonly Part<S>[],
-  streamed = '',
-): Promise<ReplyResult<S>> {
-  const text = joinText(parts)
-  const calls = listToolCalls(parts)
-  let messages: readonly Message[] = [...prompt, toAssistantMessage(streamed + text, calls)]
-  for (const type of ['tool_call', 'output'] as const) {
-    if (!(type === 'output' ? text : calls.length)) continue
-    const result = await runRails(scope, messages, { type })
-    if (result.block) return { parts: [], modified: false, block: result.block }
-    messages = result.messages
-  }
-
-  const reply = messages.at(-1) as Message
-  const pieces = parts.filter((part) => part.type === 'text').map((part) => part.text)
-  const texts =
-    joinTextParts(reply) === text ? pieces : spreadRewrite(pieces, joinTextParts(reply), '')
-  const checked: Part<S>[] = []
-  let [nextText, nextCall] = [0, 0]
-  for (const part of parts) {
-    if (part.type === 'text') {
-      const rewrite = texts[nextText++]
-      if (rewrite !== undefined) checked.push(withText(part, rewrite))
-    } else if (part.type === 'tool_call') {
-      const call = reply.tool_calls?.[nextCall++] ?? part.call
-      checked.push(call === part.call ? part : { ...part, call, changed: true })
-    } else if (part.type === 'reasoning' && part.text) {
-      const result = await checkText(scope, prompt, part.text, { part: 'reasoning' })
-      if (result.block) return { parts: [], modified: false, block: result.block }
-      checked.push(withText(part, result.text))
-    } else if (part.type === 'other' && part.text) {
-      // Rails are written for replies, so their verdict on a citation costs only that citation.
-      const result = await checkText(scope, prompt, part.text, { part: 'metadata' })
-      if (!result.block && result.text === part.text) checked.push(part)
-    } else checked.push(part)
-  }
-  const modified = checked.length < parts.length || checked.some(({ changed }) => changed)
-  return { parts: checked, modified }
+export async function checkBlocks(scope: ReplyScope, blocks: readonly string[], job?: TextJob) {
+  const joined = await checkText(scope, blocks.join(''), job)
+  const texts = spreadRewrite(blocks, joined.text, '')
+  if (joined.block || texts.length === 1 || !hasSeamInWord(texts)) return { ...joined, texts }
+  const { text, block } = await checkText(scope, texts.join('\n'), job)
+  return { texts: spreadRewrite(texts, text, '\n'), block }
 }
 
-function withText<P extends { text: string }>(part: P, text: string): P {
-  return text === part.text ? part : { ...part, text, changed: true }
+function hasSeamInWord(blocks: readonly string[]): boolean {
+  const edges = blocks.filter(Boolean).map((text) => [text.slice(0, 1), text.slice(-1)])
+  return edges.some(([first], at) => /^[\p{L}\p{N}]{2}$/u.test(`${edges[at - 1]?.[1]}${first}`))
+}
+
+/** Checks tool calls, then text, then the rest. `streamed` is the text of this reply that has left already. */
+export async function checkReply<S>(
+  scope: ReplyScope,
+  given: readonly Part<S>[],
+  streamed = '',
+): Promise<CheckedReply<S>> {
+  const parts = [...given]
+  const find = (type: Part<S>['type']) =>
+    [...parts.keys()].filter((at) => parts[at]?.type === type && readPart(parts[at]))
+  const calls = listToolCalls(parts)
+  let block = calls.length > 0 ? await checkCalls(scope, parts, streamed) : undefined
+
+  const choices = new Map<number, number[]>()
+  for (const at of find('text')) {
+    const { choice = 0 } = parts[at] as { choice?: number }
+    if (!choices.get(choice)?.push(at)) choices.set(choice, [at])
+  }
+  for (const places of choices.values())
+    block ??= await checkAt(scope, parts, places, { calls: listToolCalls(parts) })
+  for (const at of find('reasoning'))
+    block ??= await checkAt(scope, parts, [at], { part: 'reasoning' })
+  if (block) return { parts: [], modified: false, block }
+
+  // What a provider's own tool was given is shown to the reader too.
+  const beside = [...find('other'), ...find('tool_call')]
+  if (beside.length > 0) await checkBeside(scope, parts, beside)
+  return { parts, modified: parts.some(({ changed }) => changed) }
+}
+
+async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: string) {
+  const reply = toAssistantMessage(streamed + joinText(parts), listToolCalls(parts))
+  const { messages, block } = await runRails(scope, [...scope.prompt, reply], { type: 'tool_call' })
+  const checked = messages.at(-1)?.tool_calls?.values()
+  parts.forEach((part, at) => {
+    if (part.type !== 'tool_call') return
+    const call = checked?.next().value ?? part.call
+    if (call !== part.call) parts[at] = { ...part, call, changed: true }
+  })
+  return block
+}
+
+async function checkAt<S>(scope: ReplyScope, parts: Part<S>[], places: number[], job: TextJob) {
+  const blocks = places.map((at) => readPart(parts[at]))
+  const { texts, block } = await checkBlocks(scope, blocks, job)
+  places.forEach((at, index) => {
+    parts[at] = rewritePart(parts[at] as Part<S>, texts[index] as string)
+  })
+  return block
+}
+
+/** Rails are written for replies, so their verdict on a citation costs only that citation. Most pass, so they are tried together. */
+async function checkBeside<S>(scope: ReplyScope, parts: Part<S>[], places: number[]) {
+  const text = places.map((at) => readPart(parts[at])).join('\n')
+  const checked = await checkText(scope, text, { part: 'metadata' })
+  if (!checked.block && checked.text === text) return
+  if (places.length > 1) for (const at of places) await checkBeside(scope, parts, [at])
+  else
+    for (const at of places)
+      parts[at] = rewritePart(parts[at] as Part<S>, checked.block ? '' : checked.text)
+}
+
+/** What output rails read of a part. */
+function readPart(part: Part<unknown> | undefined): string {
+  if (part?.type === 'tool_call') return part.hasRun ? part.call.function.arguments : ''
+  return part && 'text' in part ? part.text : ''
+}
+
+function rewritePart<S>(part: Part<S>, text: string): Part<S> {
+  if (part.type !== 'tool_call') return withText(part as Part<S> & { text: string }, text)
+  const json = parseJson(text) === undefined ? '{}' : text
+  const call = { ...part.call, function: { ...part.call.function, arguments: json } }
+  return { ...part, call, changed: true }
 }

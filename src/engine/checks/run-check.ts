@@ -1,5 +1,7 @@
 /** One run of one rail on one text. */
 import { type Context, context } from '@opentelemetry/api'
+import type { JsonState } from '../../content/json-text.js'
+import { assertUsableRewrite } from '../../content/targets.js'
 import { type CheckEnding, fromOutcome } from '../../telemetry/check.js'
 import { onAbort } from '../../util/abort.js'
 import { Fault, noOutcome } from '../../verdict/fault.js'
@@ -8,18 +10,21 @@ import type { RailCallRecord } from '../../verdict/record.js'
 import { toReturnValue } from '../../verdict/result.js'
 import type { ConfiguredRail } from '../options.js'
 import type { RailInput } from '../types.js'
-import { assertUsableRewrite } from './targets.js'
 
-/** On a rail's input while a log is kept: where a rail that calls a model notes the call. */
-export const RECORD = Symbol.for('railtrace.record')
-export type RecordedInput = RailInput & { [RECORD]?: Partial<RailCallRecord> | undefined }
+/** A rail's input, with what only the built-in rails read. */
+export interface CheckInput extends RailInput {
+  /** While a log is kept: where a rail that calls a model notes the call. */
+  record?: Partial<RailCallRecord> | undefined
+  /** In a stream: where a reader of JSON stands at the start of `text`, or `null` if it is no JSON. */
+  json?: JsonState | null
+}
 
 /** Runs `rail` in `ctx`, within its time, and adds `signal` to its `input`. `stop` says whether its policy would stop the request. */
 export async function runCheck(
   rail: ConfiguredRail,
-  input: Omit<RecordedInput, 'signal'>,
+  input: Omit<CheckInput, 'signal'>,
   ctx: Context,
-  signal: AbortSignal,
+  signal: AbortSignal | undefined,
 ): Promise<CheckEnding> {
   const enforced = rail.mode === 'enforce'
   const own = new AbortController()
@@ -37,6 +42,7 @@ export async function runCheck(
         const { timeoutMs } = rail
         const expire = () => stop(new Fault('RailTimeoutError', `timed out after ${timeoutMs} ms`))
         if (Number.isFinite(timeoutMs)) timer = setTimeout(expire, timeoutMs)
+        if (!enforced) timer?.unref()
         unfollow = onAbort(signal, stop)
         Promise.resolve(pending).then(resolve, reject)
       })
@@ -49,7 +55,7 @@ export async function runCheck(
     }
     return fromOutcome(outcome, enforced)
   } catch (error) {
-    if (signal.aborted) return { verdict: 'cancelled', error, stop: false }
+    if (signal?.aborted) return { verdict: 'cancelled', error, stop: false }
     return { verdict: 'error', error, stop: enforced && rail.onError === 'block' }
   } finally {
     clearTimeout(timer)
@@ -58,11 +64,8 @@ export async function runCheck(
 }
 
 /** Node makes a controller's signal when it is first read. That costs as much as a span, and most rails never do. */
-function withSignal(
-  input: Omit<RecordedInput, 'signal'>,
-  controller: AbortController,
-): RecordedInput {
-  const full = input as RecordedInput & { [CONTROLLER]: AbortController }
+function withSignal(input: Omit<CheckInput, 'signal'>, controller: AbortController): CheckInput {
+  const full = input as CheckInput & { [CONTROLLER]: AbortController }
   full[CONTROLLER] = controller
   return Object.defineProperty(full, 'signal', SIGNAL)
 }

@@ -1,17 +1,17 @@
 /** Runs the rails of one type, in their order, and returns what they decided. */
 import type { Context } from '@opentelemetry/api'
-import { JSON_STATE, type JsonState } from '../../content/json-text.js'
+import type { JsonState } from '../../content/json-text.js'
 import type { Message } from '../../content/messages.js'
+import { applyRewrite, findTargets, type Target } from '../../content/targets.js'
 import type { RailCheck } from '../../telemetry/check.js'
+import { HistorySpan } from '../../telemetry/history-span.js'
 import { startRailSpan } from '../../telemetry/rail-span.js'
 import { follow } from '../../util/abort.js'
 import { block, FAILED_OUTCOME, type RailOutcome, type RailType } from '../../verdict/outcome.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
 import type { ConfiguredRail, Engine } from '../options.js'
 import type { RailInput } from '../types.js'
-import { HistorySpan } from './history-span.js'
-import { RECORD, runCheck, toRecord } from './run-check.js'
-import { applyRewrite, findTargets, type Target } from './targets.js'
+import { type CheckInput, runCheck, toRecord } from './run-check.js'
 
 /** What all the checks of one request share. */
 export interface CheckScope {
@@ -20,6 +20,8 @@ export interface CheckScope {
   readonly signal: AbortSignal
   readonly context: RailInput['context']
   readonly onRecord: ((record: RailCallRecord) => void) | undefined
+  /** Starts a monitor's work, and does not wait for it. */
+  watch(rail: ConfiguredRail, type: RailType, work: () => Promise<void>): void
 }
 
 export interface RailsJob {
@@ -27,7 +29,7 @@ export interface RailsJob {
   /** Where the current turn begins. */
   readonly turn?: number
   /** Default: the rails that rewrite, then the rest. */
-  readonly only?: 'rewriting' | 'nonRewriting'
+  readonly only?: 'rewriting' | 'nonRewriting' | undefined
   /** Says of a message that it has been checked before. */
   readonly skip?: ((message: Message, index: number) => boolean) | undefined
   /** Each message's index in the caller's own list, if some were left out. */
@@ -39,6 +41,8 @@ export interface RailsJob {
 export interface Block {
   readonly rail: string
   readonly outcome: RailOutcome
+  /** What to answer with. */
+  readonly refusal: string
   /** The message that was blocked. */
   readonly index: number
 }
@@ -57,31 +61,34 @@ interface Progress {
   block: Block | undefined
 }
 
+/** A name such as `alice` or `report.pdf`. A rail that judges what a user says has nothing to judge in it. */
+const PLAIN_NAMES = /^(?:[\p{L}_]{1,32}\d{0,4}(?:\.\w{1,5})?(?:\n|$))+$/u
+
 /** An abort is thrown. So is an error of railtrace's own, so that nothing passes unchecked. */
 export async function runRails(
   scope: CheckScope,
   messages: readonly Message[],
   job: RailsJob,
 ): Promise<RailsResult> {
-  const rails = scope.engine.rails[job.type]
-  const rewriting = job.only === 'nonRewriting' ? [] : rails.rewriting
-  const rest = job.only === 'rewriting' ? [] : rails.nonRewriting
-  const together = scope.engine.parallel && rest.length > 1
-  const progress: Progress = {
-    given: messages,
-    messages: [...messages],
-    modified: false,
-    block: undefined,
+  const { rewriting, nonRewriting } = scope.engine.rails[job.type]
+  const progress = begin(messages)
+  const together: ConfiguredRail[] = []
+  for (const rail of job.only === 'nonRewriting' ? nonRewriting : [...rewriting, ...nonRewriting]) {
+    if (!rail.rewrites && job.only === 'rewriting' && !progress.block) break
+    if (rail.mode === 'monitor') {
+      const own = { ...begin(progress.messages), given: messages }
+      scope.watch(rail, job.type, () => runRail(scope, job, rail, own))
+    } else if (progress.block) continue
+    else if (scope.engine.parallel && !rail.rewrites) together.push(rail)
+    else await runRail(scope, job, rail, progress, scope.signal)
   }
-  for (const rail of together ? rewriting : [...rewriting, ...rest])
-    if (!progress.block) await runRail(scope, job, rail, progress)
 
-  if (together && !progress.block) {
+  if (together.length > 0) {
     const group = new AbortController()
     const unfollow = follow(group, scope.signal)
     const runs = await Promise.allSettled(
-      rest.map(async (rail) => {
-        await runRail({ ...scope, signal: group.signal }, job, rail, progress)
+      together.map(async (rail) => {
+        await runRail(scope, job, rail, progress, group.signal)
         if (progress.block) group.abort()
       }),
     )
@@ -92,21 +99,34 @@ export async function runRails(
   return progress
 }
 
-async function runRail(scope: CheckScope, job: RailsJob, rail: ConfiguredRail, progress: Progress) {
+function begin(given: readonly Message[]): Progress {
+  return { given, messages: [...given], modified: false, block: undefined }
+}
+
+/** A monitor has no `signal`: it goes on whatever becomes of the request. */
+async function runRail(
+  scope: CheckScope,
+  job: RailsJob,
+  rail: ConfiguredRail,
+  progress: Progress,
+  signal?: AbortSignal,
+) {
   const { type, turn = 0 } = job
   const { messages } = progress
-  const history = new HistorySpan(scope.parent)
+  let history: HistorySpan | undefined
   for (const target of findTargets(type, messages, rail.scope === 'history' ? 0 : turn)) {
     const { index, text, toolCall } = target
-    if (progress.block || scope.signal.aborted) break
+    if (progress.block || signal?.aborted) break
     if (job.skip?.(progress.given[index] as Message, index)) continue
+    if (target.isLabels && !rail.readsNames && PLAIN_NAMES.test(text)) continue
     const check = describeCheck(job, rail, target, messages[index] as Message)
-    if (!check.earlier) history.end()
-    const span = check.earlier ? history.open(check) : startRailSpan(check, scope.parent)
+    if (!check.earlier) history?.end()
+    const span = check.earlier
+      ? (history ??= new HistorySpan(scope.parent)).open(check)
+      : startRailSpan(check, scope.parent)
     const { conversationId, roundTripId, requestId } = span
     const timing = scope.onRecord && startTiming()
-    const record: Partial<RailCallRecord> | undefined = timing && {}
-    const input = {
+    const input: Omit<CheckInput, 'signal'> = {
       type,
       text,
       messages,
@@ -116,9 +136,9 @@ async function runRail(scope: CheckScope, job: RailsJob, rail: ConfiguredRail, p
       requestId,
       context: scope.context,
     }
-    if (record) Object.assign(input, { [RECORD]: record })
-    if (job.window) Object.assign(input, { [JSON_STATE]: job.window.json })
-    const ran = await runCheck(rail, input, span.context, scope.signal)
+    if (timing) input.record = {}
+    if (job.window) input.json = job.window.json
+    const ran = await runCheck(rail, input, span.context, signal)
 
     // Of rails that run together, only the first to block has stopped the request.
     const stop = ran.stop && !progress.block
@@ -129,27 +149,24 @@ async function runRail(scope: CheckScope, job: RailsJob, rail: ConfiguredRail, p
       progress.block = {
         rail: rail.name,
         outcome: outcome ? block(outcome) : FAILED_OUTCOME,
+        refusal: scope.engine.refusal[outcome ? 'blocked' : 'failed'],
         index,
       }
-    if (check.earlier) history.add(check, ending)
+    if (check.earlier) history?.add(check, ending)
     else span.end(ending)
     scope.onRecord?.({
       ...{ flow: rail.name, railType: type, madeCall: false, actionName: 'check', requestId },
-      ...record,
+      ...input.record,
       ...toRecord(ran),
       ...timing?.(),
     })
-    if (outcome?.decision === 'transform' && rail.mode === 'enforce' && outcome.text !== text) {
-      messages[index] = applyRewrite(
-        type,
-        messages[index] as Message,
-        target,
-        outcome.text as string,
-      )
+    const rewrite = outcome?.decision === 'transform' ? (outcome.text as string) : text
+    if (rail.mode === 'enforce' && rewrite !== text) {
+      messages[index] = applyRewrite(type, messages[index] as Message, target, rewrite)
       progress.modified = true
     }
   }
-  history.end()
+  history?.end()
 }
 
 function describeCheck(
@@ -167,7 +184,7 @@ function describeCheck(
     mode,
     byEngine: true,
     earlier,
-    part: job.part,
+    part: target.isLabels ? 'metadata' : job.part,
     toolName: toolCall?.function.name,
     toolCallId: toolCall?.id ?? message.tool_call_id ?? undefined,
     windowIndex: job.window?.index,

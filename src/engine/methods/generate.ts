@@ -5,24 +5,32 @@ import {
   toAssistantMessage,
 } from '../../content/messages.js'
 import type { ModelReply } from '../../content/model-reply.js'
+import { readPrediction, withPrediction } from '../../content/prediction.js'
 import { currentContext } from '../../context/manager.js'
 import { validate } from '../../util/validate.js'
 import { GuardedCall } from '../guarded-call.js'
-import { generateReply, type ModelCall } from '../model/call.js'
+import { generateReply } from '../model/call.js'
 import { fromParts, toParts } from '../model/reply.js'
 import type { Engine } from '../options.js'
+import { joinText } from '../parts.js'
 import { generateSchema } from '../schemas.js'
 import type { GenerateRequest, GenerateResult, Model } from '../types.js'
 
 export async function generate(engine: Engine, request: GenerateRequest): Promise<GenerateResult> {
-  const { messages, params } = validate(generateSchema, request, 'generate')
+  const { messages, params = {} } = validate(generateSchema, request, 'generate')
   const model = getModel(engine, 'generate')
   const call = new GuardedCall(engine, 'generate', currentContext(), request)
-  return call.run(async () => {
-    const reply = await askModel(call, { model, messages, params }, generateReply)
-    const parts = reply ? await call.output(toParts(reply.message)) : []
-    return toGenerateResult(call, fromParts(parts), reply)
-  })
+  try {
+    const reply = await call.ask(messages, readPrediction(params), (checked) =>
+      generateReply(call.caller, model, checked.messages, withPrediction(params, checked.texts)),
+    )
+    const written = reply ? toParts(reply.message) : []
+    const parts = reply ? (await call.output(written)).parts : []
+    return await endGeneration(call, fromParts(parts, joinText(written)), reply)
+  } catch (error) {
+    call.fail(error)
+    throw error
+  }
 }
 
 export function getModel({ model }: Engine, caller: string): Model {
@@ -30,34 +38,11 @@ export function getModel({ model }: Engine, caller: string): Model {
   return model
 }
 
-/** Runs the input side and then, unless a rail blocks, the model. A speculative call starts earlier. */
-export async function askModel<T>(
-  call: GuardedCall,
-  { model, messages, params }: Pick<ModelCall, 'model' | 'messages' | 'params'>,
-  ask: (call: ModelCall) => Promise<T>,
-): Promise<T | undefined> {
-  const { signal, onRecord } = call
-  let answer: Promise<T> | undefined
-  function start(checked: readonly Message[]): Promise<T> {
-    answer = ask({ model, messages: checked, params, parent: call.span.context, signal, onRecord })
-    return answer
-  }
-  const onRewritten = (checked: readonly Message[]) => void start(checked).catch(() => {})
-  await call.input(messages, { looksBack: true, onRewritten })
-  if (!call.block) return answer ?? start(call.messages)
-  // The block has aborted it. Its span ends before the request's does.
-  await answer?.catch(() => {})
-  return undefined
-}
-
-export function toGenerateResult(
-  call: GuardedCall,
-  message: Message,
-  reply: Omit<ModelReply, 'message'> | undefined,
-): GenerateResult {
-  const result = call.result(joinTextParts(message)) as GenerateResult
-  result.message = (call.block ? toAssistantMessage(call.refusal) : message) as AssistantMessage
-  const finishReason = call.block ? 'content_filter' : reply?.finishReason
+export async function endGeneration(call: GuardedCall, message: Message, reply?: ModelReply) {
+  const result = (await call.end(joinTextParts(message))) as GenerateResult
+  const isBlocked = result.status === 'blocked'
+  result.message = (isBlocked ? toAssistantMessage(result.content) : message) as AssistantMessage
+  const finishReason = isBlocked ? 'content_filter' : reply?.finishReason
   if (finishReason) result.finishReason = finishReason
   if (reply?.usage) result.usage = reply.usage
   return result

@@ -1,22 +1,32 @@
+import { context } from '@opentelemetry/api'
+import type { ModelReply } from '../../content/model-reply.js'
+import { readPrediction, withPrediction } from '../../content/prediction.js'
 import { bindStream } from '../../context/bind-stream.js'
 import { currentContext } from '../../context/manager.js'
+import type { ChatEnding } from '../../telemetry/chat-span.js'
 import { onAbort } from '../../util/abort.js'
+import { openSource, readSource } from '../../util/read-source.js'
+import { DONE } from '../../util/stream-lifetime.js'
 import { validate } from '../../util/validate.js'
-import { type CallOptions, GuardedCall, HOOKS } from '../guarded-call.js'
-import { streamReply } from '../model/call.js'
+import { type CheckedInput, GuardedCall } from '../guarded-call.js'
+import { beginCall, openStream } from '../model/call.js'
 import { StreamedReply } from '../model/deltas.js'
-import { fromParts, type ReplyPart } from '../model/reply.js'
+import { fromParts, type ReplyPart, toParts } from '../model/reply.js'
 import type { Engine } from '../options.js'
-import { listToolCalls } from '../parts.js'
+import { joinText, listToolCalls } from '../parts.js'
 import { streamSchema } from '../schemas.js'
-import { DONE } from '../streaming/lifetime.js'
-import { openSource } from '../streaming/source.js'
 import type { RailsStream, StreamEvent, StreamRequest } from '../types.js'
-import { askModel, getModel, toGenerateResult } from './generate.js'
+import { endGeneration, getModel } from './generate.js'
+
+/** A reply that has begun. `end` closes the span of the model call, if railtrace made it. */
+interface Opened {
+  readonly deltas: AsyncIterable<unknown>
+  end?(ending: ChatEnding): void
+}
 
 /** Nothing starts before the first read, so a stream that is never read holds no slot or span. */
-export function stream(engine: Engine, request: StreamRequest & CallOptions): RailsStream {
-  const { messages, params, source, signal } = validate(streamSchema, request, 'stream')
+export function stream(engine: Engine, request: StreamRequest): RailsStream {
+  const { messages, params = {}, source, signal } = validate(streamSchema, request, 'stream')
   if (!source) getModel(engine, 'stream')
   const parent = currentContext()
 
@@ -28,42 +38,14 @@ export function stream(engine: Engine, request: StreamRequest & CallOptions): Ra
   }
   const stopListening = onAbort(source && signal, closeUnread)
 
-  async function openReply(call: GuardedCall): Promise<StreamedReply | undefined> {
-    if (!source) {
-      return askModel(call, { model: getModel(engine, 'stream'), messages, params }, streamReply)
-    }
-    await call.check(messages, []).catch((error) => {
-      closeUnread()
-      throw error
-    })
+  async function open(call: GuardedCall): Promise<Opened | undefined> {
+    if (!source)
+      return call.ask(messages, readPrediction(params), (checked) =>
+        askModel(call, checked, params),
+      )
+    await call.check(messages, [])
     unread = undefined
-    return new StreamedReply(call.readModel(source))
-  }
-
-  async function* events(call: GuardedCall): AsyncGenerator<StreamEvent, StreamEvent> {
-    const reply = await openReply(call)
-    const parts: ReplyPart[] = []
-    let text: ReplyPart & { type: 'text' } = { type: 'text', text: '' }
-    for await (const part of reply
-      ? call.outputStream(reply.parts(request[HOOKS]?.onModelAnswer))
-      : []) {
-      if (part.type !== 'text') parts.push(part)
-      else {
-        const refusal = reply?.isRefusal
-        text = {
-          type: 'text',
-          text: text.text + part.text,
-          source: refusal ? { field: 'refusal' } : undefined,
-        }
-        yield { type: 'text', text: part.text, ...(refusal && { refusal }) }
-      }
-    }
-    const toolCalls = listToolCalls(parts)
-    if (toolCalls.length > 0) yield { type: 'tool_calls', toolCalls }
-    return {
-      type: 'done',
-      result: toGenerateResult(call, fromParts([...parts, text]), reply?.facts),
-    }
+    return { deltas: call.readModel(source) }
   }
 
   let running: Pick<RailsStream, 'next' | 'return'> | undefined
@@ -75,8 +57,8 @@ export function stream(engine: Engine, request: StreamRequest & CallOptions): Ra
       if (!running) {
         stopListening()
         const call = new GuardedCall(engine, 'stream', parent, request)
-        onAbort(call.signal, closeUnread)
-        running = call.runStream(events(call))
+        onAbort(call.caller.signal, closeUnread)
+        running = call.runStream(guardReply(call, open))
       }
       return running.next()
     },
@@ -88,4 +70,72 @@ export function stream(engine: Engine, request: StreamRequest & CallOptions): Ra
     },
   }
   return bindStream(iterator)
+}
+
+async function askModel(
+  call: GuardedCall,
+  { messages, texts }: CheckedInput,
+  params: NonNullable<StreamRequest['params']>,
+): Promise<Opened> {
+  const { signal } = call.caller
+  const model = getModel(call.engine, 'stream')
+  const { inModel, end } = beginCall(call.caller, model, messages, 'stream')
+  onAbort(signal, (error) => end({ error, cancelled: true }))
+  const request = { messages, params: withPrediction(params, texts), signal }
+  try {
+    const deltas = context.with(inModel, openStream, undefined, model, request)
+    return { deltas: readSource(deltas, inModel, signal), end }
+  } catch (error) {
+    end({ error, cancelled: false })
+    throw error
+  }
+}
+
+async function* guardReply(
+  call: GuardedCall,
+  open: (call: GuardedCall) => Promise<Opened | undefined>,
+): AsyncGenerator<StreamEvent, StreamEvent> {
+  const opened = await open(call)
+  let reply: ModelReply | undefined
+  let written = ''
+
+  async function* read({ deltas, end }: Opened): AsyncGenerator<ReplyPart[]> {
+    const gathered = new StreamedReply()
+    let halfPair = ''
+    try {
+      for await (const delta of deltas) {
+        const all = halfPair + gathered.add(delta)
+        halfPair = /[\ud800-\udbff]/.test(all.slice(-1)) ? all.slice(-1) : ''
+        const text = all.slice(0, all.length - halfPair.length)
+        written += text
+        if (text) yield [{ type: 'text', text, divisible: 'always' }]
+      }
+      reply = gathered.end()
+    } catch (error) {
+      end?.({ error, cancelled: false })
+      throw error
+    }
+    written += halfPair
+    end?.({ reply: { ...reply, message: { ...reply.message, content: written } } })
+    yield [{ type: 'text', text: halfPair }, ...toParts(reply.message, written !== '')]
+  }
+
+  const rest: ReplyPart[] = []
+  let text = ''
+  for await (const { parts, block } of opened ? call.outputStream(read(opened)) : []) {
+    const piece = joinText(parts)
+    const refusal = parts.find((part) => part.type === 'text' && part.source)
+    rest.push(...parts.filter((part) => part.type !== 'text' && !block))
+    if (refusal) rest.push({ ...refusal, type: 'text', text: '' })
+    text += piece
+    if (piece) yield { type: 'text', text: piece, ...(refusal && { refusal: true }) }
+  }
+  const toolCalls = listToolCalls(rest)
+  const result = await endGeneration(
+    call,
+    fromParts([{ type: 'text', text }, ...rest], written),
+    reply,
+  )
+  if (toolCalls.length > 0 && result.status !== 'blocked') yield { type: 'tool_calls', toolCalls }
+  return { type: 'done', result }
 }

@@ -2,32 +2,31 @@
 import { type Context, context } from '@opentelemetry/api'
 import { joinTextParts, type Message, serializePrompt } from '../../content/messages.js'
 import type { ModelReply } from '../../content/model-reply.js'
-import { type ChatEnding, ChatSpan } from '../../telemetry/chat-span.js'
-import { settings } from '../../telemetry/settings.js'
-import { onAbort, race } from '../../util/abort.js'
+import { type ChatEnding, ChatSpan, type NamedModel } from '../../telemetry/chat-span.js'
+import { race } from '../../util/abort.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
-import { readSource } from '../streaming/source.js'
 import type { Model, ModelDelta, ModelRequest } from '../types.js'
-import { StreamedReply } from './deltas.js'
 import { parseReply } from './reply.js'
 
-export interface ModelCall {
-  readonly model: Model
-  readonly messages: readonly Message[]
-  readonly params: ModelRequest['params'] | undefined
+/** The request, or the rail, that calls a model. */
+export interface ModelCaller {
   readonly parent: Context
   readonly signal: AbortSignal
   /** Receives the call's record, if a log is kept. */
   readonly onRecord: ((record: RailCallRecord) => void) | undefined
 }
 
-export async function generateReply(call: ModelCall): Promise<ModelReply> {
-  const { model, signal } = call
-  const { inModel, request, end } = beginCall(call, 'generate')
+export async function generateReply(
+  caller: ModelCaller,
+  model: Model,
+  messages: readonly Message[],
+  params: ModelRequest['params'] = {},
+): Promise<ModelReply> {
+  const { signal } = caller
+  const { inModel, end } = beginCall(caller, model, messages, 'generate')
   try {
-    const reply = parseReply(
-      await race(context.with(inModel, model.generate, model, request), signal),
-    )
+    const asked = context.with(inModel, model.generate, model, { messages, params, signal })
+    const reply = parseReply(await race(asked, signal))
     end({ reply })
     return reply
   } catch (error) {
@@ -36,24 +35,8 @@ export async function generateReply(call: ModelCall): Promise<ModelReply> {
   }
 }
 
-export async function streamReply(call: ModelCall): Promise<StreamedReply> {
-  const { model, signal } = call
-  const { inModel, request, end } = beginCall(call, 'stream')
-  onAbort(signal, (error) => end({ error, cancelled: true }))
-  const onError = (error: unknown) => end({ error, cancelled: false })
-  try {
-    const deltas = context.with(inModel, () =>
-      model.stream ? model.stream(request) : inOnePiece(model, request),
-    )
-    return new StreamedReply(readSource(deltas, inModel, signal), {
-      keepsText: call.onRecord !== undefined || settings().captureContent,
-      onEnd: (reply) => end({ reply }),
-      onError,
-    })
-  } catch (error) {
-    onError(error)
-    throw error
-  }
+export function openStream(model: Model, request: ModelRequest) {
+  return model.stream ? model.stream(request) : inOnePiece(model, request)
 }
 
 async function* inOnePiece(model: Model, request: ModelRequest): AsyncGenerator<ModelDelta> {
@@ -63,12 +46,15 @@ async function* inOnePiece(model: Model, request: ModelRequest): AsyncGenerator<
 }
 
 /** Opens the span and the record of a call. `end` closes both; only its first call counts. */
-function beginCall(call: ModelCall, actionName: 'generate' | 'stream') {
-  const { model, messages, params = {}, signal, onRecord } = call
+export function beginCall(
+  { parent, signal, onRecord }: ModelCaller,
+  model: NamedModel,
+  messages: readonly Message[],
+  actionName: 'generate' | 'stream',
+) {
   signal.throwIfAborted()
-  const span = new ChatSpan(model, messages, call.parent)
+  const span = new ChatSpan(model, messages, parent)
   const timing = onRecord && startTiming()
-  const request: ModelRequest = { messages, params, signal }
   function end(ending: ChatEnding): void {
     if (span.ended) return
     span.end(ending)
@@ -89,7 +75,7 @@ function beginCall(call: ModelCall, actionName: 'generate' | 'stream') {
       ...timing?.(),
     })
   }
-  return { inModel: span.context, request, end }
+  return { inModel: span.context, end }
 }
 
 function toCompletion(message: Message): string {

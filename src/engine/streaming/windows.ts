@@ -1,112 +1,128 @@
+import { findHeadEnd, findWindowEnd } from '../../content/cuts.js'
+import { findEdits, PieceEditor } from '../../content/edits.js'
 import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js'
-import type { Message } from '../../content/messages.js'
-import { checkText } from '../checks/check-reply.js'
-import type { Block, CheckScope, RailsJob } from '../checks/run-rails.js'
-import { hasRails } from '../options.js'
-import { findHeadEnd, findWindowEnd, splitsPair } from './cuts.js'
+import { checkBlocks, type ReplyScope } from '../checks/check-reply.js'
+import type { Block } from '../checks/run-rails.js'
 
 /** In windows: how much a rewrite may hold up before the rails are asked about the tail alone. */
 const PATIENCE = 4
 
 /**
- * Runs the output rails over one text as it arrives, and says which of it may leave.
+ * Runs the output rails over one text as it arrives, and says which of it may leave, and how.
  *
  * The end of each window is kept as the model wrote it, to open the next one. So a rail never sees
  * its own mask, and a match that was half there is judged again when it is whole.
  */
 export class Windows {
-  /** All that has been let through. */
-  released = ''
-  /** A rewrite counts only once it leaves: one in the tail may not hold when more text is there. */
+  /** A rewrite counts only once it may leave: one in the tail may not hold when more text is there. */
   modified = false
   block: Block | undefined
 
-  readonly #scope: CheckScope
-  readonly #prompt: readonly Message[]
-  readonly #part: RailsJob['part']
-  readonly #unguarded: boolean
+  readonly #scope: ReplyScope
+  readonly #part: 'reasoning' | undefined
+  readonly #editor = new PieceEditor()
   readonly #sendsFirst: boolean
+  /** A signed text cannot leave in part if a rail might yet change it. */
+  readonly #isWhole: boolean
   #held = ''
+  /** The offset of `#held` in the text. All before it has been checked. */
+  #start = 0
+  /** The offsets in `#held` at which another block begins. */
+  #seams: number[] = []
+  #lastBlock: unknown
   /** Where a reader of JSON stands at the start of `#held`. */
   #json: JsonState | null = JSON_START
   /** The length of `#held` at which the next check falls due. */
   #due: number
   #count = 0
-  #halfPair = ''
+  #hasEnded = false
 
-  constructor(scope: CheckScope, prompt: readonly Message[], part?: RailsJob['part']) {
+  constructor(scope: ReplyScope, part?: 'reasoning', sealed = false) {
+    const { rails, streaming } = scope.engine
     this.#scope = scope
-    this.#prompt = prompt
     this.#part = part
-    this.#unguarded = !hasRails(scope.engine, 'output')
-    this.#sendsFirst = this.#unguarded || scope.engine.streaming.streamFirst
-    this.#due = scope.engine.streaming.chunkSize
+    this.#sendsFirst = !rails.output.enforces || streaming.streamFirst
+    this.#isWhole = sealed && rails.output.rewrites
+    this.#due = this.#isWhole ? Number.POSITIVE_INFINITY : streaming.chunkSize
   }
 
-  /** Takes new text, and yields what may now leave. After a block, nothing does. */
-  async *push(text: string): AsyncGenerator<string> {
-    if (this.#sendsFirst) {
-      const all = this.#halfPair + text
-      const end = all.length - Number(splitsPair(all, all.length))
-      this.#halfPair = all.slice(end)
-      if (end > 0) yield this.#release(all.slice(0, end))
-      if (this.#unguarded) return
-    }
+  /** How many characters `take` can give. Below zero, not even an empty piece may leave. */
+  get ready(): number {
+    if (this.#isWhole && !this.#hasEnded) return -1
+    return this.#start + (this.#sendsFirst ? this.#held.length : 0) - this.#editor.offset
+  }
+
+  /** The next piece of the text, as the rails left it. */
+  take(piece: string): string {
+    return this.#editor.take(piece)
+  }
+
+  push(text: string, block: unknown): void {
+    if (this.#held && block !== this.#lastBlock) this.#seams.push(this.#held.length)
+    this.#lastBlock = block
     this.#held += text
-    while (!this.block && this.#held.length >= this.#due) {
-      const end = findWindowEnd(this.#held, this.#due)
-      if (end === undefined) return
-      const head = await this.#advance(this.#held.slice(0, end))
-      if (head && !this.#sendsFirst) yield this.#release(head)
-    }
   }
 
-  /** Checks all that is still held, and returns what may leave. */
-  async flush(): Promise<string> {
+  /** Checks the next window, or returns `undefined` if none is due. */
+  step(): Promise<void> | undefined {
+    const end = this.#held.length >= this.#due ? findWindowEnd(this.#held, this.#due) : undefined
+    return end === undefined ? undefined : this.#advance(this.#held.slice(0, end))
+  }
+
+  /** Checks all that is still held. */
+  async flush(): Promise<void> {
     const held = this.#held
-    const checked = held && (await this.#check(held, this.#count++, this.#json))
-    if (this.block) return ''
-    this.modified ||= checked !== held
-    return this.#release(this.#sendsFirst ? this.#halfPair : checked)
+    const checked = held && (await this.#check(0, held.length, this.#count++, this.#json))
+    if (this.block) return
+    this.#settle(held, checked)
+    this.#hasEnded = true
   }
 
-  /** Checks a window, drops its head from what is held, and returns that head as rewritten. */
-  async #advance(window: string): Promise<string> {
+  async #advance(window: string): Promise<void> {
     const { chunkSize, contextSize } = this.#scope.engine.streaming
     const index = this.#count++
-    const checked = await this.#check(window, index, this.#json)
-    if (this.block) return ''
+    const checked = await this.#check(0, window.length, index, this.#json)
+    if (this.block) return
 
     const json = this.#json && scanJson(window, this.#json) ? this.#json : null
     const cut = findHeadEnd(window, contextSize, json)
     const atCut = (json && scanJson(window.slice(0, cut), json)) ?? null
     let tail = window.slice(cut)
     if (!checked.endsWith(tail) && window.length > PATIENCE * (chunkSize + contextSize)) {
-      tail = await this.#check(tail, index, atCut, 'rewriting')
-      if (this.block) return ''
+      tail = await this.#check(cut, window.length, index, atCut, 'rewriting')
+      if (this.block) return
     }
     if (!checked.endsWith(tail)) {
       // A rewrite may lie across the cut. Doubling the window keeps the work linear.
       this.#due = window.length + Math.max(chunkSize, window.length)
-      return ''
+      return
     }
-    const head = checked.slice(0, checked.length - tail.length)
-    this.modified ||= head !== window.slice(0, cut)
-    this.#held = this.#held.slice(cut)
+    this.#settle(window.slice(0, cut), checked.slice(0, checked.length - tail.length))
     this.#json = atCut
     this.#due = window.length - cut + chunkSize
-    return head
   }
 
-  async #check(text: string, index: number, json: JsonState | null, only?: 'rewriting') {
-    const job = { part: this.#part, window: { index, json }, ...(only && { only }) }
-    const result = await checkText(this.#scope, this.#prompt, text, job)
-    this.block = result.block
-    return result.text
+  /** Lets the first of what is held leave as `checked`. */
+  #settle(head: string, checked: string): void {
+    this.modified ||= checked !== head
+    this.#editor.add(findEdits(head, checked), this.#start)
+    this.#start += head.length
+    this.#held = this.#held.slice(head.length)
+    this.#seams = this.#seams.map((at) => at - head.length).filter((at) => at > 0)
   }
 
-  #release(text: string): string {
-    this.released += text
-    return text
+  async #check(
+    from: number,
+    to: number,
+    index: number,
+    json: JsonState | null,
+    only?: 'rewriting',
+  ) {
+    const starts = [from, ...this.#seams.filter((at) => from < at && at < to)]
+    const blocks = starts.map((start, at) => this.#held.slice(start, starts[at + 1] ?? to))
+    const job = { part: this.#part, window: { index, json }, only }
+    const { texts, block } = await checkBlocks(this.#scope, blocks, job)
+    this.block = block
+    return texts.join('')
   }
 }

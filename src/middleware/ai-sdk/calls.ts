@@ -2,12 +2,13 @@
 import { bindStream } from '../../context/bind-stream.js'
 import { currentContext } from '../../context/manager.js'
 import { adoptThread } from '../../context/scope.js'
+import { RailsBlockedError } from '../../engine/errors.js'
 import type { Engine, GuardedCall } from '../../engine/guarded-call.js'
 import { toReadable } from '../../util/readable.js'
-import { callInward, checksReplies, openCall, toBlockedError } from '../options.js'
+import { callInward, openCall, readsReplies } from '../options.js'
 import { readPrompt } from './prompt.js'
 import { askProvider } from './provider.js'
-import { checkReply, describeBlock, withoutRaw } from './reply.js'
+import { checkGenerated, describeBlock, withoutRaw } from './reply.js'
 import { StreamedParts } from './stream.js'
 import type { Generated, LanguageModel, Params, Streamed, StreamPart } from './types.js'
 
@@ -31,15 +32,15 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
     send: (params: Params) => PromiseLike<T>,
   ): Promise<T | undefined> {
     const { messages, rewrite } = readPrompt(params.prompt)
-    const positions = await call.input(messages)
-    if (call.block) return undefined
+    const input = await call.input(messages)
+    if (input.block) return undefined
     const checked = {
       ...params,
       ...(railtrace && { providerOptions }),
       prompt: rewrite(
-        new Map(positions.map((position, index) => [position, call.messages[index]])),
+        new Map(input.positions.map((position, index) => [position, input.messages[index]])),
       ),
-      abortSignal: operation === 'stream' ? call.signal : params.abortSignal,
+      abortSignal: operation === 'stream' ? call.caller.signal : params.abortSignal,
     }
     return callInward(call, checked, (inward) => askProvider(model.provider, () => send(inward)))
   }
@@ -48,23 +49,24 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
 
 export async function guardGenerate(step: Step): Promise<Generated> {
   const { call, ask } = begin(step, 'generate')
-  const reply = await call.run(async () => {
+  return call.run(async () => {
     const raw = await ask((params) => step.model.doGenerate(params))
-    return raw && checksReplies(step.engine) ? checkReply(call, raw) : raw
+    const reply = raw && readsReplies(step.engine) ? await checkGenerated(call, raw) : raw
+    const result = await call.end()
+    if (reply && result.status !== 'blocked') return reply
+    if (step.throws) throw new RailsBlockedError(result)
+    return {
+      ...(raw ? withoutRaw(raw) : { warnings: [] }),
+      ...describeBlock(result, step.model, raw?.usage, raw?.content ?? []),
+      content: [{ type: 'text', text: result.content }],
+    }
   })
-  if (reply && !call.block) return reply
-  if (step.throws) throw toBlockedError(call)
-  return {
-    ...(reply ? withoutRaw(reply) : { warnings: [] }),
-    ...describeBlock(call, step.model, reply?.usage),
-    content: [{ type: 'text', text: call.refusal }],
-  }
 }
 
 export async function guardStream(step: Step): Promise<Streamed> {
   const { call, ask } = begin(step, 'stream')
   const reply = await ask((params) => step.model.doStream(params)).catch((error) => {
-    call.end(error)
+    call.fail(error)
     throw error
   })
   const parts = call.runStream(guardParts(step, call, reply && call.readModel(reply.stream)))
@@ -72,38 +74,22 @@ export async function guardStream(step: Step): Promise<Streamed> {
 }
 
 async function* guardParts(
-  { engine, throws, model }: Step,
+  { throws, model }: Step,
   call: GuardedCall,
   source: AsyncIterable<StreamPart> | undefined,
 ): AsyncGenerator<StreamPart, undefined> {
-  if (source && !checksReplies(engine)) return yield* passOn(call, source)
   const streamed = new StreamedParts(call)
   if (source) yield* streamed.guard(source)
-  call.end()
-  if (!call.block) return
+  const result = await call.end()
+  // Only now: a tool that calls a model would otherwise wait for this slot.
+  if (result.status !== 'blocked') return void (yield* streamed.last)
 
-  if (throws) yield { type: 'error', error: toBlockedError(call) }
+  if (throws) yield { type: 'error', error: new RailsBlockedError(result) }
   else {
-    const id = `refusal-${call.span.requestId}`
+    const id = `refusal-${result.requestId}`
     yield { type: 'text-start', id }
-    yield { type: 'text-delta', id, delta: (streamed.hasSentText ? '\n\n' : '') + call.refusal }
+    yield { type: 'text-delta', id, delta: (streamed.hasSentText ? '\n\n' : '') + result.content }
     yield { type: 'text-end', id }
   }
-  yield { type: 'finish', ...describeBlock(call, model, streamed.finish?.usage) }
-}
-
-/** For a call with no rail on its reply. A provider may go on after an error part. */
-async function* passOn(
-  call: GuardedCall,
-  source: AsyncIterable<StreamPart>,
-): AsyncGenerator<StreamPart, undefined> {
-  let failure: [] | [error: unknown] = []
-  for await (const part of source) {
-    if (part.type === 'error') failure = [part.error]
-    // Before `finish` leaves: a tool that calls a model would otherwise wait for this slot.
-    if (part.type === 'finish') call.end(...failure)
-    yield part
-    if (part.type === 'finish' && failure.length > 0) return
-  }
-  call.end(...failure)
+  yield { type: 'finish', ...describeBlock(result, model, streamed.usage, streamed.calls) }
 }

@@ -2,56 +2,54 @@
 
 import { readMessage } from '../../content/message-text.js'
 import { readProse } from '../../content/prose.js'
-import { type GuardedCall, joinText, type Part } from '../../engine/guarded-call.js'
+import { checksReplies, type GuardedCall, joinText, type Part } from '../../engine/guarded-call.js'
+import type { CheckResult } from '../../engine/types.js'
 import type { Content, Generated, LanguageModel, StreamPart } from './types.js'
 
-export function toPart<S extends Content | StreamPart>(source: S): Part<S> {
+/** With `strict`, a file that rails cannot read is an error. */
+export function toPart<S extends Content | StreamPart>(source: S, strict: boolean): Part<S> {
   if (source.type === 'text' || source.type === 'reasoning')
     return { type: source.type, text: source.text, source }
   if (source.type === 'tool-call') {
-    const { toolCallId: id, toolName: name, input } = source
-    return {
-      type: 'tool_call',
-      call: { id, type: 'function', function: { name, arguments: input } },
-      source,
-    }
+    const { toolCallId: id, toolName: name, input, providerExecuted: hasRun } = source
+    const call = { id, type: 'function', function: { name, arguments: input } } as const
+    return { type: 'tool_call', call, hasRun, block: id, source }
   }
   // What a provider's own tool gave cannot be left out, since its call would then have no result.
-  const content = source.type.startsWith('tool-') ? [] : [source]
-  return { type: 'other', text: readMessage({ role: 'assistant', content }), source }
+  if (source.type.startsWith('tool-') || (!strict && /file/.test(source.type)))
+    return { type: 'notice', source }
+  return { type: 'other', text: readMessage({ role: 'assistant', content: [source] }), source }
 }
 
-export function fromPart<S extends Content | StreamPart>(call: GuardedCall, part: Part<S>): S {
-  const source = withoutRepeats(call, part.source as S)
-  if (!part.changed) return source
-  if (part.type === 'tool_call') return { ...source, input: part.call.function.arguments }
+/** `modified` says that a rail has changed some part of the reply. */
+export function fromPart<S extends Content | StreamPart>(part: Part<S>, modified: boolean): S[] {
+  const source = modified ? withoutRepeats(part.source as S) : (part.source as S)
+  if (!part.changed) return [source]
+  if (part.type === 'tool_call') return [{ ...source, input: part.call.function.arguments }]
+  if (part.type === 'text') return [{ ...source, text: part.text }]
   // The signature of rewritten reasoning no longer fits.
-  const kept = part.type === 'reasoning' ? { type: part.type } : source
-  return { ...kept, text: (part as { text: string }).text } as S
+  return part.type === 'reasoning' ? [{ type: part.type, text: part.text } as S] : []
 }
 
-/** Providers repeat text and reasoning in the metadata of any part. After a rewrite, only IDs and signatures stay. */
-export function withoutRepeats<P extends object>(
-  { replyModified, block }: GuardedCall,
-  part: P,
-): P {
+/** Providers repeat text and reasoning in the metadata of any part. Only IDs and signatures stay. */
+export function withoutRepeats<P extends object>(part: P): P {
   const { providerMetadata, ...rest } = part as { providerMetadata?: unknown }
-  return (replyModified || block) && readProse(providerMetadata) ? (rest as P) : part
+  return readProse(providerMetadata) ? (rest as P) : part
 }
 
-export async function checkReply(call: GuardedCall, reply: Generated): Promise<Generated> {
-  const parts = reply.content.map(toPart)
+export async function checkGenerated(call: GuardedCall, reply: Generated): Promise<Generated> {
+  const parts = reply.content.map((part) => toPart(part, checksReplies(call.engine)))
   const checked = await call.output(parts)
   const written = reply.structuredOutputText
   const structured =
-    written && !call.block && written !== joinText(parts)
+    written && !checked.block && written !== joinText(parts)
       ? await call.output([{ type: 'text', text: written }])
       : checked
-  if (!call.replyModified) return reply
+  if (!checked.modified && !structured.modified) return reply
   return {
     ...withoutRaw(reply),
-    content: checked.map((part) => fromPart(call, part)),
-    structuredOutputText: written && joinText(structured),
+    content: checked.parts.flatMap((part) => fromPart(part, true)),
+    structuredOutputText: written && joinText(structured.parts),
   }
 }
 
@@ -66,14 +64,19 @@ export function withoutRaw({ response, usage, warnings, finishReason, request }:
   }
 }
 
-/** How a blocked step finishes. Its metadata says which rail blocked, and why. */
+/** How a blocked step finishes. Its metadata says which rail blocked and why, and which of the provider's own tools had run. */
 export function describeBlock(
-  call: GuardedCall,
+  { content: _, messages: __, ...verdict }: CheckResult,
   model: LanguageModel,
   usage: Generated['usage'] | undefined,
+  parts: readonly (Content | StreamPart)[],
 ) {
-  const { content: _, messages: __, ...verdict } = call.result()
-  const providerMetadata = { railtrace: verdict }
+  const executedTools = parts.flatMap((part) =>
+    part.type === 'tool-call' && part.providerExecuted
+      ? { toolCallId: part.toolCallId, toolName: part.toolName }
+      : [],
+  )
+  const railtrace = executedTools.length > 0 ? { ...verdict, executedTools } : verdict
   // `ai` 5 has a plain finish reason, and flat counts.
   const ending =
     (model.specificationVersion as string) === 'v2'
@@ -82,7 +85,7 @@ export function describeBlock(
           finishReason: { unified: 'content-filter' },
           usage: usage ?? { inputTokens: {}, outputTokens: {} },
         }
-  return { ...ending, providerMetadata } as unknown as Pick<
+  return { ...ending, providerMetadata: { railtrace } } as unknown as Pick<
     Generated,
     'finishReason' | 'usage' | 'providerMetadata'
   >

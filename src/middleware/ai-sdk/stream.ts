@@ -1,114 +1,133 @@
 /** The parts of the AI SDK's stream as the engine's parts, and back. */
-
-import { readProse } from '../../content/prose.js'
-import type { GuardedCall, Part } from '../../engine/guarded-call.js'
+import { checksReplies, type GuardedCall, type Part } from '../../engine/guarded-call.js'
 import { fromPart, toPart, withoutRepeats } from './reply.js'
 import type { StreamPart } from './types.js'
 
 type Of<T extends StreamPart['type']> = Extract<StreamPart, { type: T }>
+type BlockPart = Of<`${'text' | 'reasoning'}-${'start' | 'delta' | 'end'}`>
 
 /** These hold nothing that the model wrote. */
 const NOTICES = new Set(['stream-start', 'response-metadata', 'ping'])
-/** These repeat, unchecked, what also comes in another part. */
-const REPEATS = new Set(['raw', 'tool-input-start', 'tool-input-delta', 'tool-input-end'])
 
-/** One streamed reply. Its text blocks become one, because a match could lie across two. */
+/** One streamed reply. */
 export class StreamedParts {
-  /** The provider's own last part, for its usage. */
-  finish: Of<'finish'> | undefined
+  /** The parts from the first tool call or the finish on, which leave once the request has ended. */
+  readonly last: StreamPart[] = []
+  readonly calls: Of<'tool-call'>[] = []
+  usage: Of<'finish'>['usage'] | undefined
   hasSentText = false
 
   readonly #call: GuardedCall
-  /** The latest metadata of each block. It may repeat the block, so it waits for the block's end. */
-  readonly #metadata = new Map<string, Of<'text-end'>['providerMetadata']>()
-  #textId: string | undefined
+  readonly #enforces: boolean
+  /** Metadata that may repeat its block waits for the block's end. */
+  readonly #metadata = new Map<string, BlockPart['providerMetadata']>()
+  /** The end that each block needs which has begun to leave. */
+  readonly #open = new Map<string, StreamPart>()
+  /** The streamed input of each tool call. It is passed on only if the call, which is checked, has the same. */
+  readonly #inputs = new Map<string, string>()
   #failure: Of<'error'> | undefined
 
   constructor(call: GuardedCall) {
     this.#call = call
+    this.#enforces = checksReplies(call.engine)
   }
 
   async *guard(source: AsyncIterable<StreamPart>): AsyncGenerator<StreamPart> {
-    const call = this.#call
-    const held: Part<StreamPart>[] = []
     try {
-      for await (const part of call.outputStream(this.#read(source))) {
-        if (part.type === 'text') {
-          this.hasSentText = true
-          yield { type: 'text-delta', id: this.#textId as string, delta: part.text }
-        } else if (part.type === 'reasoning' && part.id !== undefined) {
-          yield { type: 'reasoning-delta', id: part.id, delta: part.text }
-        } else if (part.type === 'reasoning_end') {
-          const end = { type: 'reasoning-end', id: part.id } as const
-          yield part.changed ? end : this.#close(end, `reasoning ${part.id}`)
-        } else if (part.type === 'notice') yield part.source as StreamPart
-        else held.push(part)
+      for await (const { parts, modified, block } of this.#call.outputStream(this.#read(source))) {
+        for (const part of parts) {
+          const written = this.#enforces ? this.#write(part, modified) : [part.source as StreamPart]
+          const isCall = part.type === 'tool_call' && !part.hasRun && this.#enforces
+          if (this.last.length > 0 || isCall || part.source?.type === 'finish')
+            this.last.push(...written)
+          else yield* written
+        }
+        if (block) yield* this.#open.values()
       }
     } catch (error) {
       if (!this.#failure) throw error
       // What is held may end in half a match, so it does not leave.
-      call.end(error)
-      return yield this.#failure
+      this.last.splice(0, this.last.length, this.#failure)
     }
-    // Before a tool call leaves: a tool that calls a model would otherwise wait for this slot.
-    call.end()
-    if (this.#textId !== undefined)
-      yield this.#close({ type: 'text-end', id: this.#textId }, 'text')
-    if (call.block) return
-    for (const part of held) yield fromPart(call, part)
-    if (this.finish)
-      yield call.replyModified ? { ...this.finish, providerMetadata: undefined } : this.finish
+    if (this.#failure) this.#call.fail(this.#failure.error)
   }
 
-  async *#read(source: AsyncIterable<StreamPart>): AsyncGenerator<Part<StreamPart>> {
+  async *#read(source: AsyncIterable<StreamPart>): AsyncGenerator<Part<StreamPart>[]> {
     for await (const part of source) {
-      switch (part.type) {
-        case 'text-start':
-        case 'text-delta':
-        case 'text-end':
-          this.#hold('text', part)
-          if (this.#textId === undefined) {
-            this.#textId = part.id
-            yield toStart('text-start', part)
-          }
-          if (part.type === 'text-delta') yield { type: 'text', text: part.delta }
-          break
-        case 'reasoning-start':
-        case 'reasoning-delta':
-        case 'reasoning-end':
-          this.#hold(`reasoning ${part.id}`, part)
-          if (part.type === 'reasoning-start') yield toStart(part.type, part)
-          else if (part.type === 'reasoning-end') yield { type: 'reasoning_end', id: part.id }
-          else yield { type: 'reasoning', id: part.id, text: part.delta }
-          break
-        case 'finish':
-          this.finish = part
-          break
-        case 'error':
-          this.#failure = part
-          throw part.error
-        default:
-          if (NOTICES.has(part.type)) yield { type: 'notice', source: part }
-          else if (!REPEATS.has(part.type)) yield toPart(part)
-      }
+      if (part.type === 'error') this.#failure = part
+      // With no rail to enforce, a provider may go on after an error part.
+      if (part.type === 'error' && this.#enforces) throw part.error
+      // A raw chunk repeats, unchecked, what also comes in another part.
+      if (part.type !== 'raw' || !this.#enforces) yield [this.#toPart(part)]
     }
   }
 
-  #hold(block: string, { providerMetadata }: Pick<Of<'text-end'>, 'providerMetadata'>): void {
-    if (providerMetadata) this.#metadata.set(block, providerMetadata)
+  #toPart(source: StreamPart): Part<StreamPart> {
+    switch (source.type) {
+      case 'text-delta':
+        return {
+          type: 'text',
+          text: source.delta,
+          block: source.id,
+          divisible: 'before a block',
+          source,
+        }
+      case 'reasoning-delta':
+        return { type: 'reasoning', text: source.delta, block: source.id, source }
+      case 'reasoning-end':
+        return { type: 'end', block: source.id, source }
+      case 'tool-input-start':
+      case 'tool-input-delta':
+      case 'tool-input-end':
+        if ('delta' in source)
+          this.#inputs.set(source.id, (this.#inputs.get(source.id) ?? '') + source.delta)
+        return { type: 'tool_piece', block: source.id, source }
+      case 'tool-call':
+        this.calls.push(source)
+        return toPart(source, this.#enforces)
+      case 'finish':
+        this.usage = source.usage
+        return { type: 'notice', source }
+      default:
+        return NOTICES.has(source.type) || /^(?:text-|reasoning-start|raw|error)/.test(source.type)
+          ? { type: 'notice', source }
+          : toPart(source, this.#enforces)
+    }
   }
 
-  #close(end: Of<'text-end' | 'reasoning-end'>, block: string): StreamPart {
-    const providerMetadata = this.#metadata.get(block)
-    this.#metadata.delete(block)
-    return providerMetadata ? withoutRepeats(this.#call, { ...end, providerMetadata }) : end
+  #write(part: Part<StreamPart>, modified: boolean): StreamPart[] {
+    const source = part.source as StreamPart
+    if (/^(?:text|reasoning)-(?:start|delta|end)$/.test(source.type))
+      return this.#writeBlock(part, source as BlockPart, modified)
+    if (source.type === 'finish' && modified)
+      return [{ ...source, providerMetadata: undefined } as never]
+    if (source.type === 'tool-input-delta') {
+      const call = this.calls.findLast(({ toolCallId }) => toolCallId === source.id)
+      if (part.changed || call?.input !== this.#inputs.get(source.id)) return []
+    }
+    return fromPart(part.type === 'tool_piece' ? { type: 'notice', source } : part, modified)
   }
-}
 
-function toStart(
-  type: 'text-start' | 'reasoning-start',
-  { id, providerMetadata }: Pick<Of<'text-end'>, 'id' | 'providerMetadata'>,
-): Part<StreamPart> {
-  const isOpaque = providerMetadata && !readProse(providerMetadata)
-  return { type: 'notice', source: isOpaque ? { type, id, providerMetadata } : { type, id } }
+  #writeBlock(part: Part<StreamPart>, source: BlockPart, modified: boolean): StreamPart[] {
+    const [kind, step] = source.type.split('-')
+    const key = `${kind} ${source.id}`
+    const end = { type: `${kind}-end`, id: source.id } as Of<'text-end'>
+    if (step === 'end') {
+      const providerMetadata = source.providerMetadata ?? this.#metadata.get(key)
+      this.#open.delete(key)
+      this.#metadata.delete(key)
+      // The signature of rewritten reasoning no longer fits.
+      if (part.changed || !providerMetadata) return [part.changed ? end : source]
+      const whole = { ...source, providerMetadata }
+      return [modified ? withoutRepeats(whole) : whole]
+    }
+    this.#open.set(key, end)
+    const plain = withoutRepeats(source)
+    if (plain === source && source.providerMetadata) this.#metadata.delete(key)
+    else if (source.providerMetadata) this.#metadata.set(key, source.providerMetadata)
+    if (!('text' in part)) return [plain]
+    this.hasSentText ||= kind === 'text' && part.text !== ''
+    if (part.text === (source as Of<'text-delta'>).delta) return [plain]
+    return part.text ? [{ ...plain, delta: part.text } as StreamPart] : []
+  }
 }

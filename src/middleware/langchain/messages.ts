@@ -21,11 +21,13 @@ export function toMessage(message: BaseMessage): Message {
     type,
     content,
     role = type,
+    name,
     tool_call_id,
   } = message as BaseMessage & { role?: string; tool_call_id?: string }
   return {
     role: ROLES[role.toLowerCase()] ?? 'user',
     content: typeof content === 'string' ? content : toBlocks(content),
+    ...(name && { name }),
     tool_call_id,
     tool_calls: AIMessage.isInstance(message) ? message.tool_calls?.map(toToolCall) : undefined,
   }

@@ -3,15 +3,17 @@ import { AIMessage, type BaseMessage } from '@langchain/core/messages'
 import { Command, isCommand } from '@langchain/langgraph'
 import type { ModelRequest } from 'langchain'
 import type { Message } from '../../content/messages.js'
+import { findTurn, toRailType } from '../../content/turns.js'
 import { currentContext } from '../../context/manager.js'
 import { findRoundTrip, GRAPH_RUN, type GraphRun } from '../../context/round-trip.js'
 import { adoptThread } from '../../context/scope.js'
-import { findTurn, type GuardedCall, toRailType } from '../../engine/guarded-call.js'
-import { callInward, checksReplies, findOuter, openCall, toBlockedError } from '../options.js'
+import { RailsBlockedError } from '../../engine/errors.js'
+import { type CheckedInput, checksReplies } from '../../engine/guarded-call.js'
+import { callInward, findOuter, openCall, readsReplies } from '../options.js'
 import type { Guard } from './guard.js'
 import { guardModel, replaceReply, withoutStreaming } from './guarded-model.js'
 import { copyWith, toMessage, toToolCall } from './messages.js'
-import { checkReply, checkStructured, type Structured, toRefusal } from './reply.js'
+import { checkMessage, checkStructured, type Structured, toRefusal } from './reply.js'
 import { findPendingBlock, type Saved, saveBlock, saveRoundTrip } from './state.js'
 
 /** Stands in the thread where a blocked message was. */
@@ -46,30 +48,32 @@ export async function guardModelCall(
 
   const answer = await call.run(async () => {
     const all = request.messages.map(toMessage)
-    const positions = await withoutStreaming(() => call.input(all, { skip: hasPassed }))
-    const checked = call.block ? withoutBlocked(call, hasPassed) : call.messages
-    const messages = positions.map((position, index) => {
+    const input = await withoutStreaming(() => call.input(all, { skip: hasPassed }))
+    const checked = input.block ? withoutBlocked(input, hasPassed) : input.messages
+    const messages = input.positions.map((position, index) => {
       const original = request.messages[position] as BaseMessage
       return checked[index] === all[position]
         ? original
-        : copyWith(original, { content: checked[index]?.content })
+        : copyWith(original, { content: checked[index]?.content, name: checked[index]?.name })
     })
     rewrites = findRewrites(request, messages)
-    if (call.block) return undefined
+    if (input.block) return undefined
     const model = checksReplies(engine) ? guardModel(request.model) : request.model
     const raw = await callInward(call, { ...request, model, messages }, handler)
-    if (!checksReplies(engine) || isCommand(raw)) return { raw, checked: raw }
+    if (!readsReplies(engine) || isCommand(raw)) return { raw, checked: raw }
     return {
       raw,
       checked: await withoutStreaming<Promise<Response>>(() =>
         AIMessage.isInstance(raw)
-          ? checkReply(call, raw)
+          ? checkMessage(call, raw)
           : checkStructured(call, raw as Structured),
       ),
     }
   })
-  const thrown = call.block && guard.throws ? toBlockedError(call) : undefined
-  if (!answer) return refuse(call.refusal, rewrites, thrown)
+  const result = await call.end()
+  const thrown =
+    result.status === 'blocked' && guard.throws ? new RailsBlockedError(result) : undefined
+  if (!answer) return refuse(result.content, rewrites, thrown)
 
   const { raw, checked } = answer
   if (isCommand(checked)) return checked
@@ -99,13 +103,15 @@ function findParent(request: ModelRequest) {
 
 /** The whole turn goes: checks stop at the first block, and the refusal would hide the rest. */
 function withoutBlocked(
-  { messages, block }: GuardedCall,
+  { messages, block }: CheckedInput,
   hasPassed: (message: Message) => boolean,
 ) {
   const turn = findTurn(messages)
   return messages.map((message, index) => {
     const unproven = index >= turn && toRailType(message.role) && !hasPassed(message)
-    return unproven || index === block?.index ? { ...message, content: REMOVED } : message
+    return unproven || index === block?.index
+      ? { ...message, content: REMOVED, ...(message.role === 'user' && { name: undefined }) }
+      : message
   })
 }
 

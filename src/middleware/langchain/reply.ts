@@ -18,18 +18,23 @@ const REPEATING_FIELD = /^(?:tool_calls|function_call|parsed|output|logprobs|__r
 const REASONING_KEY = /^(?:text|thinking|reasoning(?:_content)?|refusal|transcript)$/
 
 /** Returns `reply` itself if no rail changed it. */
-export async function checkReply(call: GuardedCall, reply: AIMessage): Promise<AIMessage> {
+export async function checkMessage(call: GuardedCall, reply: AIMessage): Promise<AIMessage> {
   const blocks = toBlocks(reply.content)
   const calls = reply.tool_calls ?? []
-  const parts = await call.output<ContentPart>([
+  const {
+    parts,
+    modified,
+    block: stop,
+  } = await call.output<ContentPart>([
     ...blocks.flatMap((source) =>
       source.type === 'text' ? { type: 'text' as const, text: source.text ?? '', source } : [],
     ),
     ...calls.map((each) => ({ type: 'tool_call' as const, call: toToolCall(each) })),
     { type: 'reasoning', text: readReasoning(reply) },
+    { type: 'other', text: readProse(blocks.map((each) => [each.annotations, each.citations])) },
   ])
-  if (call.block) return toRefusal(reply, call.refusal)
-  if (!call.replyModified) return reply
+  if (stop) return toRefusal(reply, stop.refusal)
+  if (!modified) return reply
 
   const hasChanged = (type: Part<unknown>['type']) =>
     parts.some((part) => part.type === type && part.changed)
@@ -42,12 +47,11 @@ export async function checkReply(call: GuardedCall, reply: AIMessage): Promise<A
     if (block.type !== 'text')
       return hasChanged('reasoning') && collectReasoning(block) ? [] : block
     const part = texts.get(block)
-    // Citations repeat the text. IDs and signatures stay.
-    return part?.changed
-      ? { ...keep(block, (field) => !readProse(field)), type: 'text', text: part.text }
-      : part
-        ? block
-        : []
+    if (part?.changed && !part.text) return []
+    // Citations repeat the text, or point into it. IDs and signatures stay.
+    return part?.changed || hasChanged('other')
+      ? { ...keep(block, (field) => !readProse(field)), type: 'text', text: part?.text }
+      : block
   })
   const checkedCalls = listToolCalls(parts).map((checked, index) => ({
     ...(calls[index] as ToolCall),
@@ -68,12 +72,12 @@ export async function checkStructured(
 ): Promise<Structured | AIMessage> {
   const message = reply.messages[0] as AIMessage
   const beside = [message.tool_calls?.length ? message.text : '', readReasoning(message)]
-  const parts = await call.output([
+  const { parts, modified, block } = await call.output([
     { type: 'text', text: JSON.stringify(reply.structuredResponse) },
     { type: 'reasoning', text: beside.join('\n').trim() },
   ])
-  if (call.block) return toRefusal(message, call.refusal)
-  if (!call.replyModified) return reply
+  if (block) return toRefusal(message, block.refusal)
+  if (!modified) return reply
   const json = joinText(parts)
   // The agent's own notes quote the response. Only rewritten input, which has an ID, stays.
   const messages = [

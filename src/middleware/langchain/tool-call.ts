@@ -8,8 +8,9 @@ import { currentContext } from '../../context/manager.js'
 import { GRAPH_RUN, type GraphRun, joinOrOpenRoundTrip } from '../../context/round-trip.js'
 import { adoptThread, enterTool, getScope } from '../../context/scope.js'
 import { acceptId } from '../../context/valid-id.js'
+import { RailsBlockedError } from '../../engine/errors.js'
 import { GuardedCall, hasRails } from '../../engine/guarded-call.js'
-import { toBlockedError } from '../options.js'
+import type { CheckResult } from '../../engine/types.js'
 import type { Guard } from './guard.js'
 import { withoutStreaming } from './guarded-model.js'
 import { copyWith, toMessage, toToolCall } from './messages.js'
@@ -29,11 +30,9 @@ export async function guardToolCall(
   request: Request,
   handler: Handler,
 ): Promise<Result> {
-  // LangChain tells the model of a tool's error only if no middleware wraps the tool. Where another
-  // does, that one has to get the error. Only the stack shows which it is.
-  const isOutermost = !new Error().stack?.includes('wrappedInnerHandler')
+  const isOutermost = !isInsideMiddleware()
   const { engine, passed } = guard
-  const ctx = enterRoundTrip(request)
+  const ctx = enterToolRoundTrip(request)
   const { conversationId } = getScope(ctx)
   let { toolCall } = request
   let edited = false
@@ -47,23 +46,32 @@ export async function guardToolCall(
     })
   }
 
-  function refuse(call: GuardedCall): Result {
+  function refuse(verdict: CheckResult): Result {
     const { id: tool_call_id = '', name } = toolCall
-    const result = new ToolMessage({ tool_call_id, name, content: call.refusal, status: 'error' })
+    const result = new ToolMessage({
+      tool_call_id,
+      name,
+      content: verdict.content,
+      status: 'error',
+    })
     passed.add(conversationId, toMessage(result))
-    return answer(result, guard.throws ? saveBlock(toBlockedError(call), result) : undefined)
+    return answer(
+      result,
+      guard.throws ? saveBlock(new RailsBlockedError(verdict), result) : undefined,
+    )
   }
 
   const asked = toToolCall(toolCall)
   // Arguments that are not known to have passed may have been edited since the reply.
   if (hasRails(engine, 'tool_call') && !passed.has(conversationId, asked)) {
-    const call = await checkLast(guard, ctx, request, toAssistantMessage('', [asked]))
-    const json = call.block
-      ? '{}'
-      : (call.messages.at(-1)?.tool_calls?.[0]?.function.arguments as string)
+    const verdict = await checkLast(guard, ctx, request, toAssistantMessage('', [asked]))
+    const json =
+      verdict.status === 'blocked'
+        ? '{}'
+        : (verdict.messages.at(-1)?.tool_calls?.[0]?.function.arguments as string)
     edited = json !== asked.function.arguments
     if (edited) toolCall = { ...toolCall, args: JSON.parse(json) }
-    if (call.block) return refuse(call)
+    if (verdict.status === 'blocked') return refuse(verdict)
   }
 
   const result = await context
@@ -79,14 +87,27 @@ export async function guardToolCall(
   if (!hasRails(engine, 'tool_result')) return answer(result)
 
   const message = toMessage(result)
-  const call = await checkLast(guard, ctx, request, message)
-  if (call.block) return refuse(call)
-  const checked = call.messages.at(-1) as Message
+  const verdict = await checkLast(guard, ctx, request, message)
+  if (verdict.status === 'blocked') return refuse(verdict)
+  const checked = verdict.messages.at(-1) as Message
   passed.add(conversationId, checked)
   return answer(checked === message ? result : copyWith(result, { content: checked.content }))
 }
 
-function enterRoundTrip(request: Request): Context {
+/**
+ * LangChain tells the model of a tool's error only if no middleware wraps the tool. Where another
+ * does, that one has to get the error. It gives a wrapper the same arguments in both cases, so only
+ * the callers show which it is. The stack is read with settings of its own, not the application's.
+ */
+function isInsideMiddleware(): boolean {
+  const { stackTraceLimit, prepareStackTrace } = Error
+  Object.assign(Error, { stackTraceLimit: 16, prepareStackTrace: undefined })
+  const { stack } = new Error()
+  Object.assign(Error, { stackTraceLimit, prepareStackTrace })
+  return String(stack).includes('wrappedInnerHandler')
+}
+
+function enterToolRoundTrip(request: Request): Context {
   const ctx = adoptThread(currentContext(), request.runtime.configurable?.thread_id)
   if (request[ENTERED]) return ctx
   const saved = request.state as Saved
@@ -113,7 +134,7 @@ async function checkLast(
   await call.run(() =>
     withoutStreaming(() => call.check(messages, [type], (other) => other !== message)),
   )
-  return call
+  return call.end()
 }
 
 /** In the agent's own words. */

@@ -1,9 +1,10 @@
 /** Which texts in a conversation each type of rail checks, and how a rewrite goes back in. */
 
-import { readMessage, rewriteMessage } from '../../content/message-text.js'
-import type { Message, ToolCall } from '../../content/messages.js'
-import { Fault } from '../../verdict/fault.js'
-import type { RailType } from '../../verdict/outcome.js'
+import { Fault } from '../verdict/fault.js'
+import type { RailType } from '../verdict/outcome.js'
+import { mapLabels, readMessage, rewriteMessage } from './message-text.js'
+import type { Message, ToolCall } from './messages.js'
+import { listTexts, rewriteTexts } from './prose.js'
 import { toRailType } from './turns.js'
 
 /** One text to check, and where it stands. */
@@ -13,6 +14,8 @@ export interface Target {
   readonly toolCall?: ToolCall | undefined
   /** Whether a later message of the same kind follows. */
   readonly isFollowed?: boolean
+  /** Whether the text is the names and titles in the message, and not its content. */
+  readonly isLabels?: boolean
 }
 
 /** The targets of the model's side are in its last message; the others in all from `from` on. */
@@ -26,6 +29,9 @@ export function findTargets(type: RailType, messages: readonly Message[], from: 
     if (toRailType(message.role) !== type) continue
     const toolCall = calls?.get(message.tool_call_id)
     targets.push({ index, text: readMessage(message), toolCall, isFollowed: index < last })
+    const labels = listTexts((map) => mapLabels(message, map)).join('\n')
+    if (labels)
+      targets.push({ index, text: labels, toolCall, isFollowed: index < last, isLabels: true })
   }
   return targets
 }
@@ -67,6 +73,7 @@ export function applyRewrite(
   target: Target,
   text: string,
 ): Message {
+  if (target.isLabels) return rewriteTexts((map) => mapLabels(message, map), text)
   if (type === 'output' && !readMessage(message)) return { ...message, refusal: text }
   if (type !== 'tool_call') return rewriteMessage(message, text)
   const tool_calls = message.tool_calls?.map((call) =>

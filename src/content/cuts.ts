@@ -1,7 +1,7 @@
 /** Where a streamed text may be cut, so that no rail takes part of a word for a word. */
 
-import { decodeEscapes, type JsonState, scanJson } from '../../content/json-text.js'
-import { UNSPACED_SCRIPTS } from '../../util/text.js'
+import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { decodeEscapes, type JsonState, scanJson } from './json-text.js'
 
 /** How far a cut moves to find a gap. Past that, text with no spaces has to flow. */
 const REACH = 64
@@ -68,7 +68,7 @@ function cutBefore(text: string, keep: number): number {
 }
 
 /** Whether `at` follows the first half of a surrogate pair. */
-export function splitsPair(text: string, at: number): boolean {
+function splitsPair(text: string, at: number): boolean {
   return (text.charCodeAt(at - 1) & 0xfc00) === 0xd800
 }
 

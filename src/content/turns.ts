@@ -1,7 +1,8 @@
 /** How a conversation divides into turns. */
-import { readMessage } from '../../content/message-text.js'
-import { joinTextParts, type Message } from '../../content/messages.js'
-import { RAIL_TYPES, type RailType } from '../../verdict/outcome.js'
+
+import { RAIL_TYPES, type RailType } from '../verdict/outcome.js'
+import { readMessage } from './message-text.js'
+import { joinTextParts, type Message } from './messages.js'
 
 /** The type of rail that checks what is sent to a model under this role. */
 export function toRailType(role: Message['role']): 'input' | 'tool_result' | undefined {

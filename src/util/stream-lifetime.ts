@@ -1,4 +1,4 @@
-import { createController, follow, onAbort } from '../../util/abort.js'
+import { createController, follow, onAbort } from './abort.js'
 
 export const DONE = Object.freeze({ done: true, value: undefined } as const)
 
@@ -7,7 +7,7 @@ interface Owner {
   readonly signal: AbortSignal | undefined
   cancel(reason: unknown): void
   readonly idleTimeoutMs: number
-  end(...failure: [] | [error: unknown]): void
+  fail(error: unknown): void
 }
 
 /**
@@ -15,8 +15,8 @@ interface Owner {
  * only at its next step, and never if it is dropped. This one is closed at once by `return`, by an
  * abort and by the idle timeout, and the request ends in every case.
  *
- * The generator's return value is the stream's last item. It is handed out after the request has
- * ended, so a reader that stops there leaves nothing open.
+ * The generator ends the request, and then returns the stream's last item, so a reader that stops
+ * there leaves nothing open.
  */
 export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: Owner) {
   const { idleTimeoutMs } = owner
@@ -40,7 +40,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
   onAbort(controller.signal, (reason) => {
     stopWatching()
     owner.cancel(reason)
-    const end = () => owner.end(reason)
+    const end = () => owner.fail(reason)
     closing = items.return(undefined).then(end, end)
   })
 
@@ -53,12 +53,11 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
         controller.signal.throwIfAborted()
         if (!step.done) return step
         over = true
-        owner.end()
         return step.value === undefined ? DONE : { done: false, value: step.value }
       } catch (error) {
         if (over) return DONE
         over = true
-        owner.end(error)
+        owner.fail(error)
         throw error
       } finally {
         reads--

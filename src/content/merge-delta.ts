@@ -1,3 +1,5 @@
+import { isRecord } from '../util/json.js'
+
 /** Strings under these keys come in pieces. Any other string is whole, and may be repeated. */
 const PIECEWISE = /reasoning|thinking|^(?:text|summary|refusal|transcript|arguments)$/
 
@@ -25,8 +27,4 @@ export function mergeDelta(into: object, delta: object): void {
 function continues(last: unknown, item: unknown): boolean {
   if (!isRecord(last) || !isRecord(item) || last.type !== item.type || last.signature) return false
   return last.index === item.index && Object.keys(last).some((key) => PIECEWISE.test(key))
-}
-
-function isRecord(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value)
 }

@@ -1,7 +1,7 @@
 import type { Context } from '@opentelemetry/api'
-import type { CheckEnding, RailCheck } from '../../telemetry/check.js'
-import { type RailSpan, startRailSpan } from '../../telemetry/rail-span.js'
-import { gravity } from '../../verdict/status.js'
+import { gravity } from '../verdict/status.js'
+import type { CheckEnding, RailCheck } from './check.js'
+import { type RailSpan, startRailSpan } from './rail-span.js'
 
 /**
  * The one span for a rail's checks of earlier messages. Clients resend the whole conversation with

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream'
 import { type Context, context } from '@opentelemetry/api'
-import { onAbort, race } from '../../util/abort.js'
+import { onAbort, race } from './abort.js'
 
 /**
  * Reads a model's stream in `ctx` until `signal` aborts, which closes it without waiting: a source

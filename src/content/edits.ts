@@ -1,0 +1,98 @@
+/** What a rewrite changed in a text, so that its pieces and the offsets into it can follow. */
+
+/** `text` stands where the range from `start` to `end` was. */
+export interface Edit {
+  readonly start: number
+  readonly end: number
+  readonly text: string
+}
+
+/** Edits, in order, that turn `before` into `after`. They are found in linear time, and may not be the fewest. */
+export function findEdits(before: string, after: string): Edit[] {
+  // Long anchors are rarely false. Short ones then part two masks that stand close together.
+  return align(before, after, 12, 0).flatMap(({ start, end, text }) =>
+    align(before.slice(start, end), text, 3, start),
+  )
+}
+
+function align(before: string, after: string, anchor: number, offset: number): Edit[] {
+  if (before === after) return []
+  let tail = 0
+  const shorter = Math.min(before.length, after.length)
+  while (tail < shorter && before.at(-1 - tail) === after.at(-1 - tail)) tail++
+  const [old, now] = [before.slice(0, before.length - tail), after.slice(0, after.length - tail)]
+  const edits: Edit[] = []
+  for (let [from, to] = [0, 0]; from < old.length || to < now.length; from++, to++) {
+    if (old[from] === now[to]) continue
+    const [end, resume] = findAnchor(old, from, now, to, anchor)
+    edits.push({ start: offset + from, end: offset + end, text: now.slice(to, resume) })
+    ;[from, to] = [end, resume]
+  }
+  return edits
+}
+
+/** The nearest places from which the two texts agree for `size` characters, else their ends. */
+function findAnchor(old: string, from: number, now: string, to: number, size: number) {
+  const [inOld, inNow] = [new Map<string, number>(), new Map<string, number>()]
+  for (let step = 0; from + step + size <= old.length || to + step + size <= now.length; step++) {
+    const [left, right] = [from + step, to + step]
+    const [a, b] = [old.slice(left, left + size), now.slice(right, right + size)]
+    if (a.length === size && !inOld.has(a)) inOld.set(a, left)
+    if (b.length === size && !inNow.has(b)) inNow.set(b, right)
+    if (inNow.has(a)) return [left, inNow.get(a) as number] as const
+    if (inOld.has(b)) return [inOld.get(b) as number, right] as const
+  }
+  return [old.length, now.length] as const
+}
+
+/** Applies the edits of a text to its pieces, one after another. A replacement goes to the piece in which it starts. */
+export class PieceEditor {
+  /** How much of the text has been taken. */
+  offset = 0
+  #edits: Edit[] = []
+  #next = 0
+  #replacedTo = 0
+
+  /** Adds the edits of the part of the text that starts at `base`. */
+  add(edits: readonly Edit[], base = 0): void {
+    for (const { start, end, text } of edits)
+      this.#edits.push({ start: base + start, end: base + end, text })
+  }
+
+  take(piece: string): string {
+    const base = this.offset
+    this.offset += piece.length
+    let result = ''
+    for (let edit: Edit | undefined; piece && (edit = this.#edits[this.#next]); this.#next++) {
+      if (edit.start >= this.offset && edit.end > this.offset) break
+      result += piece.slice(Math.max(0, this.#replacedTo - base), edit.start - base) + edit.text
+      this.#replacedTo = edit.end
+    }
+    if (this.#next > 0 && this.#next === this.#edits.length) [this.#edits, this.#next] = [[], 0]
+    return result + piece.slice(Math.max(0, this.#replacedTo - base))
+  }
+}
+
+/** A copy of a citation, or a list of them, whose offsets point at the same words after `edits`. */
+export function moveOffsets<T>(value: T, edits: readonly Edit[]): T {
+  if (edits.length === 0 || typeof value !== 'object' || value === null) return value
+  if (Array.isArray(value)) return value.map((item) => moveOffsets(item, edits)) as T
+  const entries = Object.entries(value).map(([key, item]) => [
+    key,
+    typeof item === 'number' && /^(?:(?:start|end)_)?(?:index|offset)$|^check_offset$/.test(key)
+      ? moveOffset(item, edits, key.startsWith('start'))
+      : moveOffsets(item, edits),
+  ])
+  return Object.fromEntries(entries)
+}
+
+/** An offset inside an edit moves outward, so that a range still covers the mask. */
+function moveOffset(offset: number, edits: readonly Edit[], isStart: boolean): number {
+  let shift = 0
+  for (const { start, end, text } of edits) {
+    if (offset <= start) break
+    if (offset < end) return start + shift + (isStart ? 0 : text.length)
+    shift += text.length - (end - start)
+  }
+  return offset + shift
+}

@@ -1,0 +1,74 @@
+/** Runs tool-result and input rails over what is about to go to a model. */
+import { assertReadable } from '../../content/message-text.js'
+import { joinTextParts, type Message } from '../../content/messages.js'
+import { findLastUserText, findTurn, findUnrefused, toRailType } from '../../content/turns.js'
+import { checksRequests, type Engine, hasRails } from '../options.js'
+import { type CheckScope, type RailsJob, type RailsResult, runRails } from './run-rails.js'
+
+export interface InputOptions {
+  readonly skip?: RailsJob['skip']
+  /** Checks the last thing that the user said, if this turn has nothing of theirs. */
+  readonly looksBack?: boolean
+  /** Texts that the model gets beside the messages, such as a prediction. Input rails check each. */
+  readonly texts?: readonly string[]
+}
+
+/** What the model may get: the messages after any rewrite, and without refused turns. */
+export interface CheckedInput extends RailsResult {
+  /** For each of `messages`, its index among those that were given. */
+  readonly positions: readonly number[]
+  readonly texts: readonly string[]
+}
+
+export function dropRefused(engine: Engine, all: readonly Message[]) {
+  const refusals = engine.refusedTurns === 'keep' ? [] : Object.values(engine.refusal)
+  const positions = findUnrefused(all, refusals)
+  return { positions, messages: positions.map((index) => all[index] as Message) }
+}
+
+/** With the engine's `speculative` option, `onRewritten` gets the prompt before the last rails have run. */
+export async function checkRequest(
+  scope: CheckScope,
+  all: readonly Message[],
+  { skip, looksBack, texts = [] }: InputOptions,
+  onRewritten?: (checked: CheckedInput) => void,
+): Promise<CheckedInput> {
+  const { engine } = scope
+  const { messages, positions } = dropRefused(engine, all)
+  let checked: CheckedInput = { messages, positions, texts, modified: false }
+  const add = ({ messages, modified, block }: RailsResult, texts = checked.texts) => {
+    checked = { messages, positions, texts, modified: checked.modified || modified, block }
+  }
+  const turn = findTurn(messages)
+  if (checksRequests(engine))
+    for (const message of messages) if (toRailType(message.role)) assertReadable(message)
+  if (hasRails(engine, 'tool_result'))
+    add(await runRails(scope, messages, { type: 'tool_result', turn, skip, positions }))
+  if (checked.block || !hasRails(engine, 'input')) return checked
+
+  if (texts.length > 0) {
+    const { length } = messages
+    const asked = [
+      ...checked.messages,
+      ...texts.map((content) => ({ role: 'user', content }) as const),
+    ]
+    const job = {
+      type: 'input',
+      turn: length,
+      skip: (_: Message, at: number) => at < length,
+    } as const
+    const result = await runRails(scope, asked, job)
+    add({ ...result, messages: checked.messages }, result.messages.slice(length).map(joinTextParts))
+    if (checked.block) return checked
+  }
+  const lastSaid = looksBack && engine.rails.input.enforces ? findLastUserText(messages) : turn
+  const job = { type: 'input', turn: Math.min(turn, lastSaid), skip, positions } as const
+  const speculates = engine.speculative && onRewritten
+  if (speculates) {
+    add(await runRails(scope, checked.messages, { ...job, only: 'rewriting' }))
+    if (checked.block) return checked
+    onRewritten(checked)
+  }
+  add(await runRails(scope, checked.messages, speculates ? { ...job, only: 'nonRewriting' } : job))
+  return checked
+}

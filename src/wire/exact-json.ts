@@ -1,0 +1,29 @@
+/** JSON whose long numbers, such as 64-bit IDs and seeds, survive an edit. `JSON.parse` would round them. */
+import { randomUUID } from 'node:crypto'
+import { JSON_START, scanJson } from '../content/json-text.js'
+import { type Json, parseJson } from '../util/json.js'
+
+const MAY_HAVE_LONG = /[:,[]\s*-?\d{16}/
+/** Leads the string that stands for such a number. It has no digit or letter that a rail could match. */
+const MARK = randomUUID().replace(/./g, (digit) =>
+  String.fromCharCode(0xe000 + digit.charCodeAt(0)),
+)
+const MARKED = new RegExp(`"${MARK}(?:(-?\\d+)")?`, 'g')
+
+/** `undefined` if `text` is no JSON. `value` is what `JSON.parse` makes of it. */
+export function parseExact(text: string, value: Json = parseJson(text)): Json {
+  if (value === undefined || !MAY_HAVE_LONG.test(text)) return value
+  let marked = ''
+  let done = 0
+  scanJson(text, JSON_START, (kind, start, end) => {
+    if (kind !== 'bare' || !/^-?\d{16,}$/.test(text.slice(start, end))) return
+    if (Number.isSafeInteger(Number(text.slice(start, end)))) return
+    marked += `${text.slice(done, start)}"${MARK}${text.slice(start, end)}"`
+    done = end
+  })
+  return done === 0 ? value : JSON.parse(marked + text.slice(done))
+}
+
+export function stringifyExact(value: Json): string {
+  return JSON.stringify(value).replace(MARKED, (_, digits) => digits ?? '"')
+}

@@ -1,0 +1,90 @@
+import { checksReplies, type GuardedCall, joinText } from '../engine/guarded-call.js'
+import { Fault } from '../verdict/fault.js'
+import { DONE, type ServerEvent, writeEvent } from './events.js'
+import type { Exchange } from './exchange.js'
+import { readFailedGeneration } from './pieces.js'
+import type { Piece } from './protocol.js'
+import type { ProviderCall } from './provider-call.js'
+import { toProblem, toRefusal, toVerdict } from './verdict.js'
+
+/** Guards a streamed reply. Each event leaves once its pieces have passed, as it came unless a rail has changed the reply. */
+export async function* guardEvents(
+  call: GuardedCall,
+  { protocol, body, blocksWithError, showsVerdict }: Exchange,
+  provider: ProviderCall,
+  source: AsyncIterable<ServerEvent[]>,
+): AsyncGenerator<string, string | undefined> {
+  const reader = protocol.readStream(body)
+  /** From the event at which a client may stop reading, they wait until the request has ended. */
+  const last: ServerEvent[] = []
+  let [leaving, content, isEdited] = ['', '', false]
+  const write = (event: ServerEvent) =>
+    reader.write(event, isEdited) ? writeEvent(event, isEdited) : ''
+
+  function toPieces(event: ServerEvent): Piece[] {
+    provider.hear(event.data)
+    const pieces = reader.read(event)
+    if (event.data?.error) pieces.push(...readFailedGeneration(event.data))
+    if (event.text && event.text !== DONE.text)
+      pieces.push({
+        type: 'other',
+        text: event.text,
+        source: ({ changed }) => changed && (event.raw = ''),
+      })
+    function leave() {
+      if (last.length > 0 || reader.isLast(event)) last.push(event)
+      else leaving += write(event)
+    }
+    pieces.push({ type: 'notice', source: leave })
+    return pieces
+  }
+
+  async function* read(): AsyncGenerator<Piece[]> {
+    try {
+      for await (const events of call.readModel(source)) {
+        const pieces = events.flatMap(toPieces)
+        provider.keep(pieces)
+        yield pieces
+      }
+      if (!reader.isComplete && !provider.failure) {
+        provider.failure = new Fault(
+          'ModelReplyError',
+          'railtrace: the stream ended before its reply did',
+        )
+        // What is held may end in half a match, so it does not leave.
+        if (checksReplies(call.engine)) throw provider.failure
+      }
+    } catch (error) {
+      provider.fail(error)
+      throw error
+    }
+    const pieces = reader.end()
+    provider.keep(pieces)
+    provider.end()
+    yield pieces
+  }
+
+  for await (const { parts, modified, block } of call.outputStream(read())) {
+    isEdited = modified
+    content += joinText(parts)
+    for (const part of parts) part.source?.(part, modified)
+    if (block) {
+      const result = await call.end()
+      const events = blocksWithError
+        ? [protocol.toError(toProblem(result)).event]
+        : reader.refuse(toRefusal(result))
+      return leaving + events.map((event) => writeEvent(event)).join('')
+    }
+    if (leaving) yield leaving
+    leaving = ''
+  }
+  if (provider.failure) call.fail(provider.failure)
+  const result = await call.end(content)
+  if (showsVerdict && last[0]?.data)
+    last[0] = {
+      ...last[0],
+      raw: undefined,
+      data: { ...last[0].data, guardrails: toVerdict(result) },
+    }
+  return last.map(write).join('') || undefined
+}

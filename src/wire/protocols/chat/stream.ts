@@ -1,0 +1,125 @@
+import type { ToolCall } from '../../../content/messages.js'
+import { isBlank } from '../../../content/prose.js'
+import { StreamedCalls } from '../../../content/streamed-calls.js'
+import { isRecord, type Json, toList } from '../../../util/json.js'
+import { DONE, type ServerEvent } from '../../events.js'
+import { StreamedArguments } from '../../pieces.js'
+import type { Piece, Refusal, StreamReader } from '../../protocol.js'
+import { Rewrite } from '../../rewrites.js'
+import { findArguments, followRewrite, readChoice, readEnvelope } from './message.js'
+
+class Choice {
+  readonly content = new Rewrite()
+  readonly calls = new StreamedCalls()
+  readonly arguments = new Map<ToolCall, StreamedArguments>()
+  /** The blocks of reasoning that have not ended. */
+  reasoning: unknown[] = []
+  hasFinished = false
+}
+
+export class ChatStream implements StreamReader {
+  readonly #request: Json
+  readonly #choices = new Map<number, Choice>()
+  #head: Json
+  #usage: Json
+  #isDone = false
+
+  constructor(request: Json) {
+    this.#request = request
+  }
+
+  get isComplete(): boolean {
+    const choices = [...this.#choices.values()]
+    return this.#isDone || (choices.length > 0 && choices.every(({ hasFinished }) => hasFinished))
+  }
+
+  read({ data, text }: ServerEvent): Piece[] {
+    this.#isDone ||= text === DONE.text
+    if (!data) return []
+    if (data.id) this.#head ??= { id: data.id, created: data.created, model: data.model }
+    this.#usage = data.usage ?? this.#usage
+    const pieces = readEnvelope(data)
+    for (const choice of toList(data.choices))
+      if (isRecord(choice)) pieces.push(...this.#readChoice(choice))
+    return pieces
+  }
+
+  #readChoice(choice: Json): Piece[] {
+    const state = this.#find(choice)
+    const pieces = readChoice(choice, Number(choice.index) || 0, state.content, true)
+    const { tool_calls, function_call } = choice.delta ?? {}
+    for (const call of toList(tool_calls)) if (isRecord(call)) pieces.push(readCall(state, call))
+    if (!isBlank(function_call))
+      pieces.push(readCall(state, { index: -1, function: function_call }))
+    state.hasFinished ||= Boolean(choice.finish_reason)
+
+    // Reasoning has no end of its own. It is over when something else follows.
+    const blocks = pieces.filter(({ type }) => type === 'reasoning').map(({ block }) => block)
+    const movesOn = pieces.some(({ type }) => type === 'text' || type === 'tool_piece')
+    const ended = movesOn ? state.reasoning.filter((block) => !blocks.includes(block)) : []
+    state.reasoning = [...new Set(movesOn ? blocks : [...state.reasoning, ...blocks])]
+    return [...ended.map((block): Piece => ({ type: 'end', block })), ...pieces]
+  }
+
+  end(): Piece[] {
+    return [...this.#choices.values()].flatMap((choice) =>
+      [...choice.arguments].map(([call, streamed]) =>
+        streamed.toPiece(call.id, call.function.name),
+      ),
+    )
+  }
+
+  isLast({ data, text }: ServerEvent): boolean {
+    return (
+      text === DONE.text || (Boolean(data?.choices?.[0]?.finish_reason) && !(this.#request.n > 1))
+    )
+  }
+
+  write({ data }: ServerEvent, modified: boolean): boolean {
+    if (modified)
+      for (const choice of toList(data?.choices).filter(isRecord))
+        followRewrite(choice, this.#find(choice).content)
+    return true
+  }
+
+  refuse({ text, id, guardrails }: Refusal): ServerEvent[] {
+    const head = { ...toHead(id, this.#request), ...this.#head, object: 'chat.completion.chunk' }
+    const open = this.#choices.size > 0 ? [...this.#choices] : [[0, new Choice()] as const]
+    const says = open.map(([index, { content }]) => ({
+      index,
+      delta: { role: 'assistant', content: content.checked ? `\n\n${text}` : text },
+      finish_reason: null,
+    }))
+    const ends = open.map(([index]) => ({ index, delta: {}, finish_reason: 'content_filter' }))
+    const usage = this.#request.stream_options?.include_usage && this.#usage
+    const chunks = [
+      { choices: says },
+      { choices: ends, guardrails },
+      ...(usage ? [{ choices: [], usage }] : []),
+    ]
+    return [...chunks.map((chunk) => ({ data: { ...head, ...chunk } })), DONE]
+  }
+
+  #find(choice: Json): Choice {
+    const index = Number(choice.index) || 0
+    if (!this.#choices.has(index)) this.#choices.set(index, new Choice())
+    return this.#choices.get(index) as Choice
+  }
+}
+
+function readCall({ calls, arguments: all }: Choice, piece: Json): Piece {
+  const { holder, where } = findArguments(piece)
+  const json = typeof holder[where.key] === 'string' ? holder[where.key] : undefined
+  const call = calls.add({
+    index: piece.index,
+    id: piece.id,
+    function: { name: holder.name, arguments: json },
+  })
+  if (!all.has(call)) all.set(call, new StreamedArguments(where))
+  return (all.get(call) as StreamedArguments).add(holder, where.key)
+}
+
+/** The fields that a reply of railtrace's own begins with. */
+export function toHead(id: string, { model }: Json) {
+  return { id: `chatcmpl-${id}`, created: Math.floor(Date.now() / 1000), model }
+}

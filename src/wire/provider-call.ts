@@ -1,0 +1,99 @@
+import { context } from '@opentelemetry/api'
+import { type Message, type ToolCall, toAssistantMessage } from '../content/messages.js'
+import type { ModelReply } from '../content/model-reply.js'
+import { beginCall, type GuardedCall, joinText, listToolCalls } from '../engine/guarded-call.js'
+import { readOpenAIError } from '../outcomes/openai-replies.js'
+import { HostedChecks } from '../telemetry/hosted-checks.js'
+import { settings } from '../telemetry/settings.js'
+import { onAbort, race } from '../util/abort.js'
+import type { Json } from '../util/json.js'
+import { Fault } from '../verdict/fault.js'
+import type { Answer, Exchange } from './exchange.js'
+import type { Piece } from './protocol.js'
+
+/** The call to the provider: its span, with the model's tokens, and the provider's own verdicts. */
+export class ProviderCall {
+  /** The error that the provider answered with, if it did. */
+  failure: Error | undefined
+
+  readonly #call: GuardedCall
+  readonly #exchange: Exchange
+  readonly #checks: HostedChecks
+  readonly #span: ReturnType<typeof beginCall>
+  readonly #facts: Omit<ModelReply, 'message'> = {}
+  readonly #written: { text: string; calls: ToolCall[] } | undefined
+
+  constructor(call: GuardedCall, exchange: Exchange, messages: readonly Message[]) {
+    const { parent, signal, onRecord } = call.caller
+    this.#call = call
+    this.#exchange = exchange
+    this.#checks = new HostedChecks(parent)
+    const caller = { parent: this.#checks.context, signal, onRecord }
+    this.#span = beginCall(
+      caller,
+      exchange.model,
+      messages,
+      exchange.body.stream ? 'stream' : 'generate',
+    )
+    if (onRecord || settings().captureContent) this.#written = { text: '', calls: [] }
+    onAbort(signal, (error) => this.fail(error, true))
+  }
+
+  async send(body: Json): Promise<Answer> {
+    const { signal } = this.#call.caller
+    try {
+      const sent = context.with(this.#span.inModel, this.#exchange.send, undefined, body, signal)
+      const answer = await race(sent, signal)
+      this.#facts.id = answer.id
+      return answer
+    } catch (error) {
+      this.fail(error)
+      throw error
+    }
+  }
+
+  /** Reads a reply, or an event of one. */
+  hear(data: Json, status = 200): void {
+    const { protocol } = this.#exchange
+    const error = data?.error ?? data?.response?.error ?? (data?.type === 'error' && data)
+    if (status >= 300 || error) {
+      const message = `the provider answered ${status < 300 ? 'with an error' : status}`
+      const fields = {
+        error,
+        code: error?.code ?? error?.type,
+        param: error?.param,
+        ...(status >= 300 && { status }),
+      }
+      this.failure ??= Object.assign(new Fault('ModelReplyError', message), fields)
+    }
+    if (!data || status >= 300) return
+    this.#checks.add(protocol.readHostedChecks, data)
+    const { id, finishReason, usage } = protocol.readFacts(data)
+    if (id) this.#facts.id ||= id
+    if (finishReason) this.#facts.finishReason = finishReason
+    if (usage) this.#facts.usage = { ...this.#facts.usage, ...usage }
+  }
+
+  /** Keeps what the model wrote, if a log or content capture wants it. */
+  keep(pieces: readonly Piece[]): void {
+    if (!this.#written) return
+    this.#written.text += joinText(pieces)
+    this.#written.calls.push(...listToolCalls(pieces))
+  }
+
+  end(): void {
+    if (this.failure) {
+      this.fail(this.failure)
+      return
+    }
+    this.#checks.end()
+    const message = toAssistantMessage(this.#written?.text ?? '', this.#written?.calls)
+    this.#span.end({ reply: { ...this.#facts, message } })
+  }
+
+  fail(error: unknown, cancelled = false): void {
+    if (error === this.failure) this.#checks.fail(readOpenAIError, error)
+    else this.#checks.end()
+    this.#span.end({ error, cancelled })
+  }
+}
