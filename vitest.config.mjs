@@ -25,6 +25,9 @@ export default defineConfig({
       project('main', {
         include: ['test/**/*.test.ts'],
         exclude: ['test/{backends,install}/**'],
+        // Loading the frameworks anew for each file would take a third of the time.
+        isolate: false,
+        setupFiles: 'test/support/each-file.ts',
       }),
       project('backends', { include: ['test/backends/*.test.ts'], fileParallelism: false }),
       project('install', {

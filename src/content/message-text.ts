@@ -8,9 +8,8 @@ import { mapTextFile } from './text-files.js'
 const MEDIA = /image|audio|video|file|document|media|text-plain/i
 /** These belong to other rails than those of the message that holds them. */
 const TOOL_BLOCK = /^\s*(?:tool[_-](?:use|call|result)|function_call(?:_output)?)\s*$/i
-/** Where other formats keep what OpenAI's has in `content` and `tool_calls`. Some servers also read `Content`. */
-const FOREIGN_FIELD =
-  /^(?:parts|text|output|function_call|audio|(?!content$)[cC][oO][nN][tT][eE][nN][tT])$/
+/** Where other formats keep what OpenAI's has in `content` and `tool_calls`. Some servers read keys in any letter case. */
+const FOREIGN_FIELD = /^(?:parts|text|output|function_call|audio|content)$/i
 const LABEL_KEY = /^(?:title|context|file_?[nN]ame|name)$/
 
 /**
@@ -49,10 +48,11 @@ export function rewriteMessage<M extends Pick<Message, 'content'>>(message: M, t
 
 /** Refuses, by name, a shape in which text would pass its rails unseen. */
 export function assertReadable(message: Message): void {
-  const [field] =
-    Object.entries(message).find(([key, value]) => FOREIGN_FIELD.test(key) && !isBlank(value)) ?? []
-  if (field)
-    throw unreadable(`rails cannot read a message's "${field}": use content and tool_calls`)
+  for (const field in message) {
+    if (field === 'role' || field === 'content' || !FOREIGN_FIELD.test(field)) continue
+    if (!isBlank(message[field as keyof Message]))
+      throw unreadable(`rails cannot read a message's "${field}": use content and tool_calls`)
+  }
   if (!Array.isArray(message.content)) return
   const block = (message.content as ContentPart[]).find(({ type }) => TOOL_BLOCK.test(type))
   if (block) {

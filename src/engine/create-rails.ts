@@ -20,7 +20,7 @@ export function createRails(options: RailsOptions = {}): Rails {
     stream: (request) => stream(engine, request),
     async close() {
       await engine.slots.close()
-      const all = Object.values(engine.rails).flatMap((of) => [...of.rewriting, ...of.nonRewriting])
+      const all = Object.values(engine.rails).flatMap((ofType) => ofType.all)
       await Promise.all(all.map(({ running }) => running.settled()))
     },
   }

@@ -6,7 +6,7 @@ import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { enterModel } from '../context/scope.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { type Operation, SummarySpan, type WorkEnding } from '../telemetry/summary-span.js'
-import { createController, onAbort, race } from '../util/abort.js'
+import { onAbort, race, Stop } from '../util/abort.js'
 import { Pending } from '../util/pending.js'
 import { readSource } from '../util/read-source.js'
 import { tieToRequest } from '../util/stream-lifetime.js'
@@ -68,7 +68,7 @@ export class GuardedCall {
   readonly #scope: CheckScope & { prompt: readonly Message[] }
   readonly #decision: Decision = { messages: [], modified: false, block: undefined }
   readonly #outerRequest: unknown
-  readonly #controller = createController()
+  readonly #stop = new Stop()
   readonly #records: RailCallRecord[] = []
   readonly #start = performance.now()
   readonly #unfollow: () => void
@@ -96,7 +96,7 @@ export class GuardedCall {
       engine,
       prompt: [],
       parent: options.outer ? marked : this.span.context,
-      signal: this.#controller.signal,
+      stop: this.#stop,
       context: options.context,
       onRecord: options.log ? (record) => this.#records.push(record) : undefined,
       watch: (...args) => startMonitor(...args, this.span, (this.#monitors ??= new Pending())),
@@ -104,7 +104,7 @@ export class GuardedCall {
     this.#unfollow = onAbort(options.signal, this.#cancel)
   }
 
-  /** For a call to the model. Its signal aborts when the request does, and when the reply is no longer needed. */
+  /** For a call to the model. It stops when the request does, and when the reply is no longer needed. */
   get caller(): ModelCaller {
     return this.#scope
   }
@@ -152,12 +152,12 @@ export class GuardedCall {
 
   /** Runs a framework's call to its model, with the IDs out of baggage. */
   async callModel<T>(call: () => T | PromiseLike<T>): Promise<T> {
-    return race(context.with(enterModel(this.#scope.parent), call), this.#scope.signal)
+    return race(context.with(enterModel(this.#scope.parent), call), this.#stop)
   }
 
   /** Reads a model's stream in the same way. It is closed when the reply is no longer needed. */
   readModel<T>(stream: AsyncIterable<T>): AsyncIterable<T> {
-    return readSource(stream, enterModel(this.#scope.parent), this.#scope.signal)
+    return readSource(stream, enterModel(this.#scope.parent), this.#stop)
   }
 
   /** Runs tool-call and output rails on a reply. */
@@ -208,7 +208,7 @@ export class GuardedCall {
   /** Ends the call with an error, unless it has ended. */
   fail(error: unknown): void {
     if (this.#ended) return
-    this.#controller.abort(error)
+    this.#stop.abort(error)
     const isRefusal = error instanceof RailsBusyError || error instanceof RailsClosedError
     const status = isRefusal && !this.#release ? 'rejected' : 'error'
     this.#close(this.#isCancelled ? { status: 'cancelled' } : { status, error })
@@ -230,21 +230,22 @@ export class GuardedCall {
    * Always awaited, also when a slot is free: the request then has an async frame of its own, and
    * what it puts in an `AsyncLocalStorage` cannot reach its submitter.
    */
-  async #takeSlot(): Promise<void> {
-    const { signal } = this.#scope
+  #takeSlot(): Promise<void> | undefined {
     const { slots } = this.engine
-    signal.throwIfAborted()
-    if (!slots.accept(this, this.#outerRequest)) return
-    const queue = this.#operation === 'stream' ? slots.streams : slots.calls
-    const waits = queue.isFull
-    this.#release = await queue.acquire(signal)
-    if (waits) this.span.queuedSeconds = this.#seconds()
-    signal.throwIfAborted()
+    this.#stop.throwIfAborted()
+    if (!slots.accept(this, this.#outerRequest)) return undefined
+    const slot = (this.#operation === 'stream' ? slots.streams : slots.calls).acquire(this.#stop)
+    if (typeof slot === 'function') return void (this.#release = slot)
+    return slot.then((release) => {
+      this.#release = release
+      this.span.queuedSeconds = this.#seconds()
+      this.#stop.throwIfAborted()
+    })
   }
 
   readonly #cancel = (reason: unknown): void => {
     this.#isCancelled = true
-    this.#controller.abort(reason)
+    this.#stop.abort(reason)
   }
 
   #noteRequest<R extends RailsResult>(checked: R): R {
@@ -255,7 +256,7 @@ export class GuardedCall {
   #note<R extends Omit<RailsResult, 'messages'>>(checked: R): R {
     this.#decision.modified ||= checked.modified
     this.#decision.block ??= checked.block
-    if (checked.block) this.#controller.abort()
+    if (checked.block) this.#stop.abort()
     return checked
   }
 

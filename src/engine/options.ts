@@ -24,9 +24,10 @@ export interface ConfiguredRail {
   readonly timeoutMs: number
 }
 
-/** The rails of one type, in the two groups in which they run. Monitors lead the second. */
+/** The rails of one type. */
 interface RailGroups {
-  readonly rewriting: readonly ConfiguredRail[]
+  /** In the order in which they run: those that rewrite, the other monitors, and the rest. */
+  readonly all: readonly ConfiguredRail[]
   readonly nonRewriting: readonly ConfiguredRail[]
   /** Whether any of them is no monitor. */
   readonly enforces: boolean
@@ -163,16 +164,17 @@ function groupRails(type: RailType, sources: readonly Rail[] = []): RailGroups {
   })
   const enforcing = rails.filter(({ mode }) => mode === 'enforce')
   const monitors = rails.filter(({ mode }) => mode === 'monitor')
+  const nonRewriting = [...monitors, ...enforcing].filter((rail) => !rail.rewrites)
   return {
-    rewriting: rails.filter((rail) => rail.rewrites),
-    nonRewriting: [...monitors, ...enforcing].filter((rail) => !rail.rewrites),
+    all: [...rails.filter((rail) => rail.rewrites), ...nonRewriting],
+    nonRewriting,
     enforces: enforcing.length > 0,
     rewrites: enforcing.some((rail) => rail.rewrites),
   }
 }
 
 export function hasRails({ rails }: Engine, type: RailType): boolean {
-  return rails[type].rewriting.length + rails[type].nonRewriting.length > 0
+  return rails[type].all.length > 0
 }
 
 /** Whether a rail may stop or change a request. A monitor does neither. */

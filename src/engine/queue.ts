@@ -1,5 +1,5 @@
 import { currentInstruments, measure } from '../telemetry/metrics.js'
-import { onAbort } from '../util/abort.js'
+import { onAbort, type Stop } from '../util/abort.js'
 import { RailsBusyError } from './errors.js'
 
 /**
@@ -21,16 +21,12 @@ export class Queue {
     this.#busyMessage = busyMessage
   }
 
-  get isFull(): boolean {
-    return this.#active >= this.#concurrency
-  }
-
   /**
-   * Resolves, with the function that frees it, when the caller has a slot. An abort leaves the queue.
+   * Gives the function that frees the caller's slot, at once or when it has one. An abort leaves the queue.
    * @throws RailsBusyError if too many are waiting.
    */
-  async acquire(signal: AbortSignal): Promise<() => void> {
-    if (!this.isFull) return this.#take()
+  acquire(signal: Stop): (() => void) | Promise<() => void> {
+    if (this.#active < this.#concurrency) return this.#take()
     const instruments = currentInstruments()
     if (this.#waiting.size >= this.#maxWaiting) {
       measure(instruments, ({ queueRejections }) => queueRejections.add(1))

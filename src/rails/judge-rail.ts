@@ -6,6 +6,7 @@ import type { CheckInput } from '../engine/checks/run-check.js'
 import { generateReply, type ModelCaller } from '../engine/model/call.js'
 import { modelSchema, policyShape } from '../engine/options.js'
 import type { Model, Rail, RailPolicy } from '../engine/types.js'
+import { follow, Stop } from '../util/abort.js'
 import { aKeyword, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, block } from '../verdict/outcome.js'
@@ -60,9 +61,11 @@ export function judgeRail(options: JudgeRailOptions): Rail {
       const { type, text, toolCall, signal, record } = input
       if (!text.trim()) return allow()
       const data = JSON.stringify({ type, tool: toolCall?.function.name, text })
+      const stop = new Stop()
+      follow(stop, signal)
       const caller: ModelCaller = {
         parent: joinOrOpenRoundTrip(currentContext(), 'check'),
-        signal,
+        stop,
         onRecord: record && ((call) => Object.assign(record, modelFields(call))),
       }
       const messages = [

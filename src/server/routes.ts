@@ -64,7 +64,7 @@ export async function generation(served: ServedRequest, service: Service): Promi
   const headers: Record<string, string> = {}
   const path = String(served.entry.route).replace('/v1', '')
   const model = (!upstream && engine.model) || undefined
-  const send: Send = (sent, signal) => {
+  const send: Send = (sent, { signal }) => {
     const json = sent === body && guardrails === undefined ? text : stringifyExact(sent)
     return sendUpstream(
       upstream as never,

@@ -1,28 +1,34 @@
 type Listener = (reason: unknown) => void
 
-const LISTENERS = Symbol('railtrace.listeners')
-type OwnSignal = AbortSignal & { [LISTENERS]?: Set<Listener> }
-
 /** The listeners of callers' signals, which railtrace does not write into. */
 const foreign = new WeakMap<AbortSignal, Set<Listener>>()
 
-/** An `AbortController` that tells `onAbort` directly. A real listener costs as much as a span. */
-export function createController(): AbortController {
-  return new OwnController()
-}
+/**
+ * An `AbortController` for railtrace's own use. Node's signal costs as much as a span to make, and
+ * again to listen to, so there is one only if someone else needs it.
+ */
+export class Stop {
+  aborted = false
+  reason: unknown
+  readonly listeners = new Set<Listener>()
+  #controller: AbortController | undefined
 
-class OwnController extends AbortController {
-  readonly #listeners = new Set<Listener>()
-
-  constructor() {
-    super()
-    ;(this.signal as OwnSignal)[LISTENERS] = this.#listeners
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController()
+    if (this.aborted) this.#controller.abort(this.reason)
+    return this.#controller.signal
   }
 
-  override abort(reason?: unknown): void {
-    if (this.signal.aborted) return
-    super.abort(reason)
-    for (const listener of this.#listeners) listener(this.signal.reason)
+  abort(reason: unknown = new DOMException('This operation was aborted', 'AbortError')): void {
+    if (this.aborted) return
+    this.aborted = true
+    this.reason = reason
+    this.#controller?.abort(reason)
+    for (const listener of this.listeners) listener(reason)
+  }
+
+  throwIfAborted(): void {
+    if (this.aborted) throw this.reason
   }
 }
 
@@ -30,10 +36,11 @@ class OwnController extends AbortController {
  * Calls `listener` when `signal` aborts, at once if it has. Returns the way to stop listening. A
  * signal gets at most one real listener, since Node warns when many calls each add their own.
  */
-export function onAbort(signal: OwnSignal | undefined, listener: Listener): () => void {
+export function onAbort(signal: AbortSignal | Stop | undefined, listener: Listener): () => void {
   if (signal?.aborted) listener(signal.reason)
   if (!signal || signal.aborted) return () => {}
-  const waiting = signal[LISTENERS] ?? foreign.get(signal) ?? listenTo(signal)
+  const waiting =
+    signal instanceof Stop ? signal.listeners : (foreign.get(signal) ?? listenTo(signal))
   waiting.add(listener)
   return () => waiting.delete(listener)
 }
@@ -47,13 +54,13 @@ function listenTo(signal: AbortSignal): Set<Listener> {
   return waiting
 }
 
-/** Aborts `controller` when `signal` aborts. Returns the way to stop following. */
-export function follow(controller: AbortController, signal: AbortSignal | undefined): () => void {
-  return onAbort(signal, (reason) => controller.abort(reason))
+/** Aborts `stop` when `signal` aborts. Returns the way to stop following. */
+export function follow(stop: Stop, signal: AbortSignal | Stop | undefined): () => void {
+  return onAbort(signal, (reason) => stop.abort(reason))
 }
 
 /** Settles as `work` does, or rejects on an abort, so work that ignores its signal holds nothing up. */
-export function race<T>(work: T | PromiseLike<T>, signal: AbortSignal): Promise<T> {
+export function race<T>(work: T | PromiseLike<T>, signal: AbortSignal | Stop): Promise<T> {
   return new Promise((resolve, reject) => {
     const stop = onAbort(signal, reject)
     Promise.resolve(work).then(
@@ -67,4 +74,18 @@ export function race<T>(work: T | PromiseLike<T>, signal: AbortSignal): Promise<
       },
     )
   })
+}
+
+const OWNER = Symbol('railtrace.stop')
+const SIGNAL = {
+  enumerable: true,
+  get(this: { [OWNER]: { signal: AbortSignal } }) {
+    return this[OWNER].signal
+  },
+}
+
+/** Gives `target` the `signal` of `owner`, which makes it only if it is read. Most rails never do. */
+export function withSignal<T extends object>(target: T, owner: { signal: AbortSignal }) {
+  ;(target as { [OWNER]?: object })[OWNER] = owner
+  return Object.defineProperty(target, 'signal', SIGNAL) as T & { signal: AbortSignal }
 }

@@ -1,4 +1,4 @@
-import { createController, follow, onAbort } from './abort.js'
+import { follow, onAbort, Stop } from './abort.js'
 
 export const DONE = Object.freeze({ done: true, value: undefined } as const)
 
@@ -20,24 +20,24 @@ interface Owner {
  */
 export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: Owner) {
   const { idleTimeoutMs } = owner
-  const controller = createController()
+  const stop = new Stop()
   let reads = 0
   let over = false
   let closing: Promise<void> | undefined
 
   const expire = () => {
     const message = `railtrace: the stream was not read for ${idleTimeoutMs} ms`
-    if (reads === 0) controller.abort(new DOMException(message, 'TimeoutError'))
+    if (reads === 0) stop.abort(new DOMException(message, 'TimeoutError'))
   }
   const idle = Number.isFinite(idleTimeoutMs)
     ? setTimeout(expire, idleTimeoutMs).unref()
     : undefined
-  const unfollow = follow(controller, owner.signal)
+  const unfollow = follow(stop, owner.signal)
   function stopWatching() {
     clearTimeout(idle)
     unfollow()
   }
-  onAbort(controller.signal, (reason) => {
+  onAbort(stop, (reason) => {
     stopWatching()
     owner.cancel(reason)
     const end = () => owner.fail(reason)
@@ -50,7 +50,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
       try {
         const step = await items.next()
         if (over) return DONE
-        controller.signal.throwIfAborted()
+        stop.throwIfAborted()
         if (!step.done) return step
         over = true
         return step.value === undefined ? DONE : { done: false, value: step.value }
@@ -67,7 +67,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
     },
 
     async return(): Promise<IteratorResult<T, undefined>> {
-      if (!over) controller.abort()
+      if (!over) stop.abort()
       over = true
       await closing
       return DONE

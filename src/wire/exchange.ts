@@ -1,12 +1,13 @@
 /** One request on the wire, and its answer. */
 import type { CheckResult } from '../engine/types.js'
 import type { NamedModel } from '../telemetry/chat-span.js'
+import type { Stop } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import type { ServerEvent } from './events.js'
 import type { Protocol } from './protocol.js'
 
 /** `body` is the exchange's own object if no rail changed it, so that the bytes which came can go on. */
-export type Send = (body: Json, signal: AbortSignal) => Promise<Answer>
+export type Send = (body: Json, stop: Stop) => Promise<Answer>
 
 /** What the provider answered. */
 export type Answer = {

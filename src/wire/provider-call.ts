@@ -24,11 +24,11 @@ export class ProviderCall {
   readonly #written: { text: string; calls: ToolCall[] } | undefined
 
   constructor(call: GuardedCall, exchange: Exchange, messages: readonly Message[]) {
-    const { parent, signal, onRecord } = call.caller
+    const { parent, stop, onRecord } = call.caller
     this.#call = call
     this.#exchange = exchange
     this.#checks = new HostedChecks(parent)
-    const caller = { parent: this.#checks.context, signal, onRecord }
+    const caller = { parent: this.#checks.context, stop, onRecord }
     this.#span = beginCall(
       caller,
       exchange.model,
@@ -36,14 +36,14 @@ export class ProviderCall {
       exchange.body.stream ? 'stream' : 'generate',
     )
     if (onRecord || settings().captureContent) this.#written = { text: '', calls: [] }
-    onAbort(signal, (error) => this.fail(error, true))
+    onAbort(stop, (error) => this.fail(error, true))
   }
 
   async send(body: Json): Promise<Answer> {
-    const { signal } = this.#call.caller
+    const { stop } = this.#call.caller
     try {
-      const sent = context.with(this.#span.inModel, this.#exchange.send, undefined, body, signal)
-      const answer = await race(sent, signal)
+      const sent = context.with(this.#span.inModel, this.#exchange.send, undefined, body, stop)
+      const answer = await race(sent, stop)
       this.#facts.id = answer.id
       return answer
     } catch (error) {

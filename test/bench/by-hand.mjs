@@ -25,11 +25,13 @@ const railAttributes = (name, type) => ({
 function endRail(span, outcome) {
   span.setAttribute('rail.verdict', outcome.decision)
   if (outcome.decision === 'block') {
-    const { score, category } = outcome.metadata
+    const { score, category, categories } = outcome.metadata
     span.setAttribute('rail.stop', true)
-    span.setAttribute('rail.reason', `score: ${score}; category: ${category}`)
+    const named = categories ? `categories: ${categories.join(', ')}` : `category: ${category}`
+    span.setAttribute('rail.reason', `score: ${score}; ${named}`)
     span.setAttribute('rail.evidence.score', score)
-    span.setAttribute('rail.evidence.category', category)
+    if (categories) span.setAttribute('rail.evidence.categories', categories)
+    else span.setAttribute('rail.evidence.category', category)
   }
   span.end()
   return outcome

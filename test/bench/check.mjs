@@ -24,7 +24,10 @@ if (mode === 'metrics')
   metrics.setGlobalMeterProvider(new MeterProvider({ readers: [new IdleReader()] }))
 if (shapeOf) new RailsInstrumentation()
 
-const verdict = () => block({ metadata: { score: 0.9, category: 'hate' } })
+const verdict =
+  mode === 'list'
+    ? () => block({ metadata: { score: 0.9, categories: ['hate', 'violence'] } })
+    : () => block({ metadata: { score: 0.9, category: 'hate' } })
 const check = mode === 'sync' ? verdict : async () => verdict()
 const contenders = {
   'by hand': (mode === 'sync' ? syncRail : asyncRail)('toxicity', 'input', check),
@@ -51,7 +54,7 @@ await withConversation('c1', () =>
         name,
         `${((ms * 1000) / CALLS).toFixed(2)} µs`,
         ratio,
-        plain && name === 'traceRail' ? { atMost: 1.2 } : {},
+        name === 'traceRail' ? { atMost: { async: 1.2, sync: 1.2, list: 1.3 }[mode] } : {},
       )
     }
   }),

@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url'
 const BENCHES = [
   'check async',
   'check sync',
+  'check list',
   'check metrics',
   'check unsampled',
   'check no-sdk',

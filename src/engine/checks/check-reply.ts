@@ -3,7 +3,13 @@ import { joinTextParts, type Message, toAssistantMessage } from '../../content/m
 import { spreadRewrite } from '../../content/spread.js'
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
-import { type Block, type CheckScope, type RailsJob, runRails } from './run-rails.js'
+import {
+  type Block,
+  type CheckScope,
+  type RailsJob,
+  type RailsResult,
+  runRails,
+} from './run-rails.js'
 
 /** What the rails made of a reply, or of the next parts of a stream. */
 export interface CheckedReply<S> {
@@ -22,22 +28,26 @@ export interface ReplyScope extends CheckScope {
 type TextJob = Pick<RailsJob, 'only' | 'part' | 'window'> & { calls?: Message['tool_calls'] }
 
 /** Runs output rails on one text, as if it were the reply. */
-async function checkText(scope: ReplyScope, text: string, job?: TextJob) {
-  const messages = [...scope.prompt, toAssistantMessage(text, job?.calls)]
-  const result = await runRails(scope, messages, { type: 'output', ...job })
-  return { text: joinTextParts(result.messages.at(-1) as Message), block: result.block }
+function checkText(scope: ReplyScope, text: string, { only, part, window, calls }: TextJob) {
+  const messages = [...scope.prompt, toAssistantMessage(text, calls)]
+  return runRails(scope, messages, { type: 'output', only, part, window })
+}
+
+function readChecked({ messages }: RailsResult): string {
+  return joinTextParts(messages.at(-1) as Message)
 }
 
 /**
  * The same for a text in blocks. One reader joins them and another shows them apart, so where
  * joining makes one word of two, the rails read it both ways.
  */
-export async function checkBlocks(scope: ReplyScope, blocks: readonly string[], job?: TextJob) {
+export async function checkBlocks(scope: ReplyScope, blocks: readonly string[], job: TextJob) {
   const joined = await checkText(scope, blocks.join(''), job)
-  const texts = spreadRewrite(blocks, joined.text, '')
-  if (joined.block || texts.length === 1 || !hasSeamInWord(texts)) return { ...joined, texts }
-  const { text, block } = await checkText(scope, texts.join('\n'), job)
-  return { texts: spreadRewrite(texts, text, '\n'), block }
+  const texts = spreadRewrite(blocks, readChecked(joined), '')
+  if (joined.block || texts.length === 1 || !hasSeamInWord(texts))
+    return { texts, block: joined.block }
+  const apart = await checkText(scope, texts.join('\n'), job)
+  return { texts: spreadRewrite(texts, readChecked(apart), '\n'), block: apart.block }
 }
 
 function hasSeamInWord(blocks: readonly string[]): boolean {
@@ -52,26 +62,40 @@ export async function checkReply<S>(
   streamed = '',
 ): Promise<CheckedReply<S>> {
   const parts = [...given]
-  const find = (type: Part<S>['type']) =>
-    [...parts.keys()].filter((at) => parts[at]?.type === type && readPart(parts[at]))
   const calls = listToolCalls(parts)
-  let block = calls.length > 0 ? await checkCalls(scope, parts, streamed) : undefined
-
-  const choices = new Map<number, number[]>()
-  for (const at of find('text')) {
-    const { choice = 0 } = parts[at] as { choice?: number }
-    if (!choices.get(choice)?.push(at)) choices.set(choice, [at])
-  }
-  for (const places of choices.values())
-    block ??= await checkAt(scope, parts, places, { calls: listToolCalls(parts) })
-  for (const at of find('reasoning'))
-    block ??= await checkAt(scope, parts, [at], { part: 'reasoning' })
+  const block = calls.length > 0 ? await checkCalls(scope, parts, streamed) : undefined
   if (block) return { parts: [], modified: false, block }
 
-  // What a provider's own tool was given is shown to the reader too.
-  const beside = [...find('other'), ...find('tool_call')]
+  const { texts, beside } = findTexts(parts)
+  for (const places of texts) {
+    const isText = parts[places[0] as number]?.type === 'text'
+    const job: TextJob = isText ? { calls: listToolCalls(parts) } : { part: 'reasoning' }
+    const checked = await checkBlocks(
+      scope,
+      places.map((at) => readPart(parts[at])),
+      job,
+    )
+    if (checked.block) return { parts: [], modified: false, block: checked.block }
+    places.forEach((at, index) => {
+      parts[at] = rewritePart(parts[at] as Part<S>, checked.texts[index] as string)
+    })
+  }
   if (beside.length > 0) await checkBeside(scope, parts, beside)
   return { parts, modified: parts.some(({ changed }) => changed) }
+}
+
+/** The places of the blocks of each choice, then of each block of reasoning, and of what stands beside them. */
+function findTexts(parts: readonly Part<unknown>[]) {
+  const choices: number[][] = []
+  const reasoning: number[][] = []
+  const beside: number[] = []
+  parts.forEach((part, at) => {
+    if (!readPart(part)) return
+    if (part.type === 'text') (choices[part.choice ?? 0] ??= []).push(at)
+    else if (part.type === 'reasoning') reasoning.push([at])
+    else beside.push(at)
+  })
+  return { texts: choices.filter(Boolean).concat(reasoning), beside }
 }
 
 async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: string) {
@@ -86,27 +110,18 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
   return block
 }
 
-async function checkAt<S>(scope: ReplyScope, parts: Part<S>[], places: number[], job: TextJob) {
-  const blocks = places.map((at) => readPart(parts[at]))
-  const { texts, block } = await checkBlocks(scope, blocks, job)
-  places.forEach((at, index) => {
-    parts[at] = rewritePart(parts[at] as Part<S>, texts[index] as string)
-  })
-  return block
-}
-
 /** Rails are written for replies, so their verdict on a citation costs only that citation. Most pass, so they are tried together. */
 async function checkBeside<S>(scope: ReplyScope, parts: Part<S>[], places: number[]) {
   const text = places.map((at) => readPart(parts[at])).join('\n')
   const checked = await checkText(scope, text, { part: 'metadata' })
-  if (!checked.block && checked.text === text) return
+  if (!checked.block && readChecked(checked) === text) return
   if (places.length > 1) for (const at of places) await checkBeside(scope, parts, [at])
   else
     for (const at of places)
-      parts[at] = rewritePart(parts[at] as Part<S>, checked.block ? '' : checked.text)
+      parts[at] = rewritePart(parts[at] as Part<S>, checked.block ? '' : readChecked(checked))
 }
 
-/** What output rails read of a part. */
+/** What output rails read of a part. What a provider's own tool was given is shown to the reader too. */
 function readPart(part: Part<unknown> | undefined): string {
   if (part?.type === 'tool_call') return part.hasRun ? part.call.function.arguments : ''
   return part && 'text' in part ? part.text : ''

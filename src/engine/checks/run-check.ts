@@ -3,9 +3,10 @@ import { type Context, context } from '@opentelemetry/api'
 import type { JsonState } from '../../content/json-text.js'
 import { assertUsableRewrite } from '../../content/targets.js'
 import { type CheckEnding, fromOutcome } from '../../telemetry/check.js'
-import { onAbort } from '../../util/abort.js'
+import { onAbort, type Stop, withSignal } from '../../util/abort.js'
+import { setDeadline } from '../../util/deadline.js'
 import { Fault, noOutcome } from '../../verdict/fault.js'
-import { FAILED_OUTCOME, isOutcome } from '../../verdict/outcome.js'
+import { FAILED_OUTCOME, isOutcome, type RailOutcome } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
 import { toReturnValue } from '../../verdict/result.js'
 import type { ConfiguredRail } from '../options.js'
@@ -19,63 +20,66 @@ export interface CheckInput extends RailInput {
   json?: JsonState | null
 }
 
-/** Runs `rail` in `ctx`, within its time, and adds `signal` to its `input`. `stop` says whether its policy would stop the request. */
-export async function runCheck(
+/** Runs `rail` in `ctx`, within its time, and adds `signal` to its `input`. `stop` in the ending says whether its policy would stop the request. */
+export function runCheck(
   rail: ConfiguredRail,
   input: Omit<CheckInput, 'signal'>,
   ctx: Context,
-  signal: AbortSignal | undefined,
-): Promise<CheckEnding> {
+  request: Stop | undefined,
+): CheckEnding | Promise<CheckEnding> {
   const enforced = rail.mode === 'enforce'
   const own = new AbortController()
-  let timer: NodeJS.Timeout | undefined
-  let unfollow: (() => void) | undefined
-  try {
-    let outcome: unknown = context.with(ctx, rail.check, undefined, withSignal(input, own))
-    if (!isOutcome(outcome)) {
-      const pending = outcome
-      outcome = await new Promise((resolve, reject) => {
-        const stop = (reason: unknown) => {
-          reject(reason)
-          own.abort(reason)
-        }
-        const { timeoutMs } = rail
-        const expire = () => stop(new Fault('RailTimeoutError', `timed out after ${timeoutMs} ms`))
-        if (Number.isFinite(timeoutMs)) timer = setTimeout(expire, timeoutMs)
-        if (!enforced) timer?.unref()
-        unfollow = onAbort(signal, stop)
-        Promise.resolve(pending).then(resolve, reject)
-      })
+  const fail = (error: unknown): CheckEnding =>
+    request?.aborted
+      ? { verdict: 'cancelled', error, stop: false }
+      : { verdict: 'error', error, stop: enforced && rail.onError === 'block' }
+  function read(outcome: unknown): CheckEnding {
+    try {
+      assertUsable(outcome, rail, input)
+      return fromOutcome(outcome, enforced)
+    } catch (error) {
+      return fail(error)
     }
-    if (!isOutcome(outcome)) throw noOutcome()
-    if (outcome.decision === 'transform') {
-      if (!rail.rewrites)
-        throw new Fault('RailOutcomeError', 'returned transform() without rewrites: true')
-      if (outcome.text !== input.text) assertUsableRewrite(input.type, outcome.text as string)
-    }
-    return fromOutcome(outcome, enforced)
-  } catch (error) {
-    if (signal?.aborted) return { verdict: 'cancelled', error, stop: false }
-    return { verdict: 'error', error, stop: enforced && rail.onError === 'block' }
-  } finally {
-    clearTimeout(timer)
-    unfollow?.()
   }
+
+  let returned: unknown
+  try {
+    returned = context.with(ctx, rail.check, undefined, withSignal(input, own))
+    if (isOutcome(returned)) return read(returned)
+  } catch (error) {
+    return fail(error)
+  }
+  return new Promise((resolve) => {
+    let unfollow: (() => void) | undefined
+    function end(ending: CheckEnding) {
+      callOff()
+      unfollow?.()
+      resolve(ending)
+    }
+    function giveUp(reason: unknown) {
+      end(fail(reason))
+      own.abort(reason)
+    }
+    const callOff = setDeadline(rail.timeoutMs, enforced, () =>
+      giveUp(new Fault('RailTimeoutError', `timed out after ${rail.timeoutMs} ms`)),
+    )
+    unfollow = onAbort(request, giveUp)
+    Promise.resolve(returned).then(
+      (outcome) => end(read(outcome)),
+      (error) => end(fail(error)),
+    )
+  })
 }
 
-/** Node makes a controller's signal when it is first read. That costs as much as a span, and most rails never do. */
-function withSignal(input: Omit<CheckInput, 'signal'>, controller: AbortController): CheckInput {
-  const full = input as CheckInput & { [CONTROLLER]: AbortController }
-  full[CONTROLLER] = controller
-  return Object.defineProperty(full, 'signal', SIGNAL)
-}
-
-const CONTROLLER = Symbol('railtrace.controller')
-const SIGNAL = {
-  enumerable: true,
-  get(this: { [CONTROLLER]: AbortController }) {
-    return this[CONTROLLER].signal
-  },
+function assertUsable(
+  outcome: unknown,
+  { rewrites }: ConfiguredRail,
+  { type, text }: Omit<CheckInput, 'signal'>,
+): asserts outcome is RailOutcome {
+  if (!isOutcome(outcome)) throw noOutcome()
+  if (outcome.decision !== 'transform') return
+  if (!rewrites) throw new Fault('RailOutcomeError', 'returned transform() without rewrites: true')
+  if (outcome.text !== text) assertUsableRewrite(type, outcome.text as string)
 }
 
 /** What the log says of a check's ending. */

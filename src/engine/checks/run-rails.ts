@@ -6,7 +6,7 @@ import { applyRewrite, findTargets, type Target } from '../../content/targets.js
 import type { RailCheck } from '../../telemetry/check.js'
 import { HistorySpan } from '../../telemetry/history-span.js'
 import { startRailSpan } from '../../telemetry/rail-span.js'
-import { follow } from '../../util/abort.js'
+import { follow, Stop } from '../../util/abort.js'
 import { block, FAILED_OUTCOME, type RailOutcome, type RailType } from '../../verdict/outcome.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
 import type { ConfiguredRail, Engine } from '../options.js'
@@ -17,7 +17,7 @@ import { type CheckInput, runCheck, toRecord } from './run-check.js'
 export interface CheckScope {
   readonly engine: Engine
   readonly parent: Context
-  readonly signal: AbortSignal
+  readonly stop: Stop
   readonly context: RailInput['context']
   readonly onRecord: ((record: RailCallRecord) => void) | undefined
   /** Starts a monitor's work, and does not wait for it. */
@@ -70,37 +70,37 @@ export async function runRails(
   messages: readonly Message[],
   job: RailsJob,
 ): Promise<RailsResult> {
-  const { rewriting, nonRewriting } = scope.engine.rails[job.type]
+  const { all, nonRewriting } = scope.engine.rails[job.type]
   const progress = begin(messages)
   const together: ConfiguredRail[] = []
-  for (const rail of job.only === 'nonRewriting' ? nonRewriting : [...rewriting, ...nonRewriting]) {
+  for (const rail of job.only === 'nonRewriting' ? nonRewriting : all) {
     if (!rail.rewrites && job.only === 'rewriting' && !progress.block) break
     if (rail.mode === 'monitor') {
       const own = { ...begin(progress.messages), given: messages }
       scope.watch(rail, job.type, () => runRail(scope, job, rail, own))
     } else if (progress.block) continue
     else if (scope.engine.parallel && !rail.rewrites) together.push(rail)
-    else await runRail(scope, job, rail, progress, scope.signal)
+    else await runRail(scope, job, rail, progress, scope.stop)
   }
 
   if (together.length > 0) {
-    const group = new AbortController()
-    const unfollow = follow(group, scope.signal)
+    const group = new Stop()
+    const unfollow = follow(group, scope.stop)
     const runs = await Promise.allSettled(
       together.map(async (rail) => {
-        await runRail(scope, job, rail, progress, group.signal)
+        await runRail(scope, job, rail, progress, group)
         if (progress.block) group.abort()
       }),
     )
     unfollow()
     for (const run of runs) if (run.status === 'rejected') throw run.reason
   }
-  if (!progress.block) scope.signal.throwIfAborted()
+  if (!progress.block) scope.stop.throwIfAborted()
   return progress
 }
 
 function begin(given: readonly Message[]): Progress {
-  return { given, messages: [...given], modified: false, block: undefined }
+  return { given, messages: given.slice(), modified: false, block: undefined }
 }
 
 /** A monitor has no `signal`: it goes on whatever becomes of the request. */
@@ -109,7 +109,7 @@ async function runRail(
   job: RailsJob,
   rail: ConfiguredRail,
   progress: Progress,
-  signal?: AbortSignal,
+  signal?: Stop,
 ) {
   const { type, turn = 0 } = job
   const { messages } = progress

@@ -57,7 +57,7 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
       if (!running) {
         stopListening()
         const call = new GuardedCall(engine, 'stream', parent, request)
-        onAbort(call.caller.signal, closeUnread)
+        onAbort(call.caller.stop, closeUnread)
         running = call.runStream(guardReply(call, open))
       }
       return running.next()
@@ -77,14 +77,14 @@ async function askModel(
   { messages, texts }: CheckedInput,
   params: NonNullable<StreamRequest['params']>,
 ): Promise<Opened> {
-  const { signal } = call.caller
+  const { stop } = call.caller
   const model = getModel(call.engine, 'stream')
   const { inModel, end } = beginCall(call.caller, model, messages, 'stream')
-  onAbort(signal, (error) => end({ error, cancelled: true }))
-  const request = { messages, params: withPrediction(params, texts), signal }
+  onAbort(stop, (error) => end({ error, cancelled: true }))
+  const request = { messages, params: withPrediction(params, texts), signal: stop.signal }
   try {
     const deltas = context.with(inModel, openStream, undefined, model, request)
-    return { deltas: readSource(deltas, inModel, signal), end }
+    return { deltas: readSource(deltas, inModel, stop), end }
   } catch (error) {
     end({ error, cancelled: false })
     throw error

@@ -3,7 +3,7 @@ import { type Context, context } from '@opentelemetry/api'
 import { joinTextParts, type Message, serializePrompt } from '../../content/messages.js'
 import type { ModelReply } from '../../content/model-reply.js'
 import { type ChatEnding, ChatSpan, type NamedModel } from '../../telemetry/chat-span.js'
-import { race } from '../../util/abort.js'
+import { race, type Stop, withSignal } from '../../util/abort.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
 import type { Model, ModelDelta, ModelRequest } from '../types.js'
 import { parseReply } from './reply.js'
@@ -11,7 +11,7 @@ import { parseReply } from './reply.js'
 /** The request, or the rail, that calls a model. */
 export interface ModelCaller {
   readonly parent: Context
-  readonly signal: AbortSignal
+  readonly stop: Stop
   /** Receives the call's record, if a log is kept. */
   readonly onRecord: ((record: RailCallRecord) => void) | undefined
 }
@@ -22,15 +22,20 @@ export async function generateReply(
   messages: readonly Message[],
   params: ModelRequest['params'] = {},
 ): Promise<ModelReply> {
-  const { signal } = caller
+  const { stop } = caller
   const { inModel, end } = beginCall(caller, model, messages, 'generate')
   try {
-    const asked = context.with(inModel, model.generate, model, { messages, params, signal })
-    const reply = parseReply(await race(asked, signal))
+    const asked = context.with(
+      inModel,
+      model.generate,
+      model,
+      withSignal({ messages, params }, stop),
+    )
+    const reply = parseReply(await race(asked, stop))
     end({ reply })
     return reply
   } catch (error) {
-    end({ error, cancelled: signal.aborted })
+    end({ error, cancelled: stop.aborted })
     throw error
   }
 }
@@ -47,12 +52,12 @@ async function* inOnePiece(model: Model, request: ModelRequest): AsyncGenerator<
 
 /** Opens the span and the record of a call. `end` closes both; only its first call counts. */
 export function beginCall(
-  { parent, signal, onRecord }: ModelCaller,
+  { parent, stop, onRecord }: ModelCaller,
   model: NamedModel,
   messages: readonly Message[],
   actionName: 'generate' | 'stream',
 ) {
-  signal.throwIfAborted()
+  stop.throwIfAborted()
   const span = new ChatSpan(model, messages, parent)
   const timing = onRecord && startTiming()
   function end(ending: ChatEnding): void {

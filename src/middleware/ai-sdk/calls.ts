@@ -40,7 +40,7 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
       prompt: rewrite(
         new Map(input.positions.map((position, index) => [position, input.messages[index]])),
       ),
-      abortSignal: operation === 'stream' ? call.caller.signal : params.abortSignal,
+      abortSignal: operation === 'stream' ? call.caller.stop.signal : params.abortSignal,
     }
     return callInward(call, checked, (inward) => askProvider(model.provider, () => send(inward)))
   }

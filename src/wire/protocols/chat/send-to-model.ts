@@ -33,7 +33,7 @@ export function findUnsupported(body: Json): string | undefined {
  * `joinsWords`, for text that rails hold back anyway, the deltas of one word share a chunk.
  */
 export function sendToModel(model: Model, id: string, joinsWords: boolean): Send {
-  return async (body, signal): Promise<Answer> => {
+  return async (body, { signal }): Promise<Answer> => {
     const { messages, model: _, stream, ...params } = body
     const head = toHead(id, body)
     if (!stream) {
