@@ -13,6 +13,7 @@ const entry = {
   index: 'src/index.ts',
   node: 'src/node/index.ts',
   register: 'src/node/register.ts',
+  fetch: 'src/wire/fetch.ts',
   server: 'src/server/index.ts',
   langchain: 'src/middleware/langchain/index.ts',
   'ai-sdk': 'src/middleware/ai-sdk/index.ts',

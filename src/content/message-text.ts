@@ -5,7 +5,7 @@ import { isBlank, listTexts, type MapText, mapProse } from './prose.js'
 import { spreadRewrite } from './spread.js'
 import { mapTextFile } from './text-files.js'
 
-const MEDIA = /image|audio|video|file|document|media|text-plain/i
+const MEDIA = /image|audio|video|file|document|media|text-plain|screenshot/i
 /** These belong to other rails than those of the message that holds them. */
 const TOOL_BLOCK = /^\s*(?:tool[_-](?:use|call|result)|function_call(?:_output)?)\s*$/i
 /** Where other formats keep what OpenAI's has in `content` and `tool_calls`. Some servers read keys in any letter case. */

@@ -45,14 +45,14 @@ export {
   isEngine,
   withDirections,
 } from './options.js'
-export { joinText, listToolCalls, type Part } from './parts.js'
+export { joinText, listToolCalls, type Part, withText } from './parts.js'
 
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined
   readonly log?: boolean | undefined
   readonly context?: RailInput['context']
   /** Another adapter's call round the same model call, whose span this one shares. */
-  readonly outer?: GuardedCall | undefined
+  readonly outer?: { readonly span: SummarySpan } | undefined
   /** Gets the verdict once, also if the call fails after its input has been checked. */
   readonly onResult?: ((result: CheckResult) => void) | undefined
 }
@@ -76,6 +76,7 @@ export class GuardedCall {
   #release: (() => void) | undefined
   /** Aborted by the caller or the reader, as opposed to a block or a failure. */
   #isCancelled = false
+  #hasInput = false
   #ended = false
 
   /** With `observe`, the call carries on a round trip whose request has ended, as a tool's checks do. */
@@ -212,8 +213,7 @@ export class GuardedCall {
     const isRefusal = error instanceof RailsBusyError || error instanceof RailsClosedError
     const status = isRefusal && !this.#release ? 'rejected' : 'error'
     this.#close(this.#isCancelled ? { status: 'cancelled' } : { status, error })
-    if (this.#decision.messages.length > 0)
-      this.#options.onResult?.(buildResult(this.span, this.#decision, ''))
+    if (this.#hasInput) this.#options.onResult?.(buildResult(this.span, this.#decision, ''))
   }
 
   #close(ending: WorkEnding): void {
@@ -249,6 +249,7 @@ export class GuardedCall {
   }
 
   #noteRequest<R extends RailsResult>(checked: R): R {
+    this.#hasInput = true
     this.#decision.messages = this.#scope.prompt = checked.messages
     return this.#note(checked)
   }

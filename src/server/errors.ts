@@ -1,7 +1,6 @@
 /** Every way in which a request fails. No message repeats the request. */
-import { RailsBusyError, RailsClosedError } from '../engine/errors.js'
 import { errorType, readProviderFault } from '../telemetry/errors.js'
-import { isFault, isUnreadable } from '../verdict/fault.js'
+import { describeProblem } from '../wire/problems.js'
 
 export class HttpError extends Error {
   readonly status: number
@@ -31,19 +30,24 @@ export function refusedKey(): HttpError {
 /** Requests are validated before the engine gets them, so what else it throws is the model's. */
 export function toHttpError(error: unknown): HttpError {
   if (error instanceof HttpError) return error
-  if (error instanceof RailsBusyError || error instanceof RailsClosedError) {
-    const state = error instanceof RailsBusyError ? 'busy' : 'shutting down'
-    return new HttpError(503, 'unavailable', `The server is ${state}.`, { 'retry-after': '1' })
+  const own = describeProblem(error)
+  if (own) {
+    const status = own.code === 'invalid_request' ? 422 : own.status
+    return new HttpError(
+      status,
+      own.code,
+      own.message,
+      status === 503 ? { 'retry-after': '1' } : {},
+    )
   }
-  // Only railtrace's own words are passed on. A provider's may quote the prompt or the operator's key.
-  const ours = isFault(error) && error.message.replace(/^railtrace: (?:check: )?/, '')
-  if (ours && isUnreadable(error))
-    return new HttpError(error.code ? 400 : 422, error.code ?? 'invalid_request', ours)
+  // A provider's own words may quote the prompt or the operator's key.
   const provider = readProviderFault(error)
-  if (!provider) {
-    const cause = ours ? `: ${ours}` : ` with ${errorType(error)}`
-    return new HttpError(502, 'upstream_error', `The call to the model failed${cause}.`)
-  }
+  if (!provider)
+    return new HttpError(
+      502,
+      'upstream_error',
+      `The call to the model failed with ${errorType(error)}.`,
+    )
 
   const { status = 0, code = 'upstream_error' } = provider
   // In openai 4 these are a plain object.

@@ -7,6 +7,7 @@ import { ATTR } from '../telemetry/names.js'
 import type { RailIds } from '../telemetry/span.js'
 import type { Summary } from '../telemetry/summary.js'
 import type { Protocol } from '../wire/protocol.js'
+import { toHeaderValue } from '../wire/verdict.js'
 import { Reservation } from './budget.js'
 import { HttpError, toHttpError } from './errors.js'
 import { enterTrace } from './request-context.js'
@@ -52,8 +53,8 @@ export class ServedRequest {
       this.#ids = { requestId: findRequestId(ensureRequestId(this.context)) }
     const { requestId = '', roundTripId } = this.#ids
     return {
-      'x-request-id': encode(requestId),
-      ...(roundTripId && { 'x-roundtrip-id': encode(roundTripId) }),
+      'x-request-id': toHeaderValue(requestId),
+      ...(roundTripId && { 'x-roundtrip-id': toHeaderValue(roundTripId) }),
     }
   }
 
@@ -108,8 +109,4 @@ export class ServedRequest {
       }),
     )
   }
-}
-
-function encode(id: string): string {
-  return id.replace(/[^ -$&-~]+/g, encodeURIComponent)
 }

@@ -33,6 +33,13 @@ export class HostedChecks {
     this.#parent = parent
   }
 
+  /** The context of the code that made the call in `ctx`, before any observer entered it. */
+  static findCaller(ctx: Context): Context {
+    const outer =
+      getScope(ctx).within === 'model' && (ctx.getValue(OUTER) as HostedChecks | undefined)
+    return outer ? HostedChecks.findCaller(outer.#parent) : ctx
+  }
+
   /** The context in which to make the call. */
   get context(): Context {
     return this.#parent.setValue(OUTER, this)

@@ -7,7 +7,7 @@ export const SPAN = {
   roundTrip: 'guardrails.roundtrip',
   request: 'guardrails.request',
   rail: (type: string, name: string) => `guardrails.${type} ${name}`,
-  chat: (model: string) => `chat ${model}`,
+  chat: (model: string) => (model ? `chat ${model}` : 'chat'),
 } as const
 
 export const ATTR = {

@@ -48,6 +48,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     this.#options = options
     this.#outer = findSummary(parent)
     this.summary = new Summary(this.roundTripId)
+    if (operation === 'generate' || operation === 'stream') this.summary.request = this
     this.context = setSummary(this.context, this.summary)
   }
 

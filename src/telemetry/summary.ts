@@ -23,6 +23,8 @@ export class Summary {
   /** Whether a request inside this round trip has said how it ended. */
   hasFinishedPart = false
   closed = false
+  /** Set if its span is a request that calls a model. A guard further in shares that span. */
+  request: object | undefined
 
   constructor(roundTripId: string) {
     this.roundTripId = roundTripId

@@ -60,3 +60,8 @@ export function writeEvent({ raw, name, id, data }: ServerEvent, isEdited = fals
   if (raw !== undefined && !(isEdited && data && raw)) return raw
   return `${id ? `id: ${id}\n` : ''}${name ? `event: ${name}\n` : ''}data: ${stringifyExact(data)}\n\n`
 }
+
+/** An event of railtrace's own, in a protocol that names each by its `type`. */
+export function namedEvent(data: Json): ServerEvent {
+  return { name: data.type, data }
+}

@@ -1,4 +1,5 @@
 import { checksReplies, type GuardedCall, joinText } from '../engine/guarded-call.js'
+import { GrowingText } from '../util/growing-text.js'
 import { Fault } from '../verdict/fault.js'
 import { DONE, type ServerEvent, writeEvent } from './events.js'
 import type { Exchange } from './exchange.js'
@@ -17,7 +18,8 @@ export async function* guardEvents(
   const reader = protocol.readStream(body)
   /** From the event at which a client may stop reading, they wait until the request has ended. */
   const last: ServerEvent[] = []
-  let [leaving, content, isEdited] = ['', '', false]
+  const content = new GrowingText()
+  let [leaving, isEdited] = ['', false]
   const write = (event: ServerEvent) =>
     reader.write(event, isEdited) ? writeEvent(event, isEdited) : ''
 
@@ -42,7 +44,8 @@ export async function* guardEvents(
   async function* read(): AsyncGenerator<Piece[]> {
     try {
       for await (const events of call.readModel(source)) {
-        const pieces = events.flatMap(toPieces)
+        const pieces: Piece[] = []
+        for (const event of events) pieces.push(...toPieces(event))
         provider.keep(pieces)
         yield pieces
       }
@@ -66,7 +69,7 @@ export async function* guardEvents(
 
   for await (const { parts, modified, block } of call.outputStream(read())) {
     isEdited = modified
-    content += joinText(parts)
+    content.add(joinText(parts))
     for (const part of parts) part.source?.(part, modified)
     if (block) {
       const result = await call.end()
@@ -79,7 +82,7 @@ export async function* guardEvents(
     leaving = ''
   }
   if (provider.failure) call.fail(provider.failure)
-  const result = await call.end(content)
+  const result = await call.end(content.toString())
   if (showsVerdict && last[0]?.data)
     last[0] = {
       ...last[0],

@@ -41,7 +41,19 @@ export async function guardRequest(call: GuardedCall, exchange: Exchange): Promi
   }
 }
 
-export function writeRequest(
+/** For a request that sends text and gets none back, such as one for embeddings. Gives the body to send, unless it is blocked. */
+export function guardPrompt(
+  call: GuardedCall,
+  exchange: Pick<Exchange, 'protocol' | 'body' | 'passesUnchecked'>,
+) {
+  return call.run(async () => {
+    const prompt = readPrompt(call.engine, exchange)
+    const checked = await call.input(prompt.messages, { texts: prompt.texts })
+    return { result: await call.end(), body: writeRequest(exchange, prompt, checked) }
+  })
+}
+
+function writeRequest(
   { body }: Pick<Exchange, 'body'>,
   prompt: Prompt,
   checked: CheckedInput,

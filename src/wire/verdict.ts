@@ -23,3 +23,8 @@ function toSendableLog({ rails, modelCalls, totals }: GenerationLog) {
     'error' in record ? { ...record, error: errorType(record.error) } : record
   return { rails: rails.map(sendable), modelCalls: modelCalls.map(sendable), totals }
 }
+
+/** An ID with `%`, and anything but ASCII, percent-encoded. */
+export function toHeaderValue(id: string): string {
+  return id.replace(/[^ -$&-~]+/g, encodeURIComponent)
+}

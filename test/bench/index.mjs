@@ -14,6 +14,7 @@ const BENCHES = [
   'generate sync',
   'scaling',
   'client',
+  'fetch',
   'server',
   'report',
   'start-up',
@@ -25,7 +26,7 @@ for (const bench of BENCHES.filter((name) => name.startsWith(process.argv[2] ?? 
   // An empty environment, so that no key or OTEL_ variable changes what is measured, or where it goes.
   execFileSync(
     process.execPath,
-    [fileURLToPath(new URL(`${file}.mjs`, import.meta.url)), ...args],
+    ['--expose-gc', fileURLToPath(new URL(`${file}.mjs`, import.meta.url)), ...args],
     { stdio: 'inherit', env: {} },
   )
 }

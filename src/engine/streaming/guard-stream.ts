@@ -1,6 +1,7 @@
+import { GrowingText } from '../../util/growing-text.js'
 import { type CheckedReply, checkReply, type ReplyScope } from '../checks/check-reply.js'
 import type { Block } from '../checks/run-rails.js'
-import { checksReplies } from '../options.js'
+import { checksReplies, hasRails } from '../options.js'
 import { joinText, type Part, withText } from '../parts.js'
 import { Windows } from './windows.js'
 
@@ -48,7 +49,7 @@ class Line<S> {
   readonly #seen = new Map<string, string>()
   /** A tool call that the application must run waits for the end, so that no tool starts before a block. */
   #holdsCalls: boolean
-  #released = ''
+  readonly #released = new GrowingText()
   #modified = false
 
   constructor(scope: ReplyScope) {
@@ -97,7 +98,8 @@ class Line<S> {
   async release(): Promise<CheckedReply<S>> {
     let parts = this.#takeReady()
     if (parts.some(isWhole)) parts = await this.#checkWhole(parts)
-    this.#released += joinText(parts)
+    // Tool-call rails get the reply so far.
+    if (hasRails(this.#scope.engine, 'tool_call')) this.#released.add(joinText(parts))
     this.#modified ||= parts.some(({ changed }) => changed)
     return { parts, modified: this.#modified, block: this.block }
   }
@@ -163,7 +165,7 @@ class Line<S> {
   }
 
   async #checkCalls(calls: Part<S>[]): Promise<void> {
-    const { parts, block } = await checkReply(this.#scope, calls, this.#released)
+    const { parts, block } = await checkReply(this.#scope, calls, String(this.#released))
     this.block = block
     for (const [at, part] of parts.entries()) {
       this.#passed.set(calls[at], part)

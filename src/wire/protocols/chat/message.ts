@@ -66,7 +66,8 @@ export function readChoice(choice: Json, index: number, content: Rewrite, isStre
     pieces.push(...textAt(message, 'refusal', { choice: index, block: 'refusal' }))
   if (isRecord(message.audio))
     pieces.push(...proseAt(message.audio, 'transcript', 'reasoning', block('audio')))
-  return [...pieces, ...proseAt(choice, other), ...othersIn(choice, CHOICE)]
+  if (choice[other]) pieces.push(...proseAt(choice, other))
+  return pieces.concat(othersIn(choice, CHOICE))
 }
 
 /** An item of `holder[key]`. A stream gives the signature last, so there any of the details may turn out to be signed. */

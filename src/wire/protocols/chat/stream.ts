@@ -53,6 +53,8 @@ export class ChatStream implements StreamReader {
       pieces.push(readCall(state, { index: -1, function: function_call }))
     state.hasFinished ||= Boolean(choice.finish_reason)
 
+    if (state.reasoning.length === 0 && !pieces.some(({ type }) => type === 'reasoning'))
+      return pieces
     // Reasoning has no end of its own. It is over when something else follows.
     const blocks = pieces.filter(({ type }) => type === 'reasoning').map(({ block }) => block)
     const movesOn = pieces.some(({ type }) => type === 'text' || type === 'tool_piece')

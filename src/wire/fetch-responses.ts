@@ -1,0 +1,72 @@
+/** What `guardFetch` hands its client. */
+import { bindStream } from '../context/bind-stream.js'
+import { toReadable } from '../util/readable.js'
+import { writeEvent } from './events.js'
+import type { Guarded } from './exchange.js'
+import { describeProblem } from './problems.js'
+import type { Problem, Protocol } from './protocol.js'
+import { textResponse } from './text-response.js'
+import { toHeaderValue } from './verdict.js'
+
+type Head = Pick<Response, 'status'> & Partial<Pick<Response, 'statusText' | 'headers' | 'url'>>
+
+/** `theirs` is the provider's response, if it was asked. */
+export function toResponse(
+  guarded: Guarded,
+  theirs: Response | undefined,
+  protocol: Protocol,
+  ids: { roundTripId: string },
+): Response {
+  if ('stream' in guarded) return withIds(toBody(guarded.stream, protocol), theirs as Response, ids)
+  const { status, text, type, result } = guarded
+  if (!type) return withIds(text || null, theirs as Response, result)
+  const response = withIds(text, { status, ...(theirs && { headers: theirs.headers }) }, result)
+  response.headers.set('content-type', type)
+  if (status !== 200) response.headers.set('x-should-retry', 'false')
+  return response
+}
+
+export function withIds(
+  body: string | ReadableStream | null,
+  head: Head,
+  { roundTripId, status: verdict }: { roundTripId: string; status?: string },
+): Response {
+  const response = typeof body === 'string' ? textResponse(body, head) : new Response(body, head)
+  const { headers } = response
+  // `fetch` has decompressed the body, and a rail may have changed its length.
+  headers.delete('content-encoding')
+  headers.delete('content-length')
+  headers.set('x-roundtrip-id', toHeaderValue(roundTripId))
+  if (verdict) headers.set('x-guardrails-status', verdict)
+  return head.url ? Object.defineProperty(response, 'url', { value: head.url }) : response
+}
+
+export function toErrorResponse(protocol: Protocol, problem: Problem): Response {
+  const { status } = problem
+  const headers: Record<string, string> =
+    status === 503 ? { 'retry-after': '1' } : { 'x-should-retry': 'false' }
+  return Response.json(protocol.toError(problem).body, { status, headers })
+}
+
+/** A fault that railtrace finds becomes the protocol's error event. Any other fails the stream, as it would have. */
+function toBody(
+  events: AsyncIterator<string, undefined>,
+  protocol: Protocol,
+): ReadableStream<Uint8Array> {
+  const encoder = new TextEncoder()
+  const bytes: AsyncIterableIterator<Uint8Array> = {
+    [Symbol.asyncIterator]: () => bytes,
+    async next() {
+      try {
+        const step = await events.next()
+        return step.done ? step : { value: encoder.encode(step.value) }
+      } catch (error) {
+        const problem = describeProblem(error)
+        if (!problem) throw error
+        return { value: encoder.encode(writeEvent(protocol.toError(problem).event)) }
+      }
+    },
+    return: async () => (await events.return?.()) as IteratorResult<Uint8Array>,
+  }
+  return toReadable(bindStream(bytes))
+}

@@ -1,0 +1,181 @@
+import { context } from '@opentelemetry/api'
+import { z } from 'zod'
+import { currentContext } from '../context/manager.js'
+import { hideIdsFromProvider } from '../context/scope.js'
+import { checksReplies, checksRequests, GuardedCall, getEngine } from '../engine/guarded-call.js'
+import type { CheckResult, Rails } from '../engine/types.js'
+import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
+import { errorType } from '../telemetry/errors.js'
+import { isRecord, type Json } from '../util/json.js'
+import { readSource } from '../util/read-source.js'
+import { warnOnce } from '../util/terminal.js'
+import { aFunction, validate } from '../util/validate.js'
+import { uncheckedFeature } from '../verdict/fault.js'
+import { readEvents } from './events.js'
+import { parseExact, stringifyExact } from './exact-json.js'
+import { isEventStream, type Send } from './exchange.js'
+import { toErrorResponse, toResponse, withIds } from './fetch-responses.js'
+import { guardPrompt, guardRequest } from './guard-request.js'
+import { describeProblem } from './problems.js'
+import { chat } from './protocols/chat/index.js'
+import { messages } from './protocols/messages/index.js'
+import { NO_PROMPT } from './read-prompt.js'
+import { findRoute, hasText, type Route } from './routes.js'
+import { enterModelCall, isCountedElsewhere, toSentHeaders } from './surroundings.js'
+import { toProblem } from './verdict.js'
+
+/** The options of `guardFetch`. */
+export interface GuardFetchOptions {
+  /** What sends the requests. Default: the global `fetch`. */
+  fetch?: typeof fetch | undefined
+  /** `refusal` answers a block with a 200 in the protocol's own shape, `error` with a 403. Default `refusal`. */
+  onBlock?: 'refusal' | 'error' | undefined
+  /** Gets the verdict once for each request, also for a stream. */
+  onResult?: ((result: CheckResult) => void) | undefined
+  /** Gives the rails' `context` for a request. */
+  context?: ((request: { url: URL; body: Json }) => unknown) | undefined
+  /** What becomes of a route or feature whose text the rails cannot see. Default `refuse`. */
+  unchecked?: 'refuse' | 'pass' | undefined
+}
+
+const optionsSchema = z.strictObject({
+  fetch: aFunction<typeof fetch>().optional(),
+  onBlock: z.enum(['refusal', 'error']).default('refusal'),
+  onResult: aFunction<(result: CheckResult) => unknown>().optional(),
+  context: aFunction<NonNullable<GuardFetchOptions['context']>>().optional(),
+  unchecked: z.enum(['refuse', 'pass']).default('refuse'),
+})
+
+/** A call of `fetch`. `send` makes it, with another body or signal if they are given. */
+interface Outgoing {
+  readonly url: URL
+  readonly text: string
+  readonly signal: AbortSignal | undefined
+  send(body?: string, signal?: AbortSignal): Promise<Response>
+}
+
+/**
+ * Makes a `fetch` that runs rails on a client's model calls: OpenAI's chat completions and Responses,
+ * and Anthropic's Messages, whole or streamed.
+ *
+ * @example
+ * const client = new Anthropic({ fetch: guardFetch(rails) })
+ */
+export function guardFetch(rails: Rails, options: GuardFetchOptions = {}): typeof fetch {
+  const engine = getEngine(rails, 'guardFetch')
+  const settings = validate(optionsSchema, options, 'guardFetch')
+  const passesUnchecked =
+    settings.unchecked === 'pass' || !(checksRequests(engine) || checksReplies(engine))
+  const blocksWithError = settings.onBlock === 'error'
+
+  /** Nobody waits for the callback, so its failure must not become the request's. */
+  async function onResult(result: CheckResult) {
+    try {
+      await settings.onResult?.(result)
+    } catch (error) {
+      warnOnce(`the onResult of guardFetch threw ${errorType(error)}`)
+    }
+  }
+
+  async function guard({ protocol, holds }: Route, { url, text, signal, send }: Outgoing) {
+    const body =
+      holds === 'reply' ? { stream: url.searchParams.get('stream') === 'true' } : parseExact(text)
+    if (!isRecord(body)) {
+      if (passesUnchecked) return send()
+      throw uncheckedFeature('a body that is no JSON object')
+    }
+    const railsContext = settings.context && (await settings.context({ url, body }))
+    const ctx = currentContext()
+    const { parent, outer } = enterModelCall(ctx)
+    const operation = holds === 'prompt' ? 'check' : body.stream ? 'stream' : 'generate'
+    const call = new GuardedCall(engine, operation, parent, {
+      signal,
+      outer,
+      context: railsContext,
+      onResult: settings.onResult && onResult,
+    })
+    const write = (sent: Json) => (sent === body ? undefined : stringifyExact(sent))
+
+    if (holds === 'prompt') {
+      const { result, body: sent } = await guardPrompt(call, { protocol, body, passesUnchecked })
+      const problem = result.status === 'blocked' && {
+        ...toProblem(result),
+        ...(!blocksWithError && { status: 400 }),
+      }
+      const response = problem ? toErrorResponse(protocol, problem) : await send(write(sent))
+      return withIds(response.body, response, result)
+    }
+
+    let response: Response | undefined
+    const ask: Send = async (sent, stop) => {
+      // Only a speculative request can be blocked before its body is there to be cancelled.
+      response = await send(write(sent), engine.speculative ? stop.signal : undefined)
+      const { status, headers, body: bytes } = response
+      return bytes && status < 300 && isEventStream(headers.get('content-type'), body)
+        ? { status, events: readEvents(readSource(bytes, context.active(), stop)) }
+        : { status, text: await response.text() }
+    }
+    // A stored reply's tokens were counted when it was made.
+    const isCounted = holds === 'reply' || isCountedElsewhere(ctx)
+    const guarded = await guardRequest(call, {
+      protocol: holds === 'reply' ? { ...protocol, readRequest: () => NO_PROMPT } : protocol,
+      body,
+      model: {
+        name: String(body.model ?? ''),
+        provider: protocol.provider,
+        [COUNTED_ELSEWHERE]: () => isCounted,
+      },
+      send: ask,
+      passesUnchecked,
+      blocksWithError,
+    })
+    return toResponse(guarded, response, protocol, call.span)
+  }
+
+  return async (input, init = {}) => {
+    const request = input instanceof Request ? input : undefined
+    const url = new URL(request?.url ?? String(input))
+    const method = (init.method ?? request?.method ?? 'GET').toUpperCase()
+    const path = url.pathname.replace(/\/+$/, '').toLowerCase()
+    const route = findRoute(method, path)
+    const given = init.headers ?? request?.headers
+    const headers = given instanceof Headers ? given : new Headers(given)
+    const payload = init.body ?? request?.body
+    const signal = init.signal ?? request?.signal
+    const bytes =
+      route && payload && typeof payload !== 'string'
+        ? await new Response(payload).arrayBuffer()
+        : undefined
+
+    function send(body?: string, own?: AbortSignal) {
+      const sent = {
+        ...init,
+        headers: toSentHeaders(headers, body !== undefined),
+        body: body ?? bytes ?? init.body ?? null,
+        signal: own ?? signal ?? null,
+      }
+      return context.with(hideIdsFromProvider(context.active()), () =>
+        (settings.fetch ?? fetch)(input, sent),
+      )
+    }
+    try {
+      if (route)
+        return await guard(route, {
+          url,
+          text: bytes ? new TextDecoder().decode(bytes) : String(payload),
+          signal,
+          send,
+        })
+      if (passesUnchecked || !hasText(method, path, payload)) return await send()
+      throw uncheckedFeature(`${method} ${url.pathname}`)
+    } catch (error) {
+      // Clients retry whatever their `fetch` throws, and hide its message.
+      const problem = describeProblem(error)
+      if (!problem) throw error
+      return toErrorResponse(
+        route?.protocol ?? (headers.has('anthropic-version') ? messages : chat),
+        problem,
+      )
+    }
+  }
+}

@@ -1,0 +1,47 @@
+/** The blocks of a message, which a stream also has in `message_start` and `content_block_start`. */
+import { isRecord, type Json, toList } from '../../../util/json.js'
+import {
+  type Arguments,
+  callAt,
+  keys,
+  othersIn,
+  proseAt,
+  removeFrom,
+  sealed,
+  textAt,
+} from '../../pieces.js'
+import type { Piece } from '../../protocol.js'
+
+export const INPUT: Arguments = { key: 'input', isJson: true }
+export const MESSAGE = keys('content stop_sequence error')
+const NONE = keys('')
+const TEXT = keys('text')
+const CALL = keys('name input')
+const THINKING = keys('thinking')
+
+export const isCall = (block: Json): boolean => /tool_use$/.test(block.type)
+/** All but `tool_use` are the provider's own tools. */
+export const hasRun = (block: Json): boolean => block.type !== 'tool_use'
+/** The provider refuses these in a later turn if they were edited. */
+export const isSealed = (block: Json): boolean => /^(?:thinking|compaction)$/.test(block.type)
+
+export function readMessage(message: Json): Piece[] {
+  const blocks = toList(message.content).filter(isRecord)
+  const pieces = blocks.flatMap((block) => {
+    if (block.type === 'thinking' && !block.signature)
+      return [...proseAt(block, 'thinking', 'reasoning'), ...othersIn(block, THINKING)]
+    if (isSealed(block))
+      return sealed(block, undefined, () => removeFrom(message, 'content', block))
+    if (!isCall(block)) return readBlock(block, block)
+    return [callAt(block, INPUT, block.id, block.name, hasRun(block)), ...othersIn(block, CALL)]
+  })
+  const text = Array.isArray(message.content) ? [] : textAt(message, 'content')
+  return [...text, ...pieces, ...othersIn(message, MESSAGE)]
+}
+
+/** A block, or a delta, that is neither sealed nor a tool call. */
+export function readBlock(block: Json, key: unknown): Piece[] {
+  if (/^(?:redacted_thinking|fallback)$/.test(block.type)) return []
+  if (!/^text(?:_delta)?$/.test(block.type)) return othersIn(block, NONE)
+  return [...textAt(block, 'text', { block: key }), ...othersIn(block, TEXT)]
+}

@@ -1,0 +1,44 @@
+/** Anthropic's Messages. */
+import { readAnthropicReply } from '../../../outcomes/anthropic.js'
+import { namedEvent } from '../../events.js'
+import type { Protocol } from '../../protocol.js'
+import { readMessage } from './blocks.js'
+import { readRequest } from './request.js'
+import { MessagesStream, toRefusal } from './stream.js'
+
+const ERROR_TYPES: Record<number, string> = {
+  401: 'authentication_error',
+  403: 'permission_error',
+  404: 'not_found_error',
+  413: 'request_too_large',
+  503: 'overloaded_error',
+}
+
+export const messages: Protocol = {
+  provider: 'anthropic',
+  readRequest,
+  readReply: readMessage,
+  readStream: (request) => new MessagesStream(request),
+  readHostedChecks: readAnthropicReply,
+  refuse: toRefusal,
+
+  readFacts(data) {
+    const { id, stop_reason, usage } = data.message ?? data
+    const cached = (usage?.cache_read_input_tokens ?? 0) + (usage?.cache_creation_input_tokens ?? 0)
+    // The GenAI conventions count cached tokens as input. A stream's last event may lack the count.
+    const input = typeof usage?.input_tokens === 'number' && {
+      inputTokens: usage.input_tokens + cached,
+    }
+    return {
+      id,
+      finishReason: data.delta?.stop_reason ?? stop_reason,
+      usage: usage && { ...input, outputTokens: usage.output_tokens },
+    }
+  },
+
+  toError({ status, code, message, details }) {
+    const type = ERROR_TYPES[status] ?? (status < 500 ? 'invalid_request_error' : 'api_error')
+    const body = { type: 'error', error: { type, message, code, ...details } }
+    return { body, event: namedEvent(body) }
+  },
+}

@@ -1,0 +1,40 @@
+/** OpenAI's Responses. */
+import { readOpenAIReply } from '../../../outcomes/openai-replies.js'
+import { namedEvent } from '../../events.js'
+import type { Protocol } from '../../protocol.js'
+import { toOpenAIError } from '../openai-error.js'
+import { readResponse } from './items.js'
+import { toRefusal } from './refusal.js'
+import { readRequest } from './request.js'
+import { ResponsesStream } from './stream.js'
+
+export const responses: Protocol = {
+  provider: 'openai',
+  readRequest,
+  readReply: readResponse,
+  readStream: (request) => new ResponsesStream(request),
+  readHostedChecks: readOpenAIReply,
+  refuse: toRefusal,
+
+  readFacts(data) {
+    const { id, status, incomplete_details, usage } = data.response ?? data
+    return {
+      id,
+      finishReason: incomplete_details?.reason ?? (status === 'completed' ? 'stop' : undefined),
+      usage: usage && {
+        inputTokens: usage.input_tokens,
+        outputTokens: usage.output_tokens,
+        totalTokens: usage.total_tokens,
+      },
+    }
+  },
+
+  toError(problem) {
+    const body = toOpenAIError(problem)
+    // The documented event has the error's fields in itself. The provider sends, and clients read, `error`.
+    return {
+      body,
+      event: namedEvent({ ...body.error, type: 'error', ...body, sequence_number: 0 }),
+    }
+  },
+}

@@ -1,0 +1,79 @@
+/** The items of a response, which a stream repeats in its events. */
+import { isRecord, type Json, toList } from '../../../util/json.js'
+import {
+  type Arguments,
+  callAt,
+  JSON_ARGUMENTS,
+  keys,
+  onLeaving,
+  othersIn,
+  proseAt,
+  textAt,
+} from '../../pieces.js'
+import type { Piece } from '../../protocol.js'
+import { Rewrite } from '../../rewrites.js'
+
+/** Beside the output, a response echoes its request, and has the provider's own verdicts. */
+const RESPONSE = keys(
+  'object output error incomplete_details moderation content_filters billing instructions prompt text reasoning tool_choice truncation service_tier conversation context_management metadata user safety_identifier prompt_cache_key prompt_cache_options prompt_cache_retention',
+)
+const TEXT_PART = keys('text refusal')
+const MESSAGE = keys('content summary')
+const NAME = keys('name')
+const IMAGE = keys('result size quality background action')
+/** The provider runs these itself. Any other call waits for the application, as one of an unknown type must. */
+const HOSTED = /^(?:(?:web_search|file_search|code_interpreter|mcp)_call|program)$/
+const ARGUMENT_KEYS = ['action', 'actions', 'operation', 'input', 'code', 'queries']
+
+/** What a rail needs to know of an item that is a tool call. */
+export function describeCall(item: Json) {
+  const isCall = /_call$|^(?:program|mcp_approval_request)$/.test(item.type)
+  if (!isCall || item.type === 'image_generation_call') return undefined
+  const key = ARGUMENT_KEYS.find((name) => item[name] !== undefined && item[name] !== null)
+  const where: Arguments = key ? { key, isJson: false } : JSON_ARGUMENTS
+  return {
+    where,
+    id: item.call_id ?? item.id,
+    name: item.name ?? item.type.replace(/_call$/, ''),
+    hasRun: HOSTED.test(item.type) || item.execution === 'server',
+  }
+}
+
+export function readResponse(response: Json): Piece[] {
+  return [
+    ...toList(response.output).filter(isRecord).flatMap(readItem),
+    ...othersIn(response, RESPONSE),
+  ]
+}
+
+export function readItem(item: Json): Piece[] {
+  const call = describeCall(item)
+  if (call) {
+    const { where, id, name, hasRun } = call
+    const pieces = hasRun && !item[where.key] ? [] : [callAt(item, where, id, name, hasRun)]
+    return [...pieces, ...othersIn(item, new Set(['name', where.key]))]
+  }
+  if (item.type !== 'message' && item.type !== 'reasoning')
+    return othersIn(item, item.type === 'image_generation_call' ? IMAGE : NAME)
+  const parts = [...toList(item.summary), ...toList(item.content)].filter(isRecord)
+  return [
+    ...(Array.isArray(item.content) ? [] : textAt(item, 'content')),
+    ...parts.flatMap((part) => readPart(part, item.type === 'reasoning')),
+    ...othersIn(item, MESSAGE),
+  ]
+}
+
+/** A part of an item's content, or an event that repeats its text. */
+export function readPart(part: Json, isReasoning: boolean, known = TEXT_PART): Piece[] {
+  const key = 'refusal' in part ? 'refusal' : 'text'
+  if (isReasoning) return [...proseAt(part, key, 'reasoning'), ...othersIn(part, known)]
+  const text = new Rewrite()
+  return [
+    ...textAt(part, key, { block: part }).map(text.follow),
+    ...othersIn(part, known),
+    onLeaving((modified) => {
+      if (modified && part.logprobs) part.logprobs = []
+      if (modified && part.annotations) part.annotations = text.move(part.annotations)
+    }),
+  ]
+}

@@ -1,0 +1,43 @@
+/** What else is at work round a client's `fetch`: a patch, a middleware or another instrumentation. Each thing is to count once. */
+import { type Attributes, type Context, trace } from '@opentelemetry/api'
+import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage-keys.js'
+import { openRoundTrip } from '../context/round-trip.js'
+import { getScope } from '../context/scope.js'
+import { HostedChecks } from '../telemetry/hosted-checks.js'
+import { ATTR } from '../telemetry/names.js'
+import { findSummary } from '../telemetry/summary.js'
+import type { SummarySpan } from '../telemetry/summary-span.js'
+
+/** A request is the model call that it is made in, so it joins that round trip, and shares a guard's span. */
+export function enterModelCall(ctx: Context): { parent: Context; outer?: { span: SummarySpan } } {
+  const { within, roundTripId } = getScope(ctx)
+  if (within !== 'model' || getScope(HostedChecks.findCaller(ctx)).within === 'tool')
+    return { parent: ctx }
+  const span = findSummary(ctx)?.request as SummarySpan | undefined
+  return span ? { parent: ctx, outer: { span } } : { parent: openRoundTrip(ctx, roundTripId) }
+}
+
+/** Whether another instrumentation has this model call's span open. Anthropic's client opens one by itself, but has no metrics. */
+export function isCountedElsewhere(ctx: Context): boolean {
+  const { attributes = {}, instrumentationScope } = (trace.getSpan(ctx) ?? {}) as {
+    attributes?: Attributes
+    instrumentationScope?: { name: string }
+  }
+  const isModelCall =
+    attributes[ATTR.genAiOperation] === 'chat' || attributes[ATTR.openInferenceKind] === 'LLM'
+  return isModelCall && !instrumentationScope?.name.startsWith('com.anthropic')
+}
+
+/** Without the IDs, which Anthropic's client writes into `baggage`, and without a length that an edit would falsify. */
+export function toSentHeaders(given: Headers, isEdited: boolean): Headers {
+  if (!given.has('baggage') && !(isEdited && given.has('content-length'))) return given
+  const headers = new Headers(given)
+  if (isEdited) headers.delete('content-length')
+  const entries = headers.get('baggage')?.split(',') ?? []
+  const isId = (entry: string) =>
+    [CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY].includes(entry.split('=')[0]?.trim() as never)
+  const others = entries.filter((entry) => !isId(entry))
+  if (others.length > 0) headers.set('baggage', others.join(','))
+  else headers.delete('baggage')
+  return headers
+}
