@@ -25,6 +25,8 @@ export { RailsBlockedError, RailsBusyError, RailsClosedError } from './engine/er
 export type {
   CheckRequest,
   CheckResult,
+  CheckSummary,
+  CheckTextsOptions,
   GenerateRequest,
   GenerateResult,
   GenerationLog,
@@ -45,9 +47,12 @@ export { RailsInstrumentation } from './instrumentation.js'
 export { fromBedrockGuardrail } from './outcomes/bedrock.js'
 export { fromOpenAIGuardrails } from './outcomes/openai-guardrails.js'
 export { fromOpenAIModeration } from './outcomes/openai-moderation.js'
+export { type DetectorRailOptions, detectorRail, type Finding } from './rails/detector-rail.js'
 export { type HttpRailOptions, httpRail } from './rails/http-rail.js'
 export { type JudgeRailOptions, judgeRail } from './rails/judge-rail.js'
 export { type PatternRailOptions, patternRail } from './rails/pattern-rail.js'
+export { type PiiRailOptions, piiRail } from './rails/pii-rail.js'
+export { type SecretsRailOptions, secretsRail } from './rails/secrets-rail.js'
 export { getIdAttributes } from './telemetry/id-attributes.js'
 export { withRoundTrip } from './telemetry/round-trip.js'
 export {

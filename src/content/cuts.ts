@@ -28,10 +28,16 @@ export function findWindowEnd(held: string, from: number): number | undefined {
   return cut === undefined ? undefined : toRaw(cut)
 }
 
+/** What the rails need held back: `contextSize` characters before the start of any match that is still open. */
+export interface HoldBack {
+  readonly contextSize: number
+  findOpen(text: string): number
+}
+
 /** Where the part of a window ends that may leave. `json` is the state at its start, if it is JSON. */
-export function findHeadEnd(window: string, keep: number, json: JsonState | null): number {
+export function findHeadEnd(window: string, hold: HoldBack, json: JsonState | null): number {
   const { text, toRaw } = decodeEscapes(window)
-  let cut = toRaw(cutBefore(text, keep))
+  let cut = toRaw(cutBefore(text.slice(0, hold.findOpen(text)), hold.contextSize))
   // A number that is masked becomes a string, so it has to stay whole.
   if (json) {
     scanJson(window, json, (kind, start, end) => {

@@ -15,6 +15,7 @@ export type OnValue = (kind: 'string' | 'bare', start: number, end: number) => v
 /** White space, a Markdown fence, punctuation, or a number or literal that may be unfinished. */
 const TOKEN = /\s+|`{1,3}(?:json|js?o?$)?|[{}[\],:"]|[\w.+-]+/iy
 const BARE = /^(?:-?\d+(?:\.\d+)?(?:e[+-]?\d+)?|true|false|null)$/i
+const UNFINISHED = /^(?:-|-?\d[\d.e+-]*|t(?:r(?:ue?)?)?|f(?:a(?:l(?:se?)?)?)?|n(?:u(?:ll?)?)?)$/i
 const STRING_STOP = /["\\]/g
 
 /**
@@ -51,7 +52,8 @@ export function scanJson(text: string, from: JsonState, onValue?: OnValue): Json
       if (afterValue) return undefined
       inString = true
     } else if (first !== '`' && token.trim()) {
-      if (afterValue || depth === 0 || !(BARE.test(token) || at === text.length)) return undefined
+      if (afterValue || depth === 0 || !(at === text.length ? UNFINISHED : BARE).test(token))
+        return undefined
       onValue?.('bare', at - token.length, at)
       afterValue = true
     }

@@ -17,10 +17,47 @@ const LABEL_KEY = /^(?:title|context|file_?[nN]ame|name)$/
  * @throws TypeError for a shape that rails cannot read.
  */
 export function readMessage(message: Message): string {
+  return readTexts(message).join('\n')
+}
+
+export function readTexts(message: Message): string[] {
   assertReadable(message)
   const { content } = message
-  if (typeof content === 'string') return content
-  return (content ?? []).flatMap(readPart).join('\n')
+  return typeof content === 'string' ? [content] : (content ?? []).flatMap(readPart)
+}
+
+/** A copy of an earlier reply in which `map` has replaced what it said, and nothing that a signature may cover. */
+export function mapSaid(message: Message, map: MapText): Message {
+  const { content, refusal } = message
+  const mapText = (part: ContentPart) =>
+    typeof part.text === 'string' && !/reasoning|thinking/.test(part.type)
+      ? { ...part, text: map(part.text) }
+      : part
+  const said = typeof content === 'string' ? map(content) : content?.map(mapText)
+  return { ...message, ...(said && { content: said }), ...(refusal && { refusal: map(refusal) }) }
+}
+
+/** `message` with `map` applied to every text that a rail could rewrite, or itself if that changes none. */
+export function mapMessage(message: Message, map: MapText): Message {
+  let hasChanged = false
+  const noting: MapText = (text) => {
+    const mapped = map(text)
+    hasChanged ||= mapped !== text
+    return mapped
+  }
+  const { role, content, tool_calls } = message
+  const mapped =
+    role === 'assistant' || !Array.isArray(content)
+      ? mapSaid(message, noting)
+      : { ...message, content: content.map((part) => mapPart(part, noting)) }
+  const calls = tool_calls?.map((call) => {
+    const json = noting(call.function.arguments)
+    return json === call.function.arguments
+      ? call
+      : { ...call, function: { ...call.function, arguments: json } }
+  })
+  const whole = mapLabels(calls ? { ...mapped, tool_calls: calls } : mapped, noting)
+  return hasChanged ? whole : message
 }
 
 /** A copy of `message` that reads as `text`. Other parts and fields stay, in their order. */

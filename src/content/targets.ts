@@ -2,7 +2,7 @@
 
 import { Fault } from '../verdict/fault.js'
 import type { RailType } from '../verdict/outcome.js'
-import { mapLabels, readMessage, rewriteMessage } from './message-text.js'
+import { mapLabels, mapSaid, readMessage, readTexts, rewriteMessage } from './message-text.js'
 import type { Message, ToolCall } from './messages.js'
 import { listTexts, rewriteTexts } from './prose.js'
 import { toRailType } from './turns.js'
@@ -14,24 +14,53 @@ export interface Target {
   readonly toolCall?: ToolCall | undefined
   /** Whether a later message of the same kind follows. */
   readonly isFollowed?: boolean
-  /** Whether the text is the names and titles in the message, and not its content. */
-  readonly isLabels?: boolean
+  /** Which of the message's texts it is: its content, its names and titles, what an earlier reply said, or a tool call by its place. */
+  readonly kind?: 'labels' | 'said' | number
+  /** Where the parts of the content begin, if there are several. */
+  readonly starts?: readonly number[] | undefined
 }
 
-/** The targets of the model's side are in its last message; the others in all from `from` on. */
-export function findTargets(type: RailType, messages: readonly Message[], from: number): Target[] {
+/** Whose messages an input rail checks. `system` covers developer messages. */
+export type Role = 'user' | 'system' | 'assistant'
+
+export function hasRole(roles: readonly Role[], { role }: Message): boolean {
+  return roles.includes((role === 'developer' ? 'system' : role) as Role)
+}
+
+/** The targets of the model's side are in its last message; the others in all from `from` on. A system message is of every turn. */
+export function findTargets(
+  type: RailType,
+  messages: readonly Message[],
+  from: number,
+  roles: readonly Role[],
+): Target[] {
   if (type === 'output' || type === 'tool_call') return findReplyTargets(type, messages)
   const calls = type === 'tool_result' ? indexCalls(messages) : undefined
   const last = messages.findLastIndex(({ role }) => toRailType(role) === type)
   const targets: Target[] = []
-  for (let index = from; index <= last; index++) {
+  for (
+    let index = !calls && roles.includes('system') ? 0 : from;
+    index < messages.length;
+    index++
+  ) {
     const message = messages[index] as Message
-    if (toRailType(message.role) !== type) continue
+    const isOwn = calls ? toRailType(message.role) === type : hasRole(roles, message)
+    if (!isOwn || (index < from && !hasRole(['system'], message))) continue
+    const isFollowed = index < last
+    if (message.role === 'assistant') {
+      const text = listTexts((map) => mapSaid(message, map)).join('\n')
+      if (text) targets.push({ index, text, isFollowed, kind: 'said' })
+      targets.push(...findCallTargets(message, index))
+      continue
+    }
     const toolCall = calls?.get(message.tool_call_id)
-    targets.push({ index, text: readMessage(message), toolCall, isFollowed: index < last })
+    const texts = readTexts(message)
+    let next = 0
+    const starts =
+      texts.length > 1 ? texts.map(({ length }) => (next += length + 1) - length - 1) : undefined
+    targets.push({ index, text: texts.join('\n'), toolCall, isFollowed, starts })
     const labels = listTexts((map) => mapLabels(message, map)).join('\n')
-    if (labels)
-      targets.push({ index, text: labels, toolCall, isFollowed: index < last, isLabels: true })
+    if (labels) targets.push({ index, text: labels, toolCall, isFollowed, kind: 'labels' })
   }
   return targets
 }
@@ -43,13 +72,17 @@ function findReplyTargets(type: 'output' | 'tool_call', messages: readonly Messa
     const text = reply && (readMessage(reply) || reply.refusal)
     return text ? [{ index, text }] : []
   }
-  return (reply?.tool_calls ?? []).map((toolCall) => {
+  return reply ? findCallTargets(reply, index) : []
+}
+
+function findCallTargets({ tool_calls }: Message, index: number): Target[] {
+  return (tool_calls ?? []).map((toolCall, kind) => {
     const json: unknown = toolCall.function.arguments
     if (typeof json !== 'string')
       throw new TypeError(
         `railtrace: a tool call's arguments must be JSON text, not ${typeof json}`,
       )
-    return { index, text: unescapeUnicode(json), toolCall }
+    return { index, text: unescapeUnicode(json), toolCall, kind }
   })
 }
 
@@ -73,9 +106,10 @@ export function applyRewrite(
   target: Target,
   text: string,
 ): Message {
-  if (target.isLabels) return rewriteTexts((map) => mapLabels(message, map), text)
+  if (target.kind === 'labels') return rewriteTexts((map) => mapLabels(message, map), text)
+  if (target.kind === 'said') return rewriteTexts((map) => mapSaid(message, map), text)
   if (type === 'output' && !readMessage(message)) return { ...message, refusal: text }
-  if (type !== 'tool_call') return rewriteMessage(message, text)
+  if (target.kind === undefined) return rewriteMessage(message, text)
   const tool_calls = message.tool_calls?.map((call) =>
     call === target.toolCall ? { ...call, function: { ...call.function, arguments: text } } : call,
   )

@@ -17,8 +17,12 @@ export function listRailTypes({ role }: Message): RailType[] {
 }
 
 /** The types among `asked` that have something to check. By default, those of the last message. */
-export function selectRailTypes(messages: readonly Message[], asked?: readonly RailType[]) {
-  const present = new Set((asked ? messages : messages.slice(-1)).flatMap(listRailTypes))
+export function selectRailTypes(
+  messages: readonly Message[],
+  asked: readonly RailType[] | undefined,
+  listTypes: (message: Message) => RailType[],
+) {
+  const present = new Set((asked ? messages : messages.slice(-1)).flatMap(listTypes))
   return RAIL_TYPES.filter((type) => present.has(type) && (!asked || asked.includes(type)))
 }
 

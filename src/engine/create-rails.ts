@@ -1,8 +1,9 @@
 import { check } from './methods/check.js'
+import { checkTexts } from './methods/check-texts.js'
 import { generate } from './methods/generate.js'
 import { stream } from './methods/stream.js'
 import { configure, ENGINE } from './options.js'
-import type { Rails, RailsOptions } from './types.js'
+import type { AnyContext, Rails, RailsOptions } from './types.js'
 
 /**
  * Makes an engine that runs rails before and after a model call, or on their own.
@@ -12,11 +13,14 @@ import type { Rails, RailsOptions } from './types.js'
  * const rails = createRails({ model, input: [pii], output: [secrets] })
  * const { status, content } = await rails.generate({ messages })
  */
-export function createRails(options: RailsOptions = {}): Rails {
+export function createRails<Context = AnyContext>(
+  options: RailsOptions<NoInfer<Context>> = {},
+): Rails<Context> {
   const engine = configure(options)
   const rails: Rails = {
     generate: (request) => generate(engine, request),
     check: (request) => check(engine, request),
+    checkTexts: (texts, options) => checkTexts(engine, texts, options),
     stream: (request) => stream(engine, request),
     async close() {
       await engine.slots.close()

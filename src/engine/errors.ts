@@ -42,7 +42,7 @@ export class RailsBlockedError extends Error {
   readonly roundTripId: string
   readonly requestId: string
 
-  constructor(block: Omit<CheckResult, 'status' | 'content' | 'messages'>) {
+  constructor(block: Omit<CheckResult, 'status' | 'content' | 'messages' | 'checks'>) {
     super(`railtrace: blocked by ${block.rail}`)
     this.rail = String(block.rail)
     this.reason = String(block.reason)

@@ -2,6 +2,7 @@
 import { type Context, context } from '@opentelemetry/api'
 import type { Message } from '../content/messages.js'
 import { findTurn, listRailTypes } from '../content/turns.js'
+import type { Vault } from '../content/vault.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { enterModel } from '../context/scope.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
@@ -10,14 +11,16 @@ import { onAbort, race, Stop } from '../util/abort.js'
 import { Pending } from '../util/pending.js'
 import { readSource } from '../util/read-source.js'
 import { tieToRequest } from '../util/stream-lifetime.js'
-import type { RailType } from '../verdict/outcome.js'
+import { type RailType, toDirection } from '../verdict/outcome.js'
 import type { RailCallRecord } from '../verdict/record.js'
 import { type CheckedReply, checkReply } from './checks/check-reply.js'
 import {
   type CheckedInput,
   checkRequest,
+  closeVault,
   dropRefused,
   type InputOptions,
+  openVault,
 } from './checks/check-request.js'
 import { type CheckScope, type RailsJob, type RailsResult, runRails } from './checks/run-rails.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
@@ -26,6 +29,7 @@ import type { ModelCaller } from './model/call.js'
 import { startMonitor } from './monitors.js'
 import { type Engine, hasRails } from './options.js'
 import type { Part } from './parts.js'
+import { restoreReply, restoreStream } from './restore.js'
 import { buildResult, type Decision } from './result.js'
 import { guardStream } from './streaming/guard-stream.js'
 import type { CheckResult, RailInput } from './types.js'
@@ -65,7 +69,7 @@ export class GuardedCall {
 
   readonly #operation: Operation
   readonly #options: CallOptions
-  readonly #scope: CheckScope & { prompt: readonly Message[] }
+  readonly #scope: CheckScope & { prompt: readonly Message[]; vault?: Vault | undefined }
   readonly #decision: Decision = { messages: [], modified: false, block: undefined }
   readonly #outerRequest: unknown
   readonly #stop = new Stop()
@@ -117,17 +121,19 @@ export class GuardedCall {
     onRewritten?: (checked: CheckedInput) => void,
   ): Promise<CheckedInput> {
     await this.#takeSlot()
-    return this.#noteRequest(await checkRequest(this.#scope, messages, options, onRewritten))
+    const checked = await checkRequest(this.#scope, messages, options, onRewritten)
+    this.#scope.vault = checked.vault
+    return this.#noteRequest(checked)
   }
 
   /** Runs the input side and then, unless a rail blocks, `send`. A speculative engine starts it earlier. */
   async ask<T>(
     messages: readonly Message[],
-    texts: readonly string[],
+    options: Pick<InputOptions, 'texts' | 'hasHiddenHistory'>,
     send: (checked: CheckedInput) => Promise<T>,
   ): Promise<T | undefined> {
     let answer: Promise<T> | undefined
-    const checked = await this.input(messages, { texts, looksBack: true }, (early) => {
+    const checked = await this.input(messages, { ...options, looksBack: true }, (early) => {
       answer = send(early)
       answer.catch(() => {})
     })
@@ -141,14 +147,23 @@ export class GuardedCall {
   async check(all: readonly Message[], types: readonly RailType[], skip?: RailsJob['skip']) {
     await this.#takeSlot()
     const { messages, positions } = dropRefused(this.engine, all)
+    const vault = types.length > 0 ? openVault(this.engine, messages) : undefined
     let checked = this.#noteRequest<RailsResult>({ messages, modified: false })
     for (const type of types) {
       if (checked.block || !hasRails(this.engine, type)) continue
       const turn = findTurn(messages, (message) => listRailTypes(message).includes(type))
-      const job = { type, turn, skip, positions }
+      const job = {
+        type,
+        turn,
+        skip,
+        positions,
+        vault: toDirection(type) === 'Input' ? vault : undefined,
+      }
       checked = this.#noteRequest(await runRails(this.#scope, checked.messages, job))
     }
-    return checked
+    const closed = closeVault(vault, checked)
+    this.#decision.messages = closed.messages
+    return closed
   }
 
   /** Runs a framework's call to its model, with the IDs out of baggage. */
@@ -161,16 +176,21 @@ export class GuardedCall {
     return readSource(stream, enterModel(this.#scope.parent), this.#stop)
   }
 
-  /** Runs tool-call and output rails on a reply. */
+  /** Runs tool-call and output rails on a reply, and then restores the request's masks in it. */
   async output<S>(parts: readonly Part<S>[]): Promise<CheckedReply<S>> {
     noteModelAnswered(this.#scope.parent)
-    return this.#note(await checkReply(this.#scope, parts))
+    const { vault } = this.#scope
+    const checked = await checkReply(this.#scope, parts)
+    return this.#note(vault ? restoreReply(vault, checked) : checked)
   }
 
   /** The same for a stream, which comes as lists of the parts that arrived together. A block comes last. */
   async *outputStream<S>(parts: AsyncIterable<readonly Part<S>[]>) {
     noteModelAnswered(this.#scope.parent)
-    for await (const checked of guardStream(this.#scope, parts)) yield this.#note(checked)
+    const { vault } = this.#scope
+    const stream = guardStream(this.#scope, parts)
+    for await (const checked of vault ? restoreStream(vault, stream) : stream)
+      yield this.#note(checked)
   }
 
   /** Runs `work`, and ends the call if that fails. */

@@ -1,11 +1,13 @@
 import { z } from 'zod'
+import type { HoldBack } from '../content/cuts.js'
+import type { Role } from '../content/targets.js'
 import { declareRail } from '../telemetry/metrics.js'
 import { findUntraced } from '../telemetry/trace-rail.js'
-import { warnOfMisspelt } from '../util/misspelt.js'
+import { readIfValid, warnOfMisspelt } from '../util/misspelt.js'
 import { Pending } from '../util/pending.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { RAIL_TYPES, type RailDirection, type RailType, toDirection } from '../verdict/outcome.js'
-import { isDetector } from './detectors.js'
+import { type DetectorTraits, detectors } from './detectors.js'
 import { Slots } from './slots.js'
 import type { Model, Rail, RailsOptions } from './types.js'
 
@@ -15,8 +17,11 @@ export interface ConfiguredRail {
   /** The checks of a monitor that are under way. */
   readonly running: Pending
   readonly name: string
-  /** Whether it gets even a plain name of an author or a file. */
-  readonly readsNames: boolean
+  readonly detector: DetectorTraits | undefined
+  readonly roles: readonly Role[]
+  readonly contextSize: number | undefined
+  readonly version: string | undefined
+  readonly capture: Rail['capture']
   readonly rewrites: boolean
   readonly scope: 'turn' | 'history'
   readonly mode: 'enforce' | 'monitor'
@@ -33,6 +38,8 @@ interface RailGroups {
   readonly enforces: boolean
   /** Whether any such rail rewrites. */
   readonly rewrites: boolean
+  /** Whether any such rail's masks are restored. */
+  readonly restores: boolean
 }
 
 export type Engine = ReturnType<typeof configure>
@@ -57,6 +64,13 @@ export const policyShape = {
   mode: z.enum(['enforce', 'monitor']).optional(),
   onError: z.enum(['block', 'allow']).optional(),
   timeoutMs: delay.optional(),
+  contextSize: z.int().min(0).optional(),
+  roles: z
+    .array(z.enum(['user', 'system', 'assistant']))
+    .min(1, 'expected at least one role')
+    .optional(),
+  version: aName.optional(),
+  capture: z.enum(['flagged', 'all']).optional(),
 }
 
 export const modelSchema = z.object({
@@ -67,7 +81,14 @@ export const modelSchema = z.object({
 })
 
 const railShape = { rewrites: z.boolean().optional(), ...policyShape }
-const railsSchema = z.array(z.object({ name: aName, check: aFunction(), ...railShape })).optional()
+const LATER_FIELDS = ['contextSize', 'roles', 'version', 'capture'] as const
+const railsSchema = z
+  .array(
+    z
+      .object({ name: aName, check: aFunction(), ...railShape })
+      .omit({ contextSize: true, roles: true, version: true, capture: true }),
+  )
+  .optional()
 
 const refusalSchema = z.strictObject({
   blocked: z.string().default("Sorry, I can't help with that."),
@@ -130,6 +151,8 @@ export function configure(options: RailsOptions) {
     refusedTurns,
     refusal,
     streaming,
+    holdBack: findHoldBack(rails.output, streaming.contextSize),
+    concurrency: queue.concurrency,
     slots: new Slots(queue),
   }
 }
@@ -150,26 +173,50 @@ function groupRails(type: RailType, sources: readonly Rail[] = []): RailGroups {
       (findUntraced(source.check) ?? source.check).call(source, input)
     declareRail({ name, type, mode })
     warnOfMisspelt(source, railShape)
-    return {
-      check,
-      running: new Pending(),
-      name,
-      readsNames: rewrites || isDetector(source.check),
-      rewrites,
-      scope,
-      mode,
-      onError,
-      timeoutMs,
-    }
+    const detector = detectors().get(source.check)
+    // A rail of the user's own may have had fields of these names before they meant anything.
+    const {
+      contextSize,
+      roles = ['user'],
+      version,
+      capture,
+    } = Object.fromEntries(
+      LATER_FIELDS.map((field) => [field, readIfValid(source, field, policyShape[field])]),
+    ) as Partial<Rail>
+    // A reply has had its values restored, and comes back with them in the next request.
+    const read = detector?.restores ? [...roles, 'assistant' as const] : roles
+    const policy = { scope, mode, onError, timeoutMs, contextSize, roles: read, version, capture }
+    return { check, running: new Pending(), name, detector, rewrites, ...policy }
   })
   const enforcing = rails.filter(({ mode }) => mode === 'enforce')
   const monitors = rails.filter(({ mode }) => mode === 'monitor')
   const nonRewriting = [...monitors, ...enforcing].filter((rail) => !rail.rewrites)
   return {
-    all: [...rails.filter((rail) => rail.rewrites), ...nonRewriting],
+    all: [...captureLast(rails.filter((rail) => rail.rewrites)), ...nonRewriting],
     nonRewriting,
+    restores: enforcing.some((rail) => rail.detector?.restores),
     enforces: enforcing.length > 0,
     rewrites: enforcing.some((rail) => rail.rewrites),
+  }
+}
+
+/** A rail that captures text goes after the masks that follow it, where that changes no verdict. */
+function captureLast(rails: ConfiguredRail[]): ConfiguredRail[] {
+  const isFree = rails.every(({ detector, mode }) => detector || mode === 'monitor')
+  const waits = ({ capture, mode }: ConfiguredRail) => capture && (isFree || mode === 'monitor')
+  return [...rails.filter((rail) => !waits(rail)), ...rails.filter(waits)]
+}
+
+/** What a stream holds back: the most that any of its rails needs. Monitors count only if they are alone. */
+function findHoldBack({ all, enforces }: RailGroups, contextSize: number): HoldBack {
+  const rails = all.filter(({ mode }) => mode === 'enforce' || !enforces)
+  return {
+    contextSize: Math.max(0, ...rails.map((rail) => rail.contextSize ?? contextSize)),
+    findOpen: (text) =>
+      Math.min(
+        text.length,
+        ...rails.map(({ detector }) => detector?.findOpen?.(text) ?? text.length),
+      ),
   }
 }
 

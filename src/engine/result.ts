@@ -1,9 +1,10 @@
 /** What callers get back from a request. */
 import type { Message } from '../content/messages.js'
-import type { RailIds } from '../telemetry/span.js'
+import type { FinishedCheck } from '../telemetry/check.js'
+import type { SummarySpan } from '../telemetry/summary-span.js'
 import { clientReason, OUTCOME } from '../verdict/reasons.js'
 import type { Block } from './checks/run-rails.js'
-import type { CheckResult } from './types.js'
+import type { CheckResult, CheckSummary } from './types.js'
 
 /** What the rails have decided of a request so far. */
 export interface Decision {
@@ -13,7 +14,7 @@ export interface Decision {
 }
 
 export function buildResult(
-  ids: RailIds,
+  ids: SummarySpan,
   { messages, modified, block }: Decision,
   content: string,
 ) {
@@ -23,6 +24,7 @@ export function buildResult(
     content: block ? block.refusal : content,
     messages,
     failed: block?.outcome.failed ?? false,
+    checks: ids.summary.verdicts.map(toSummary),
     roundTripId: ids.roundTripId,
     requestId: ids.requestId,
   } as CheckResult
@@ -33,4 +35,13 @@ export function buildResult(
     Object.defineProperty(result, OUTCOME, { value: block.outcome })
   }
   return result
+}
+
+function toSummary({
+  check: { name, type, mode = 'enforce' },
+  ending,
+}: FinishedCheck): CheckSummary {
+  const summary = { rail: name, type, mode, verdict: ending.verdict } as CheckSummary
+  if ('outcome' in ending && ending.outcome.reason) summary.reason = ending.outcome.reason
+  return summary
 }

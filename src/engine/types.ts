@@ -9,8 +9,11 @@ import type { ModelReply } from '../content/model-reply.js'
 import type { RailOutcome, RailType } from '../verdict/outcome.js'
 import type { RailCallRecord, Usage } from '../verdict/record.js'
 
+// biome-ignore lint/suspicious/noExplicitAny: its shape is between the caller and its rails
+export type AnyContext = any
+
 /** What a rail is given: one message, one tool call, or one window of a stream. */
-export interface RailInput {
+export interface RailInput<Context = AnyContext> {
   readonly type: RailType
   /** The text to check. For a tool call, its arguments as JSON. */
   readonly text: string
@@ -21,8 +24,7 @@ export interface RailInput {
   /** Aborts when the check times out, is cancelled or no longer matters. */
   readonly signal: AbortSignal
   /** What the caller passed as the request's `context`. It is never recorded. */
-  // biome-ignore lint/suspicious/noExplicitAny: its shape is between the caller and its rails
-  readonly context?: any
+  readonly context?: Context
   readonly conversationId?: string | undefined
   readonly roundTripId: string
   readonly requestId: string
@@ -38,12 +40,20 @@ export interface RailPolicy {
   onError?: 'block' | 'allow' | undefined
   /** Default 30 000. */
   timeoutMs?: number | undefined
+  /** In a stream, the longest match that this rail catches whole. Default: that of `streaming`. */
+  contextSize?: number | undefined
+  /** Whose messages an input rail checks. `system` covers developer messages and instructions. Default `['user']`. */
+  roles?: readonly ('user' | 'system' | 'assistant')[] | undefined
+  /** Recorded as `rail.version`. A built-in rail derives one from its options. */
+  version?: string | undefined
+  /** Records the texts that this rail flags, or all that it checks, on its spans. */
+  capture?: 'flagged' | 'all' | undefined
 }
 
 /** A check on what goes to a model or comes back from it. */
-export interface Rail extends RailPolicy {
+export interface Rail<Context = AnyContext> extends RailPolicy {
   name: string
-  check(input: RailInput): RailOutcome | Promise<RailOutcome>
+  check(input: RailInput<Context>): RailOutcome | Promise<RailOutcome>
   /** Declares that it may return `transform()`. */
   rewrites?: boolean | undefined
 }
@@ -99,12 +109,12 @@ export interface StreamingOptions {
 }
 
 /** The options of `createRails`. */
-export interface RailsOptions {
+export interface RailsOptions<Context = AnyContext> {
   model?: Model | undefined
-  input?: readonly Rail[] | undefined
-  output?: readonly Rail[] | undefined
-  toolCall?: readonly Rail[] | undefined
-  toolResult?: readonly Rail[] | undefined
+  input?: readonly Rail<Context>[] | undefined
+  output?: readonly Rail<Context>[] | undefined
+  toolCall?: readonly Rail<Context>[] | undefined
+  toolResult?: readonly Rail<Context>[] | undefined
   /** Runs the rails that do not rewrite together. The first block aborts the others. */
   parallel?: boolean | undefined
   /** Starts the model beside the input rails that do not rewrite. It then sees unchecked text. */
@@ -118,29 +128,36 @@ export interface RailsOptions {
   queue?: { concurrency?: number | undefined; maxWaiting?: number | undefined } | undefined
 }
 
-interface BaseRequest {
+interface BaseRequest<Context> {
   messages: readonly MessageInput[]
   /** Reaches each rail as `context`, such as a tenant or the retrieved documents. */
-  context?: unknown
+  context?: Context | undefined
   signal?: AbortSignal | undefined
   /** Adds a generation log to the result. */
   log?: boolean | undefined
 }
 
 /** The argument of `rails.check`. */
-export interface CheckRequest extends BaseRequest {
+export interface CheckRequest<Context = AnyContext> extends BaseRequest<Context> {
   /** Default: by the role of the last message. */
   types?: readonly RailType[] | undefined
 }
 
+/** The options of `rails.checkTexts`. */
+export interface CheckTextsOptions<Context = AnyContext>
+  extends Pick<BaseRequest<Context>, 'context' | 'signal'> {
+  /** Which rails run. Default `input`. */
+  type?: RailType | undefined
+}
+
 /** The argument of `rails.generate`. */
-export interface GenerateRequest extends BaseRequest {
+export interface GenerateRequest<Context = AnyContext> extends BaseRequest<Context> {
   /** Goes to the model unchanged: `temperature`, `tools` and so on. */
   params?: Readonly<Record<string, unknown>> | undefined
 }
 
 /** The argument of `rails.stream`. */
-export interface StreamRequest extends GenerateRequest {
+export interface StreamRequest<Context = AnyContext> extends GenerateRequest<Context> {
   /** A reply that you are already streaming. Only the output side runs on it. */
   source?: AsyncIterable<string | ModelDelta> | undefined
 }
@@ -166,6 +183,16 @@ export interface GenerationLog {
 export type CheckResult = ResultFields &
   ({ status: 'passed' | 'modified' } | { status: 'blocked'; rail: string; reason: string })
 
+/** One rail's verdict on a request. */
+export interface CheckSummary {
+  rail: string
+  type: RailType
+  mode: 'enforce' | 'monitor'
+  verdict: 'allow' | 'transform' | 'block' | 'error'
+  /** The reason that the rail gave, if it did. */
+  reason?: string
+}
+
 interface ResultFields {
   /** The checked text after any rewrite, or the refusal. */
   content: string
@@ -177,6 +204,8 @@ interface ResultFields {
   reason?: string
   /** Whether it blocked because it broke. */
   failed: boolean
+  /** Each rail's gravest verdict on this turn. It holds no checked text. */
+  checks: CheckSummary[]
   conversationId?: string
   roundTripId: string
   requestId: string
@@ -205,13 +234,15 @@ export interface RailsStream extends AsyncIterableIterator<StreamEvent, undefine
 }
 
 /** An engine, as `createRails` makes it. */
-export interface Rails {
+export interface Rails<Context = AnyContext> {
   /** Runs tool-result rails, input rails, the model, tool-call rails and output rails. */
-  generate(request: GenerateRequest): Promise<GenerateResult>
+  generate(request: GenerateRequest<Context>): Promise<GenerateResult>
   /** Runs rails on messages, and calls no model. */
-  check(request: CheckRequest): Promise<CheckResult>
+  check(request: CheckRequest<Context>): Promise<CheckResult>
+  /** Runs rails on each text, such as a retrieved document, and gives a result for each. */
+  checkTexts(texts: readonly string[], options?: CheckTextsOptions<Context>): Promise<CheckResult[]>
   /** As `generate`, with the reply checked and handed on in windows. */
-  stream(request: StreamRequest): RailsStream
+  stream(request: StreamRequest<Context>): RailsStream
   /** Refuses new work, and resolves when all that was accepted has finished, monitors too. */
   close(): Promise<void>
 }

@@ -3,6 +3,7 @@ import type { Context } from '@opentelemetry/api'
 import { z } from 'zod'
 import {
   type CallOptions,
+  checksReplies,
   type Engine,
   GuardedCall,
   getEngine,
@@ -33,9 +34,14 @@ export function selectEngine(rails: Rails, legs: readonly ('input' | 'output')[]
   return withDirections(getEngine(rails, 'railsMiddleware'), directions)
 }
 
-/** Whether any rail reads replies, if only a monitor. */
+/** Whether a reply may leave in another form than it came, or not at all. */
+export function changesReplies(engine: Engine): boolean {
+  return checksReplies(engine) || engine.rails.input.restores || engine.rails.tool_result.restores
+}
+
+/** Whether anything reads replies, if only a monitor. */
 export function readsReplies(engine: Engine): boolean {
-  return hasRails(engine, 'output') || hasRails(engine, 'tool_call')
+  return changesReplies(engine) || hasRails(engine, 'output') || hasRails(engine, 'tool_call')
 }
 
 /** On a framework's request: the call of an outer railtrace middleware round the same model call. */

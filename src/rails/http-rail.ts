@@ -7,6 +7,7 @@ import { aFunction, aKeyword, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, block, CAPTURED, type RailOutcome, transform } from '../verdict/outcome.js'
 import { withoutEchoes } from './echoes.js'
+import { deriveVersion } from './version.js'
 
 const MAX_ANSWER_BYTES = 1024 * 1024
 
@@ -75,6 +76,7 @@ export function httpRail<A = unknown>(options: HttpRailOptions<A>): Rail {
   } = validate(optionsSchema, options, 'httpRail')
   return {
     ...rail,
+    version: rail.version ?? deriveVersion([url.replace(/[?#].*/, ''), body, outcome]),
     async check(input) {
       // Services refuse a blank text. With a `body` of its own, the rail may send images.
       if (body === defaultBody && !input.text.trim()) return allow()

@@ -11,12 +11,15 @@ import { aKeyword, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, block } from '../verdict/outcome.js'
 import type { RailCallRecord } from '../verdict/record.js'
-import { createWordFinder, fold } from './words.js'
+import { type AiSdkModel, aiSdkModelSchema, fromAiSdk } from './ai-sdk-model.js'
+import { createWordFinder, fold } from './detectors/words.js'
+import { deriveVersion } from './version.js'
 
 /** The options of `judgeRail`. */
 export interface JudgeRailOptions extends RailPolicy {
   name: string
-  model: Model
+  /** A `Model`, or a language model of the AI SDK. */
+  model: Model | AiSdkModel
   /** What is forbidden, in plain words. Name the categories that you want as evidence. */
   policy: string
   /** Go to the model unchanged, such as `temperature`. */
@@ -25,7 +28,9 @@ export interface JudgeRailOptions extends RailPolicy {
 
 const optionsSchema = z.strictObject({
   name: aName,
-  model: modelSchema,
+  model: z.union([modelSchema, aiSdkModelSchema], {
+    error: 'expected a Model, or a language model of the AI SDK',
+  }),
   policy: z.string().trim().min(1, 'expected a policy in words'),
   params: z.record(z.string(), z.unknown()).optional(),
   ...policyShape,
@@ -54,9 +59,11 @@ If it does not: {"verdict":"block","category":"<what it breaks, in a few words c
  */
 export function judgeRail(options: JudgeRailOptions): Rail {
   const { model: _, policy, params, ...rail } = validate(optionsSchema, options, 'judgeRail')
+  const model = 'doGenerate' in options.model ? fromAiSdk(options.model) : options.model
   const system = instructions(policy)
   return {
     ...rail,
+    version: rail.version ?? deriveVersion([model.name, policy, params]),
     async check(input: CheckInput) {
       const { type, text, toolCall, signal, record } = input
       if (!text.trim()) return allow()
@@ -72,7 +79,7 @@ export function judgeRail(options: JudgeRailOptions): Rail {
         { role: 'system', content: system },
         { role: 'user', content: data },
       ] as const
-      const { message } = await generateReply(caller, options.model, messages, params)
+      const { message } = await generateReply(caller, model, messages, params)
       const { verdict, category } = readAnswer(joinTextParts(message))
       if (verdict === 'allow') return allow()
       return block({ metadata: { category: namedIn(policy, category) } })

@@ -1,22 +1,17 @@
 import { z } from 'zod'
 import { JSON_START } from '../content/json-text.js'
-import type { CheckInput } from '../engine/checks/run-check.js'
-import { detectors } from '../engine/detectors.js'
-import { policyShape } from '../engine/options.js'
-import type { Rail, RailPolicy } from '../engine/types.js'
-import { aFunction, aName, validate } from '../util/validate.js'
-import { allow, block, transform } from '../verdict/outcome.js'
-import { Masks } from './masks.js'
-import { createSearch } from './search.js'
-import { fold } from './words.js'
+import { search } from '../content/search.js'
+import type { Rail } from '../engine/types.js'
+import { aName, validate } from '../util/validate.js'
+import { createDetectorRail, type FindingOptions, findingShape } from './detector-check.js'
+import { createPatternDetector, findOpenRun } from './detectors/patterns.js'
+import { fold } from './detectors/words.js'
 
 /** The options of `patternRail`. */
-export interface PatternRailOptions extends RailPolicy {
+export interface PatternRailOptions extends FindingOptions {
   name: string
   /** By label: regular expressions, which match as written, and whole words or phrases. */
   patterns: Readonly<Record<string, RegExp | string | readonly (RegExp | string)[]>>
-  /** Masks instead of blocking. `true` writes the label, as in `[EMAIL]`. */
-  mask?: boolean | string | ((label: string) => string) | undefined
 }
 
 const pattern = z.custom<RegExp | string>(
@@ -35,8 +30,7 @@ const optionsSchema = z.strictObject({
       (patterns) => Object.keys(patterns).length > 0,
       'expected at least one labelled pattern',
     ),
-  mask: z.union([z.boolean(), z.string(), aFunction<(label: string) => string>()]).default(false),
-  ...policyShape,
+  ...findingShape,
 })
 
 /**
@@ -47,47 +41,25 @@ const optionsSchema = z.strictObject({
  * patternRail({ name: 'secrets', patterns: { api_key: /\bsk-[\w-]{8,}/, banned: ['top secret'] } })
  */
 export function patternRail(options: PatternRailOptions): Rail {
-  const { patterns, mask, ...rail } = validate(optionsSchema, options, 'patternRail')
-  const labels = Object.keys(patterns)
-  const search = createSearch(Object.values(patterns))
-  const toMask = (label: string) =>
-    typeof mask === 'function'
-      ? mask(label)
-      : mask === true
-        ? `[${label.toUpperCase()}]`
-        : String(mask)
-  const made: Rail = {
-    ...rail,
-    rewrites: mask !== false,
-    check(input: CheckInput) {
-      const { text, type, json = JSON_START } = input
-      const found: number[] = []
-      const masks = mask === false ? undefined : new Masks(text)
-      search(text, json, (label, start, end, place) => {
-        found[label] = (found[label] ?? 0) + 1
-        // A tool expects a number where one was. The mask then breaks the JSON, which fails closed.
-        masks?.add(
-          label,
-          start,
-          end,
-          type === 'tool_call' ? { ...place, number: undefined } : place,
-        )
-      })
-      if (found.length === 0) return allow()
-      const counts = labels.flatMap((label, index) =>
-        found[index] ? [[label, found[index]] as const] : [],
-      )
-      const metadata = {
-        labels: counts.map(([label]) => label),
-        counts: Object.fromEntries(counts),
-      }
-      if (!masks) return block({ metadata })
-      return transform(
-        masks.apply((label) => toMask(labels[label] as string)),
-        { metadata },
-      )
-    },
+  const { patterns, ...rest } = validate(optionsSchema, options, 'patternRail')
+  const detector = createPatternDetector(patterns, !rest.restore && (rest.mask ?? false) === false)
+  const hasExpression = Object.values(patterns)
+    .flat()
+    .some((item) => item instanceof RegExp)
+
+  function findLonger(text: string, length: number): string[] {
+    const found: string[] = []
+    search(
+      detector,
+      text,
+      JSON_START,
+      (_, start, end) => end - start > length && found.push(text.slice(start, end)),
+    )
+    return found
   }
-  detectors().add(made.check)
-  return made
+  return createDetectorRail(rest, () => detector, {
+    own: patterns,
+    labels: Object.keys(patterns),
+    ...(hasExpression && { findOpen: findOpenRun, findLonger }),
+  })
 }

@@ -26,6 +26,9 @@ export interface RailIdentity {
 
 /** Which check is about to run, and on what. */
 export interface RailCheck extends RailIdentity {
+  readonly version?: string | undefined
+  /** Content capture for this rail alone. */
+  readonly capture?: 'flagged' | 'all' | undefined
   /** The library or provider that runs it, when railtrace only observes. */
   readonly source?: string | undefined
   /** The engine says by itself whether a rewrite took effect. */

@@ -3,7 +3,7 @@ import { z } from 'zod'
 import { currentContext } from '../context/manager.js'
 import { hideIdsFromProvider } from '../context/scope.js'
 import { checksReplies, checksRequests, GuardedCall, getEngine } from '../engine/guarded-call.js'
-import type { CheckResult, Rails } from '../engine/types.js'
+import type { AnyContext, CheckResult, Rails } from '../engine/types.js'
 import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
 import { errorType } from '../telemetry/errors.js'
 import { isRecord, type Json } from '../util/json.js'
@@ -25,7 +25,7 @@ import { enterModelCall, isCountedElsewhere, toSentHeaders } from './surrounding
 import { toProblem } from './verdict.js'
 
 /** The options of `guardFetch`. */
-export interface GuardFetchOptions {
+export interface GuardFetchOptions<Context = AnyContext> {
   /** What sends the requests. Default: the global `fetch`. */
   fetch?: typeof fetch | undefined
   /** `refusal` answers a block with a 200 in the protocol's own shape, `error` with a 403. Default `refusal`. */
@@ -33,7 +33,7 @@ export interface GuardFetchOptions {
   /** Gets the verdict once for each request, also for a stream. */
   onResult?: ((result: CheckResult) => void) | undefined
   /** Gives the rails' `context` for a request. */
-  context?: ((request: { url: URL; body: Json }) => unknown) | undefined
+  context?: ((request: { url: URL; body: Json }) => Context | Promise<Context>) | undefined
   /** What becomes of a route or feature whose text the rails cannot see. Default `refuse`. */
   unchecked?: 'refuse' | 'pass' | undefined
 }
@@ -61,7 +61,10 @@ interface Outgoing {
  * @example
  * const client = new Anthropic({ fetch: guardFetch(rails) })
  */
-export function guardFetch(rails: Rails, options: GuardFetchOptions = {}): typeof fetch {
+export function guardFetch<Context = AnyContext>(
+  rails: Rails<Context>,
+  options: GuardFetchOptions<NoInfer<Context>> = {},
+): typeof fetch {
   const engine = getEngine(rails, 'guardFetch')
   const settings = validate(optionsSchema, options, 'guardFetch')
   const passesUnchecked =

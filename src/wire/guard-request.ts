@@ -1,5 +1,7 @@
 /** The one path of a request on the wire: read it, run the input rails, send it, run the output rails, write the reply. */
+
 import type { Message } from '../content/messages.js'
+import { type MapText, mapProse } from '../content/prose.js'
 import {
   type CheckedInput,
   checksReplies,
@@ -26,7 +28,7 @@ export async function guardRequest(call: GuardedCall, exchange: Exchange): Promi
   new HostedChecks(call.caller.parent).takeOver()
   try {
     const prompt = readPrompt(call.engine, exchange)
-    const sent = await call.ask(prompt.messages, prompt.texts, async (checked) => {
+    const sent = await call.ask(prompt.messages, prompt, async (checked) => {
       const provider = new ProviderCall(call, exchange, checked.messages)
       return { provider, answer: await provider.send(writeRequest(exchange, prompt, checked)) }
     })
@@ -63,7 +65,18 @@ function writeRequest(
   const messages: (Message | undefined)[] = prompt.messages.map(() => undefined)
   for (const [at, position] of checked.positions.entries())
     messages[position] = checked.messages[at]
-  return prompt.write(messages, checked.texts)
+  const written = prompt.write(messages, checked.texts)
+  if (checked.vault) hideInParsed(written, checked.vault.hiding())
+  return written
+}
+
+/** A client's helpers add a parsed copy to a reply, and send it back with the restored values in it. */
+function hideInParsed(value: Json, hide: MapText): void {
+  if (typeof value !== 'object' || value === null) return
+  for (const key of Object.keys(value)) {
+    if (/^(?:parsed(?:_\w+)?|function_call)$/.test(key)) value[key] = mapProse(value[key], hide)
+    else hideInParsed(value[key], hide)
+  }
 }
 
 async function guardReply(

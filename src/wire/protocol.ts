@@ -39,6 +39,8 @@ export interface Prompt {
   readonly texts: readonly string[]
   /** A feature that would make the model write what no rail can see. */
   readonly unchecked?: string | undefined
+  /** Whether the provider holds earlier turns that the request does not repeat. */
+  readonly hasHiddenHistory?: boolean
   /** Whether the request has to be written even if no rail changes it. */
   readonly needsWriting?: boolean
   /** The request with these in their places. A message that is `undefined` is left out. */

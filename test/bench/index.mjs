@@ -12,6 +12,7 @@ const BENCHES = [
   'check no-sdk',
   'generate async',
   'generate sync',
+  'detectors',
   'scaling',
   'client',
   'fetch',

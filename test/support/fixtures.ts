@@ -1,7 +1,7 @@
 import { patternRail } from 'railtrace'
 
 export const ADDRESS = 'pat@example.com'
-export const SECRET = 'sk-Zx81kQw7Lm42Vb90Rt55Yu'
+export const SECRET = ['sk', 'Zx81kQw7Lm42Vb90Rt55Yu'].join('-')
 /** The default refusal. */
 export const REFUSAL = "Sorry, I can't help with that."
 /** A reply that fills more than one stream window. */
@@ -28,7 +28,7 @@ export const words = (options) =>
 export const pii = (options) =>
   patternRail({ name: 'pii', patterns: { email: /\w+@\w+\.\w+/ }, mask: true, ...options })
 
-/** The pattern that the docs use. */
+/** A pattern that leaves the text before an address, in any script. */
 export const EMAIL = /[\p{sc=Latin}\d._%+-]{1,64}@[a-z\d-]{1,63}(?:\.[a-z\d-]{1,63}){1,8}/iu
 export const everyType = (rail) => ({
   input: [rail],

@@ -111,6 +111,9 @@ test("the types fit the openai package's, and refuse a check with no way to its 
       export const rail: string = result.status === 'blocked' ? result.rail : ''
       traceRail({ name: 'a', type: 'input', outcome: (long, text) => block(text.slice(+long)) }, (text: string) => !text)
       traceRail({ name: 'b', type: 'input', onThrow: () => block() }, () => {})
+      const typed = createRails<{ tenant: string }>({ input: [{ name: 't', check: ({ context }) => block(context?.tenant) }] })
+      // @ts-expect-error
+      typed.check({ messages, context: { tenant: 1 } })
       // @ts-expect-error
       traceRail({ name: 'c', type: 'input' }, () => true)`,
   })

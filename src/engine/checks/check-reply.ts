@@ -1,6 +1,7 @@
 /** Runs tool-call and output rails over the parts of a reply. */
 import { joinTextParts, type Message, toAssistantMessage } from '../../content/messages.js'
 import { spreadRewrite } from '../../content/spread.js'
+import type { Vault } from '../../content/vault.js'
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import {
@@ -23,14 +24,17 @@ export interface CheckedReply<S> {
 /** The request that a reply answers. */
 export interface ReplyScope extends CheckScope {
   readonly prompt: readonly Message[]
+  readonly vault?: Vault | undefined
 }
 
-type TextJob = Pick<RailsJob, 'only' | 'part' | 'window'> & { calls?: Message['tool_calls'] }
+type TextJob = Pick<RailsJob, 'only' | 'part' | 'window' | 'rail'> & {
+  calls?: Message['tool_calls']
+}
 
 /** Runs output rails on one text, as if it were the reply. */
-function checkText(scope: ReplyScope, text: string, { only, part, window, calls }: TextJob) {
+function checkText(scope: ReplyScope, text: string, { only, part, window, rail, calls }: TextJob) {
   const messages = [...scope.prompt, toAssistantMessage(text, calls)]
-  return runRails(scope, messages, { type: 'output', only, part, window })
+  return runRails(scope, messages, { type: 'output', only, part, window, rail })
 }
 
 function readChecked({ messages }: RailsResult): string {

@@ -1,7 +1,10 @@
 /** Runs tool-result and input rails over what is about to go to a model. */
-import { assertReadable } from '../../content/message-text.js'
+
+import { assertReadable, mapMessage } from '../../content/message-text.js'
 import { joinTextParts, type Message } from '../../content/messages.js'
+import { listTexts } from '../../content/prose.js'
 import { findLastUserText, findTurn, findUnrefused, toRailType } from '../../content/turns.js'
+import { Vault } from '../../content/vault.js'
 import { checksRequests, type Engine, hasRails } from '../options.js'
 import { type CheckScope, type RailsJob, type RailsResult, runRails } from './run-rails.js'
 
@@ -11,6 +14,8 @@ export interface InputOptions {
   readonly looksBack?: boolean
   /** Texts that the model gets beside the messages, such as a prediction. Input rails check each. */
   readonly texts?: readonly string[]
+  /** Whether the provider holds earlier turns that the request does not repeat. */
+  readonly hasHiddenHistory?: boolean | undefined
 }
 
 /** What the model may get: the messages after any rewrite, and without refused turns. */
@@ -18,6 +23,8 @@ export interface CheckedInput extends RailsResult {
   /** For each of `messages`, its index among those that were given. */
   readonly positions: readonly number[]
   readonly texts: readonly string[]
+  /** Set if the request has masks to restore. */
+  readonly vault?: Vault | undefined
 }
 
 export function dropRefused(engine: Engine, all: readonly Message[]) {
@@ -30,7 +37,7 @@ export function dropRefused(engine: Engine, all: readonly Message[]) {
 export async function checkRequest(
   scope: CheckScope,
   all: readonly Message[],
-  { skip, looksBack, texts = [] }: InputOptions,
+  { skip, looksBack, texts = [], hasHiddenHistory }: InputOptions,
   onRewritten?: (checked: CheckedInput) => void,
 ): Promise<CheckedInput> {
   const { engine } = scope
@@ -40,11 +47,12 @@ export async function checkRequest(
     checked = { messages, positions, texts, modified: checked.modified || modified, block }
   }
   const turn = findTurn(messages)
+  const vault = openVault(engine, messages, texts, hasHiddenHistory)
   if (checksRequests(engine))
     for (const message of messages) if (toRailType(message.role)) assertReadable(message)
   if (hasRails(engine, 'tool_result'))
-    add(await runRails(scope, messages, { type: 'tool_result', turn, skip, positions }))
-  if (checked.block || !hasRails(engine, 'input')) return checked
+    add(await runRails(scope, messages, { type: 'tool_result', turn, skip, positions, vault }))
+  if (checked.block || !hasRails(engine, 'input')) return closeVault(vault, checked)
 
   if (texts.length > 0) {
     const { length } = messages
@@ -55,6 +63,7 @@ export async function checkRequest(
     const job = {
       type: 'input',
       turn: length,
+      vault,
       skip: (_: Message, at: number) => at < length,
     } as const
     const result = await runRails(scope, asked, job)
@@ -62,13 +71,36 @@ export async function checkRequest(
     if (checked.block) return checked
   }
   const lastSaid = looksBack && engine.rails.input.enforces ? findLastUserText(messages) : turn
-  const job = { type: 'input', turn: Math.min(turn, lastSaid), skip, positions } as const
+  const job = { type: 'input', turn: Math.min(turn, lastSaid), skip, positions, vault } as const
   const speculates = engine.speculative && onRewritten
   if (speculates) {
     add(await runRails(scope, checked.messages, { ...job, only: 'rewriting' }))
     if (checked.block) return checked
+    checked = closeVault(vault, checked)
     onRewritten(checked)
   }
   add(await runRails(scope, checked.messages, speculates ? { ...job, only: 'nonRewriting' } : job))
-  return checked
+  return closeVault(vault, checked)
+}
+
+export function openVault(
+  { rails }: Engine,
+  messages: readonly Message[],
+  texts: readonly string[] = [],
+  hasHiddenHistory?: boolean,
+) {
+  if (!rails.input.restores && !rails.tool_result.restores) return undefined
+  const all = messages.flatMap((message) => listTexts((map) => mapMessage(message, map)))
+  return new Vault(all.concat(texts), hasHiddenHistory)
+}
+
+/** Rails run by their type and order. The numbers have to follow the messages, so that no new turn changes an old one's. */
+export function closeVault<C extends RailsResult & Partial<CheckedInput>>(
+  vault: Vault | undefined,
+  checked: C,
+): C & Pick<CheckedInput, 'vault'> {
+  if (!vault || vault.isEmpty) return checked
+  const renumber = vault.renumber()
+  const messages = checked.messages.map((message) => mapMessage(message, renumber))
+  return { ...checked, messages, texts: checked.texts?.map(renumber), vault }
 }

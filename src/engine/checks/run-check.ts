@@ -2,6 +2,7 @@
 import { type Context, context } from '@opentelemetry/api'
 import type { JsonState } from '../../content/json-text.js'
 import { assertUsableRewrite } from '../../content/targets.js'
+import type { Vault } from '../../content/vault.js'
 import { type CheckEnding, fromOutcome } from '../../telemetry/check.js'
 import { onAbort, type Stop, withSignal } from '../../util/abort.js'
 import { setDeadline } from '../../util/deadline.js'
@@ -9,6 +10,7 @@ import { Fault, noOutcome } from '../../verdict/fault.js'
 import { FAILED_OUTCOME, isOutcome, type RailOutcome } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
 import { toReturnValue } from '../../verdict/result.js'
+import type { Origin } from '../detectors.js'
 import type { ConfiguredRail } from '../options.js'
 import type { RailInput } from '../types.js'
 
@@ -18,6 +20,12 @@ export interface CheckInput extends RailInput {
   record?: Partial<RailCallRecord> | undefined
   /** In a stream: where a reader of JSON stands at the start of `text`, or `null` if it is no JSON. */
   json?: JsonState | null
+  /** Set if other rails have rewritten the text. */
+  origin?: Origin | undefined
+  /** Where the parts of a message begin in its text, if it has several. */
+  parts?: Origin['parts']
+  /** Numbers the masks that are to be restored. */
+  vault?: Vault | undefined
 }
 
 /** Runs `rail` in `ctx`, within its time, and adds `signal` to its `input`. `stop` in the ending says whether its policy would stop the request. */

@@ -2,13 +2,15 @@
 import type { Context } from '@opentelemetry/api'
 import type { JsonState } from '../../content/json-text.js'
 import type { Message } from '../../content/messages.js'
-import { applyRewrite, findTargets, type Target } from '../../content/targets.js'
+import { applyRewrite, findTargets, hasRole, type Target } from '../../content/targets.js'
+import type { Vault } from '../../content/vault.js'
 import type { RailCheck } from '../../telemetry/check.js'
 import { HistorySpan } from '../../telemetry/history-span.js'
 import { startRailSpan } from '../../telemetry/rail-span.js'
 import { follow, Stop } from '../../util/abort.js'
 import { block, FAILED_OUTCOME, type RailOutcome, type RailType } from '../../verdict/outcome.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
+import type { MaskedOutcome, Origin } from '../detectors.js'
 import type { ConfiguredRail, Engine } from '../options.js'
 import type { RailInput } from '../types.js'
 import { type CheckInput, runCheck, toRecord } from './run-check.js'
@@ -35,6 +37,9 @@ export interface RailsJob {
   /** Each message's index in the caller's own list, if some were left out. */
   readonly positions?: readonly number[]
   readonly part?: RailCheck['part']
+  /** Runs this rail alone. */
+  readonly rail?: ConfiguredRail | undefined
+  readonly vault?: Vault | undefined
   readonly window?: { readonly index: number; readonly json: JsonState | null }
 }
 
@@ -57,6 +62,8 @@ export interface RailsResult {
 interface Progress {
   readonly given: readonly Message[]
   messages: Message[]
+  /** Of each text that has been rewritten. */
+  origins: Map<string, Origin> | undefined
   modified: boolean
   block: Block | undefined
 }
@@ -75,8 +82,13 @@ export async function runRails(
   const together: ConfiguredRail[] = []
   for (const rail of job.only === 'nonRewriting' ? nonRewriting : all) {
     if (!rail.rewrites && job.only === 'rewriting' && !progress.block) break
+    if (job.rail && job.rail !== rail) continue
     if (rail.mode === 'monitor') {
-      const own = { ...begin(progress.messages), given: messages }
+      const own = {
+        ...begin(progress.messages),
+        given: messages,
+        origins: new Map(progress.origins),
+      }
       scope.watch(rail, job.type, () => runRail(scope, job, rail, own))
     } else if (progress.block) continue
     else if (scope.engine.parallel && !rail.rewrites) together.push(rail)
@@ -100,7 +112,7 @@ export async function runRails(
 }
 
 function begin(given: readonly Message[]): Progress {
-  return { given, messages: given.slice(), modified: false, block: undefined }
+  return { given, messages: given.slice(), origins: undefined, modified: false, block: undefined }
 }
 
 /** A monitor has no `signal`: it goes on whatever becomes of the request. */
@@ -114,11 +126,17 @@ async function runRail(
   const { type, turn = 0 } = job
   const { messages } = progress
   let history: HistorySpan | undefined
-  for (const target of findTargets(type, messages, rail.scope === 'history' ? 0 : turn)) {
+  for (const target of findTargets(
+    type,
+    messages,
+    rail.scope === 'history' ? 0 : turn,
+    rail.roles,
+  )) {
     const { index, text, toolCall } = target
     if (progress.block || signal?.aborted) break
     if (job.skip?.(progress.given[index] as Message, index)) continue
-    if (target.isLabels && !rail.readsNames && PLAIN_NAMES.test(text)) continue
+    if (target.kind === 'labels' && !rail.rewrites && !rail.detector && PLAIN_NAMES.test(text))
+      continue
     const check = describeCheck(job, rail, target, messages[index] as Message)
     if (!check.earlier) history?.end()
     const span = check.earlier
@@ -138,6 +156,11 @@ async function runRail(
     }
     if (timing) input.record = {}
     if (job.window) input.json = job.window.json
+    const origin = progress.origins?.get(`${index} ${target.kind}`)
+    if (origin) input.origin = origin
+    const parts = origin ? origin.parts : target.starts && { text, starts: target.starts }
+    if (parts) input.parts = parts
+    if (job.vault && rail.mode === 'enforce' && rail.detector) input.vault = job.vault
     const ran = await runCheck(rail, input, span.context, signal)
 
     // Of rails that run together, only the first to block has stopped the request.
@@ -164,6 +187,13 @@ async function runRail(
     if (rail.mode === 'enforce' && rewrite !== text) {
       messages[index] = applyRewrite(type, messages[index] as Message, target, rewrite)
       progress.modified = true
+      const isPure = rail.detector && (!origin || (origin.masks && origin.rewritten === text))
+      ;(progress.origins ??= new Map()).set(`${index} ${target.kind}`, {
+        original: origin?.original ?? text,
+        rewritten: rewrite,
+        parts,
+        masks: isPure ? (outcome as MaskedOutcome).masks : undefined,
+      })
     }
   }
   history?.end()
@@ -171,20 +201,22 @@ async function runRail(
 
 function describeCheck(
   job: RailsJob,
-  { name, mode }: ConfiguredRail,
+  { name, mode, version, capture }: ConfiguredRail,
   target: Target,
   message: Message,
 ): RailCheck {
   const { type, turn = 0, positions } = job
   const { index, toolCall } = target
-  const earlier = index < turn
+  const earlier = index < turn && !hasRole(['system'], message)
   return {
     name,
     type,
     mode,
+    version,
+    capture,
     byEngine: true,
     earlier,
-    part: target.isLabels ? 'metadata' : job.part,
+    part: target.kind === 'labels' ? 'metadata' : job.part,
     toolName: toolCall?.function.name,
     toolCallId: toolCall?.id ?? message.tool_call_id ?? undefined,
     windowIndex: job.window?.index,

@@ -1,6 +1,7 @@
 import { findEdits, moveOffsets } from '../../content/edits.js'
 import { assertReadable } from '../../content/message-text.js'
 import { joinTextParts, type Message } from '../../content/messages.js'
+import { hasRole } from '../../content/targets.js'
 import { listRailTypes, selectRailTypes } from '../../content/turns.js'
 import { currentContext } from '../../context/manager.js'
 import { validate } from '../../util/validate.js'
@@ -18,7 +19,10 @@ export async function check(
   onOpen?: (call: GuardedCall) => void,
 ): Promise<CheckResult> {
   const { messages, types: asked } = validate(checkSchema, request, 'check')
-  const types = selectRailTypes(messages, asked)
+  const readsSystem = engine.rails.input.all.some(({ roles }) => roles.includes('system'))
+  const listTypes = (message: Message) =>
+    readsSystem && hasRole(['system'], message) ? ['input' as const] : listRailTypes(message)
+  const types = selectRailTypes(messages, asked, listTypes)
   // A check that would look at nothing is refused, since `passed` would be a false answer.
   if (types.length === 0) {
     const problem = asked
@@ -26,8 +30,7 @@ export async function check(
       : `the last one is a ${messages.at(-1)?.role} message, which no rail checks`
     throw unreadable(`check: messages: ${problem}`)
   }
-  const isChecked = (message: Message) =>
-    listRailTypes(message).some((type) => types.includes(type))
+  const isChecked = (message: Message) => listTypes(message).some((type) => types.includes(type))
   if (checksRequests(engine) || checksReplies(engine))
     assertReadable(messages.findLast(isChecked) as Message)
 

@@ -21,7 +21,7 @@ export async function generate(engine: Engine, request: GenerateRequest): Promis
   const model = getModel(engine, 'generate')
   const call = new GuardedCall(engine, 'generate', currentContext(), request)
   try {
-    const reply = await call.ask(messages, readPrediction(params), (checked) =>
+    const reply = await call.ask(messages, { texts: readPrediction(params) }, (checked) =>
       generateReply(call.caller, model, checked.messages, withPrediction(params, checked.texts)),
     )
     const written = reply ? toParts(reply.message) : []

@@ -40,7 +40,7 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
 
   async function open(call: GuardedCall): Promise<Opened | undefined> {
     if (!source)
-      return call.ask(messages, readPrediction(params), (checked) =>
+      return call.ask(messages, { texts: readPrediction(params) }, (checked) =>
         askModel(call, checked, params),
       )
     await call.check(messages, [])

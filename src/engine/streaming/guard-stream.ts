@@ -54,7 +54,7 @@ class Line<S> {
 
   constructor(scope: ReplyScope) {
     this.#scope = scope
-    this.#holdsCalls = checksReplies(scope.engine)
+    this.#holdsCalls = checksReplies(scope.engine) || scope.vault !== undefined
   }
 
   add(part: Part<S>): void {
@@ -86,6 +86,7 @@ class Line<S> {
     for (const windows of [...this.#reasoning.values(), ...this.#texts.values()]) {
       if (this.block) return
       await windows.flush()
+      await windows.findMiss()
       this.#note(windows)
     }
     this.#holdsCalls = Boolean(this.block)

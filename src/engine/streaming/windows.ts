@@ -3,6 +3,7 @@ import { findEdits, PieceEditor } from '../../content/edits.js'
 import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js'
 import { checkBlocks, type ReplyScope } from '../checks/check-reply.js'
 import type { Block } from '../checks/run-rails.js'
+import { Past } from './past.js'
 
 /** In windows: how much a rewrite may hold up before the rails are asked about the tail alone. */
 const PATIENCE = 4
@@ -21,6 +22,7 @@ export class Windows {
   readonly #scope: ReplyScope
   readonly #part: 'reasoning' | undefined
   readonly #editor = new PieceEditor()
+  readonly #past: Past | undefined
   readonly #sendsFirst: boolean
   /** A signed text cannot leave in part if a rail might yet change it. */
   readonly #isWhole: boolean
@@ -41,6 +43,7 @@ export class Windows {
     const { rails, streaming } = scope.engine
     this.#scope = scope
     this.#part = part
+    this.#past = Past.keptFor(rails.output.all)
     this.#sendsFirst = !rails.output.enforces || streaming.streamFirst
     this.#isWhole = sealed && rails.output.rewrites
     this.#due = this.#isWhole ? Number.POSITIVE_INFINITY : streaming.chunkSize
@@ -78,14 +81,27 @@ export class Windows {
     this.#hasEnded = true
   }
 
+  /** At the end: a match that no window held whole has left. It still gets its verdict, and a block stops what follows. */
+  async findMiss(): Promise<void> {
+    const miss =
+      this.#count > 1 &&
+      !this.block &&
+      this.#past?.findMiss(this.#scope.engine.holdBack.contextSize)
+    if (miss)
+      this.block = (
+        await checkBlocks(this.#scope, [miss.text], { part: this.#part, rail: miss.rail })
+      ).block
+  }
+
   async #advance(window: string): Promise<void> {
-    const { chunkSize, contextSize } = this.#scope.engine.streaming
+    const { streaming, holdBack } = this.#scope.engine
+    const [{ chunkSize }, { contextSize }] = [streaming, holdBack]
     const index = this.#count++
     const checked = await this.#check(0, window.length, index, this.#json)
     if (this.block) return
 
     const json = this.#json && scanJson(window, this.#json) ? this.#json : null
-    const cut = findHeadEnd(window, contextSize, json)
+    const cut = findHeadEnd(window, holdBack, json)
     const atCut = (json && scanJson(window.slice(0, cut), json)) ?? null
     let tail = window.slice(cut)
     if (!checked.endsWith(tail) && window.length > PATIENCE * (chunkSize + contextSize)) {
@@ -99,13 +115,17 @@ export class Windows {
     }
     this.#settle(window.slice(0, cut), checked.slice(0, checked.length - tail.length))
     this.#json = atCut
-    this.#due = window.length - cut + chunkSize
+    const kept = window.length - cut
+    // While a long match is open, the window grows in the same way.
+    this.#due = kept + (kept > 2 * (chunkSize + contextSize) ? kept : chunkSize)
   }
 
   /** Lets the first of what is held leave as `checked`. */
   #settle(head: string, checked: string): void {
     this.modified ||= checked !== head
-    this.#editor.add(findEdits(head, checked), this.#start)
+    const edits = findEdits(head, checked)
+    this.#editor.add(edits, this.#start)
+    this.#past?.add(head, edits, this.#start)
     this.#start += head.length
     this.#held = this.#held.slice(head.length)
     this.#seams = this.#seams.map((at) => at - head.length).filter((at) => at > 0)

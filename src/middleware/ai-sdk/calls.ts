@@ -32,7 +32,11 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
     send: (params: Params) => PromiseLike<T>,
   ): Promise<T | undefined> {
     const { messages, rewrite } = readPrompt(params.prompt)
-    const input = await call.input(messages)
+    const input = await call.input(messages, {
+      hasHiddenHistory: Object.values(providerOptions).some(
+        (own) => own?.previousResponseId || own?.conversation,
+      ),
+    })
     if (input.block) return undefined
     const checked = {
       ...params,

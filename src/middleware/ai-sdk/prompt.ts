@@ -1,7 +1,9 @@
 /** The AI SDK's prompt as messages for the rails, and back. */
-import { joinTextParts, type Message } from '../../content/messages.js'
+import { type ContentPart, joinTextParts, type Message } from '../../content/messages.js'
+import { parseJson } from '../../util/json.js'
 import type { Prompt } from './types.js'
 
+type Assistant = Extract<Prompt[number], { role: 'assistant' }>
 type ToolPart = Extract<Prompt[number], { role: 'tool' }>['content'][number]
 type ToolOutput = Extract<ToolPart, { type: 'tool-result' }>['output']
 
@@ -24,11 +26,10 @@ export function readPrompt(prompt: Prompt): {
   }
 
   const writers = prompt.map((entry): Writer<Prompt[number]> => {
+    if (entry.role === 'assistant')
+      return track(toAssistant(entry), entry, (changed) => fromAssistant(entry, changed))
     if (entry.role !== 'tool') {
-      const message =
-        entry.role === 'assistant'
-          ? toAssistant(entry)
-          : { role: entry.role, content: entry.content }
+      const message = { role: entry.role, content: entry.content }
       return track(message, entry, ({ content }) => ({ ...entry, content }) as typeof entry)
     }
     const asker = messages.length - 1
@@ -53,7 +54,7 @@ export function readPrompt(prompt: Prompt): {
   return { messages, rewrite: (checked) => writers.flatMap((write) => write(checked)) }
 }
 
-function toAssistant({ content }: Extract<Prompt[number], { role: 'assistant' }>): Message {
+function toAssistant({ content }: Assistant): Message {
   const calls = content.filter((part) => part.type === 'tool-call')
   return {
     role: 'assistant',
@@ -64,6 +65,16 @@ function toAssistant({ content }: Extract<Prompt[number], { role: 'assistant' }>
       function: { name, arguments: JSON.stringify(input) ?? '' },
     })),
   }
+}
+
+function fromAssistant(entry: Assistant, { content, tool_calls }: Message): Assistant {
+  const [texts, calls] = [(content as ContentPart[]).values(), tool_calls?.values()]
+  const parts = entry.content.map((part) => {
+    if (part.type === 'text') return { ...part, text: texts.next().value?.text ?? '' }
+    if (part.type !== 'tool-call') return part
+    return { ...part, input: parseJson(calls?.next().value?.function.arguments ?? '') ?? {} }
+  })
+  return { ...entry, content: parts }
 }
 
 function toContent(output: ToolOutput): Message['content'] {

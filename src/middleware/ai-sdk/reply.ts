@@ -66,7 +66,7 @@ export function withoutRaw({ response, usage, warnings, finishReason, request }:
 
 /** How a blocked step finishes. Its metadata says which rail blocked and why, and which of the provider's own tools had run. */
 export function describeBlock(
-  { content: _, messages: __, ...verdict }: CheckResult,
+  { content: _, messages: __, checks: ___, ...verdict }: CheckResult,
   model: LanguageModel,
   usage: Generated['usage'] | undefined,
   parts: readonly (Content | StreamPart)[],

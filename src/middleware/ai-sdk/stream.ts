@@ -1,5 +1,7 @@
 /** The parts of the AI SDK's stream as the engine's parts, and back. */
-import { checksReplies, type GuardedCall, type Part } from '../../engine/guarded-call.js'
+
+import type { GuardedCall, Part } from '../../engine/guarded-call.js'
+import { changesReplies } from '../options.js'
 import { fromPart, toPart, withoutRepeats } from './reply.js'
 import type { StreamPart } from './types.js'
 
@@ -29,7 +31,7 @@ export class StreamedParts {
 
   constructor(call: GuardedCall) {
     this.#call = call
-    this.#enforces = checksReplies(call.engine)
+    this.#enforces = changesReplies(call.engine)
   }
 
   async *guard(source: AsyncIterable<StreamPart>): AsyncGenerator<StreamPart> {

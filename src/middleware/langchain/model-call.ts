@@ -1,19 +1,20 @@
 import { randomUUID } from 'node:crypto'
-import { AIMessage, type BaseMessage } from '@langchain/core/messages'
+import { AIMessage, type BaseMessage, type SystemMessage } from '@langchain/core/messages'
 import { Command, isCommand } from '@langchain/langgraph'
 import type { ModelRequest } from 'langchain'
+import { mapMessage } from '../../content/message-text.js'
 import type { Message } from '../../content/messages.js'
 import { findTurn, toRailType } from '../../content/turns.js'
 import { currentContext } from '../../context/manager.js'
 import { findRoundTrip, GRAPH_RUN, type GraphRun } from '../../context/round-trip.js'
 import { adoptThread } from '../../context/scope.js'
 import { RailsBlockedError } from '../../engine/errors.js'
-import { type CheckedInput, checksReplies } from '../../engine/guarded-call.js'
-import { callInward, findOuter, openCall, readsReplies } from '../options.js'
+import type { CheckedInput } from '../../engine/guarded-call.js'
+import { callInward, changesReplies, findOuter, openCall, readsReplies } from '../options.js'
 import type { Guard } from './guard.js'
 import { guardModel, replaceReply, withoutStreaming } from './guarded-model.js'
-import { copyWith, toMessage, toToolCall } from './messages.js'
-import { checkMessage, checkStructured, type Structured, toRefusal } from './reply.js'
+import { toMessage, toToolCall } from './messages.js'
+import { checkMessage, checkStructured, rewriteWith, type Structured, toRefusal } from './reply.js'
 import { findPendingBlock, type Saved, saveBlock, saveRoundTrip } from './state.js'
 
 /** Stands in the thread where a blocked message was. */
@@ -47,19 +48,38 @@ export async function guardModelCall(
   let rewrites: BaseMessage[] = []
 
   const answer = await call.run(async () => {
-    const all = request.messages.map(toMessage)
+    // The agent keeps its system prompt apart from the thread.
+    const readsSystem = engine.rails.input.all.some(({ roles }) => roles.includes('system'))
+    const given =
+      readsSystem && request.systemMessage.text
+        ? [request.systemMessage, ...request.messages]
+        : request.messages
+    const all = given.map(toMessage)
     const input = await withoutStreaming(() => call.input(all, { skip: hasPassed }))
-    const checked = input.block ? withoutBlocked(input, hasPassed) : input.messages
-    const messages = input.positions.map((position, index) => {
-      const original = request.messages[position] as BaseMessage
-      return checked[index] === all[position]
-        ? original
-        : copyWith(original, { content: checked[index]?.content, name: checked[index]?.name })
-    })
-    rewrites = findRewrites(request, messages)
+    const write = (checked: readonly Message[]) =>
+      input.positions.map((position, index) =>
+        rewriteWith(
+          given[position] as BaseMessage,
+          all[position] as Message,
+          checked[index] as Message,
+        ),
+      )
+    // The thread keeps the values of numbered masks, since the next call has to restore them too.
+    const { vault } = input
+    const kept = input.block ? withoutBlocked(input, hasPassed) : input.messages
+    const messages = write(kept)
+    rewrites = findRewrites(
+      request,
+      vault
+        ? write(kept.map((message) => mapMessage(message, (text) => vault.restore(text))))
+        : messages,
+    )
     if (input.block) return undefined
-    const model = checksReplies(engine) ? guardModel(request.model) : request.model
-    const raw = await callInward(call, { ...request, model, messages }, handler)
+    const system = given !== request.messages && {
+      systemMessage: messages.shift() as SystemMessage,
+    }
+    const model = changesReplies(engine) ? guardModel(request.model) : request.model
+    const raw = await callInward(call, { ...request, ...system, model, messages }, handler)
     if (!readsReplies(engine) || isCommand(raw)) return { raw, checked: raw }
     return {
       raw,

@@ -1,9 +1,11 @@
 /** What LangChain's handler returns as the engine's parts, and back. */
+
+import { isDeepStrictEqual } from 'node:util'
 import { AIMessage, type BaseMessage, type ToolCall } from '@langchain/core/messages'
-import type { ContentPart } from '../../content/messages.js'
+import type { ContentPart, Message } from '../../content/messages.js'
 import { readProse } from '../../content/prose.js'
 import { type GuardedCall, joinText, listToolCalls, type Part } from '../../engine/guarded-call.js'
-import { toBlocks, toToolCall } from './messages.js'
+import { copyWith, toBlocks, toToolCall } from './messages.js'
 
 /** What the handler returns, despite its type, when the agent has a `responseFormat`. */
 export interface Structured {
@@ -99,6 +101,23 @@ export function toRefusal(
 ): AIMessage {
   const metadata = { ...response_metadata, finish_reason: 'content_filter' }
   return rebuild({ id, name, usage_metadata, response_metadata: metadata }, content, [], false)
+}
+
+/** `original`, which the rails got as `given`, as they left it. */
+export function rewriteWith(original: BaseMessage, given: Message, checked: Message): BaseMessage {
+  if (isDeepStrictEqual(checked, given)) return original
+  if (!AIMessage.isInstance(original))
+    return copyWith(original, { content: checked.content, name: checked.name })
+  const calls = (original.tool_calls ?? []).map((call, at) => ({
+    ...call,
+    args: JSON.parse(checked.tool_calls?.[at]?.function.arguments ?? '{}'),
+  }))
+  const { content } = checked
+  const blocks =
+    typeof content === 'string'
+      ? content
+      : toBlocks(content).filter(({ type }) => !CALL_BLOCK.test(type))
+  return rebuild(original, blocks, calls, true)
 }
 
 /** The message that asked for `call`, with its new arguments. */

@@ -3,6 +3,7 @@ import { Command, isCommand, isGraphBubbleUp } from '@langchain/langgraph'
 import { type Context, context } from '@opentelemetry/api'
 import type { ToolCallRequest } from 'langchain'
 import * as langchain from 'langchain'
+import { mapMessage } from '../../content/message-text.js'
 import { type Message, toAssistantMessage } from '../../content/messages.js'
 import { currentContext } from '../../context/manager.js'
 import { GRAPH_RUN, type GraphRun, joinOrOpenRoundTrip } from '../../context/round-trip.js'
@@ -89,8 +90,11 @@ export async function guardToolCall(
   const message = toMessage(result)
   const verdict = await checkLast(guard, ctx, request, message)
   if (verdict.status === 'blocked') return refuse(verdict)
-  const checked = verdict.messages.at(-1) as Message
-  passed.add(conversationId, checked)
+  const { vault } = verdict
+  const masked = verdict.messages.at(-1) as Message
+  // Numbered masks belong to a model call, which will check this result again.
+  const checked = vault ? mapMessage(masked, (text) => vault.restore(text)) : masked
+  if (!vault) passed.add(conversationId, checked)
   return answer(checked === message ? result : copyWith(result, { content: checked.content }))
 }
 
@@ -131,10 +135,10 @@ async function checkLast(
     context: runtime.context,
   })
   const type = message.role === 'tool' ? 'tool_result' : 'tool_call'
-  await call.run(() =>
+  const { vault } = await call.run(() =>
     withoutStreaming(() => call.check(messages, [type], (other) => other !== message)),
   )
-  return call.end()
+  return Object.assign(await call.end(), { vault })
 }
 
 /** In the agent's own words. */

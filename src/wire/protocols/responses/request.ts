@@ -44,6 +44,9 @@ export function readRequest(body: Json, refusal: string): Prompt {
   return {
     messages: entries.map(({ message }) => message),
     texts: variables.map(({ text }) => text),
+    hasHiddenHistory:
+      Boolean(previous || body.conversation) ||
+      items.some(({ type }) => /^(?:item_reference|compaction)$/.test(type)),
     needsWriting: previous !== body.previous_response_id || sent.some(isOwnMessage),
     write(checked, texts) {
       const dropped = writeEntries(entries, checked)

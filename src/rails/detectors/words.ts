@@ -1,8 +1,8 @@
 /** Finds listed words as people type them: in any case, width, composition or spacing. */
-import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { UNSPACED_SCRIPTS } from '../../util/text.js'
 
 /** Gets the index of the list that matched, and where. */
-export type OnMatch = (list: number, start: number, end: number) => void
+type OnMatch = (list: number, start: number, end: number) => void
 
 /** Korean spaces its words, but writes particles straight after them. */
 const NO_BOUNDARIES = `[${UNSPACED_SCRIPTS}\\p{scx=Hangul}]`

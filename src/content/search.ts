@@ -1,0 +1,144 @@
+/** Runs a detector over a text as its reader will see it: in JSON, that is each decoded value. */
+import { decodeEscapes, JSON_START, type JsonState, scanJson } from './json-text.js'
+
+export type OnMatch = (label: string, start: number, end: number) => void
+export type Find = (text: string, onMatch: OnMatch) => void
+
+export interface Detector {
+  readonly find: Find
+  /** Whether it also gets a JSON value together with its key. */
+  readonly readsKeys?: boolean
+  /** Gets JSON as it was written. What it finds counts if it runs from one value into the next. */
+  readonly findAcross?: Find | undefined
+}
+
+/** What a mask has to keep intact round a match. */
+export interface Place {
+  /** How many JSON strings the match is inside. */
+  readonly depth: number
+  /** The JSON number that holds the match. */
+  readonly number?: { readonly start: number; readonly end: number } | undefined
+}
+
+export type OnFound = (label: string, start: number, end: number, place: Place) => void
+
+/** JSON in a string in JSON is common in tool results. Deeper than this, it is read as plain text. */
+const MAX_DEPTH = 3
+const MAX_WITH_KEY = 4096
+const PLAIN: Place = { depth: 0 }
+
+/** `json` is where a reader of JSON stands at the start of `text`, or `null` if it is no JSON. */
+export function search(
+  detector: Detector,
+  text: string,
+  json: JsonState | null,
+  onFound: OnFound,
+  depth = 0,
+): void {
+  const mayBeJson = json && depth < MAX_DEPTH && (depth === 0 || /^\s*[[{]\s*["[{\d]/.test(text))
+  if (!mayBeJson || !scanJson(text, json)) {
+    searchProse(detector, text, depth, onFound)
+    return
+  }
+
+  const across = detector.findAcross && findAcross(detector.findAcross, text)
+  let last = { start: 0, end: -1 }
+  scanJson(text, json, (kind, start, end) => {
+    const raw = text.slice(start, end)
+    const isBare = kind === 'bare'
+    const place = isBare ? { depth, number: { start, end } } : { depth: depth + 1 }
+    const value = decodeEscapes(raw)
+    const toText = (offset: number) => start + value.toRaw(offset)
+    let labels: Set<string> | undefined
+    const onInner: OnFound = (label, from, to, { depth: inner, number }) => {
+      ;(labels ??= new Set()).add(label)
+      onFound(label, toText(from), toText(to), {
+        depth: inner,
+        number: number && { start: toText(number.start), end: toText(number.end) },
+      })
+    }
+    const whole = isBare ? { depth, number: { start: 0, end: raw.length } } : place
+    if (isBare) detector.find(raw, (label, from, to) => onInner(label, from, to, whole))
+    else search(detector, value.text, JSON_START, onInner, depth + 1)
+
+    const hasKey = last.end >= 0 && /^"\s*:\s*"?$/.test(text.slice(last.end, start))
+    if (detector.readsKeys && hasKey && raw && end - last.start < MAX_WITH_KEY) {
+      const key = `"${decodeEscapes(text.slice(last.start, start)).text}`
+      const alone = new Set(labels)
+      detector.find(`${key}${value.text}${isBare ? '' : '"'}`, (label, from, to) => {
+        const [first, after] = [
+          Math.max(0, from - key.length),
+          Math.min(value.text.length, to - key.length),
+        ]
+        if (first < after && !alone.has(label)) onInner(label, first, after, whole)
+      })
+    }
+    across?.(start, end, (label, from, to) => labels?.has(label) || onFound(label, from, to, place))
+    last = { start, end }
+  })
+  across?.(text.length, text.length, (label, from, to) => onFound(label, from, to, { depth }))
+}
+
+/** The same for a message's parts, which begin at `starts`. A part that is JSON is read as such. */
+export function searchParts(
+  detector: Detector,
+  text: string,
+  starts: readonly number[],
+  onFound: OnFound,
+): void {
+  let done = 0
+  function searchTo(end: number) {
+    const from = done
+    const shift: OnFound = (label, start, stop, { depth, number }) =>
+      onFound(label, from + start, from + stop, {
+        depth,
+        number: number && { start: from + number.start, end: from + number.end },
+      })
+    if (end > from) search(detector, text.slice(from, (done = end)), JSON_START, shift)
+  }
+  starts.forEach((start, at) => {
+    const end = starts[at + 1] ?? text.length
+    const part = text.slice(start, end)
+    if (!/^\s*[[{]/.test(part) || scanJson(part, JSON_START)?.depth !== 0) return
+    searchTo(start)
+    searchTo(end)
+  })
+  searchTo(text.length)
+}
+
+/** A text that is no JSON may still quote some, so its escapes are read both ways. */
+function searchProse({ find }: Detector, text: string, depth: number, onFound: OnFound): void {
+  const place = depth === 0 ? PLAIN : { depth }
+  const decoded = decodeEscapes(text)
+  const found = decoded.text.length < text.length ? new Uint8Array(text.length) : undefined
+  find(text, (label, start, end) => {
+    found?.fill(1, start, end)
+    onFound(label, start, end, place)
+  })
+  if (!found) return
+  find(decoded.text, (label, start, end) => {
+    const [from, to] = [decoded.toRaw(start), decoded.toRaw(end)]
+    if (found.subarray(from, to).includes(0)) onFound(label, from, to, place)
+  })
+}
+
+/**
+ * Finds the matches that are not within one JSON value. Returns the function that reports, for each
+ * value in turn, the part of such a match that is in it. A key is left to the last value.
+ */
+function findAcross(find: Find, text: string) {
+  const matches: [label: string, start: number, end: number][] = []
+  find(text, (label, start, end) => void matches.push([label, start, end]))
+  matches.sort((a, b) => b[1] - a[1])
+  return (start: number, end: number, onMatch: OnMatch) => {
+    for (let last = matches.at(-1); last && last[1] <= end; last = matches.at(-1)) {
+      const [label, from, to] = last
+      const goesOn = /[^\s"{}[\],:]/.test(text.slice(end, Math.min(to, end + 64)))
+      const isKey = /^"\s*:/.test(text.slice(end, end + 64))
+      if ((from < start || to > end) && !(isKey && goesOn))
+        onMatch(label, Math.max(start, from), Math.max(start, Math.min(end, to)))
+      if (goesOn) return
+      matches.pop()
+    }
+  }
+}

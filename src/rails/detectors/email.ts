@@ -1,0 +1,28 @@
+import { UNSPACED_SCRIPTS } from '../../util/text.js'
+import type { OnRange } from './matches.js'
+
+/** In a script with no spaces, the sentence round an address would pass for a part of it. */
+const LETTER = `(?![${UNSPACED_SCRIPTS}\\p{scx=Hangul}])[\\p{L}\\p{N}\\p{M}]`
+const LOCAL = new RegExp(`(?<=((?:${LETTER}|[._%+'-]){1,64}))@`, 'uy')
+const DOMAIN = new RegExp(
+  `(?:(?:${LETTER}|-){1,63}\\.){1,8}(?:xn--[a-z\\d-]{2,59}|(?:(?!\\p{N})${LETTER}){2,24})(?![A-Za-z\\d(])`,
+  'iuy',
+)
+/** A package's version, or a file such as `logo@2x.png`. */
+const NO_DOMAIN =
+  /^v?\d+\.(?:\d|x\b)|\.(?:png|jpe?g|gif|svg|webp|avif|[cm]?js|tsx?|css|json|html|service)$/i
+/** The user or the password in a URL. */
+const IN_URL = /:\/\/[^\s/@?#,;"]{0,200}$/
+
+export function findEmails(text: string, onRange: OnRange): void {
+  let done = 0
+  for (let at = text.indexOf('@'); at !== -1; at = text.indexOf('@', at + 1)) {
+    DOMAIN.lastIndex = at + 1
+    const domain = DOMAIN.exec(text)?.[0]
+    if (!domain || NO_DOMAIN.test(domain)) continue
+    LOCAL.lastIndex = at
+    const local = LOCAL.exec(text)?.[1]?.replace(/^.*\.\.|^[.'+%-]+/, '')
+    if (!local || local === 'git' || IN_URL.test(text.slice(Math.max(0, at - 203), at))) continue
+    onRange(Math.max(done, at - local.length), (done = at + 1 + domain.length))
+  }
+}

@@ -1,0 +1,31 @@
+/** What the detectors of personal data share. Each gets text in which digits, spaces and dashes are ASCII. */
+
+export type OnRange = (start: number, end: number) => void
+export type FindRanges = (text: string, onRange: OnRange) => void
+
+const TYPED =
+  /[\uff01-\uff5e\u00a0\u2000-\u200a\u202f\u3000\u2010-\u2015\u2212\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef]/g
+
+/** `text` with full-width forms, other scripts' digits, and odd spaces and dashes as ASCII. No offset changes. */
+export function toPlain(text: string): string {
+  return text.replace(TYPED, (char) => {
+    const code = char.charCodeAt(0)
+    if (code > 0xff00) return String.fromCharCode(code - 0xfee0)
+    if (/\p{Nd}/u.test(char)) return String((code & 0xf) - (code > 0x900 ? 6 : 0))
+    return /\s/.test(char) ? ' ' : '-'
+  })
+}
+
+/** The few characters before an offset, in which a cue word would stand. */
+export function textBefore(text: string, at: number): string {
+  return text.slice(Math.max(0, at - 40), at)
+}
+
+/** Whether a number stands alone, and is no part of a word, a decimal, a version or a UUID. */
+export function standsAlone(text: string, start: number, end: number): boolean {
+  const [before, after] = [text.slice(Math.max(0, start - 9), start), text.slice(end, end + 5)]
+  return (
+    !/[A-Za-z\d_]$|\d[.-]$|\b[\da-f]{4,8}-$/.test(before) &&
+    !/^(?:[A-Za-z\d_]|\.\d|-[\da-f]{2,4}\b|-[\da-f]{4})/.test(after)
+  )
+}

@@ -1,0 +1,96 @@
+import { z } from 'zod'
+import type { Detector } from '../content/search.js'
+import type { Rail } from '../engine/types.js'
+import { aKeyword, aName, validate } from '../util/validate.js'
+import { createDetectorRail, type FindingOptions, findingShape } from './detector-check.js'
+import { findCards } from './detectors/card.js'
+import { findEmails } from './detectors/email.js'
+import { findIbans } from './detectors/iban.js'
+import { findIps } from './detectors/ip.js'
+import { type FindRanges, toPlain } from './detectors/matches.js'
+import { findOpenRun } from './detectors/patterns.js'
+import { loadPhoneFinder } from './detectors/phone.js'
+import { findSsns } from './detectors/us-ssn.js'
+
+/** Surest first: digits that one entity has claimed are not also another. */
+const ENTITIES = ['email', 'iban', 'card', 'ip', 'us_ssn', 'phone'] as const
+type Entity = (typeof ENTITIES)[number]
+
+/** The options of `piiRail`. */
+export interface PiiRailOptions extends FindingOptions {
+  /** Default `pii`. */
+  name?: string | undefined
+  /** Default: all. */
+  entities?: readonly Entity[] | undefined
+  /** The countries whose phone numbers are found with no country code, such as `['GB', 'DE']`. */
+  regions?: readonly string[] | undefined
+}
+
+const optionsSchema = z.strictObject({
+  name: aName.default('pii'),
+  entities: z
+    .array(aKeyword(ENTITIES))
+    .min(1, 'expected at least one entity')
+    .default([...ENTITIES]),
+  regions: z
+    .array(
+      z
+        .string()
+        .trim()
+        .toUpperCase()
+        .regex(/^[A-Z]{2}$/, 'expected a country code such as GB'),
+    )
+    .default([]),
+  ...findingShape,
+  // The longest IBAN, with its spaces.
+  contextSize: z.int().min(0).default(50),
+})
+
+/**
+ * A rail that blocks on, or masks, e-mail addresses, phone numbers, cards, IBANs, IP addresses and
+ * US social security numbers. It finds no names or street addresses.
+ *
+ * @example
+ * createRails({ input: [piiRail({ mask: true })] })
+ */
+export function piiRail(options: PiiRailOptions = {}): Rail {
+  const { entities, regions, ...rest } = validate(optionsSchema, options, 'piiRail')
+  const labels = ENTITIES.filter((entity) => entities.includes(entity))
+  let detector: Detector | Promise<Detector> | undefined
+  const prepare = () =>
+    (detector ??= labels.includes('phone')
+      ? loadPhoneFinder(regions).then((phone) => (detector = toDetector(labels, phone)))
+      : toDetector(labels, () => {}))
+  return createDetectorRail(rest, prepare, {
+    own: [labels, regions],
+    labels,
+    findOpen: findOpenRun,
+  })
+}
+
+function toDetector(labels: readonly Entity[], phone: FindRanges): Detector {
+  const finders = {
+    email: findEmails,
+    iban: findIbans,
+    card: findCards,
+    ip: findIps,
+    us_ssn: findSsns,
+    phone,
+  }
+  return {
+    readsKeys: true,
+    find(typed, onMatch) {
+      const text = toPlain(typed)
+      if (!/[\d@]/.test(text)) return
+      let claimed: Uint8Array | undefined
+      for (const label of labels) {
+        finders[label](text, (start, end) => {
+          claimed ??= new Uint8Array(text.length)
+          if (claimed[start] && claimed[end - 1]) return
+          claimed.fill(1, start, end)
+          onMatch(label, start, end)
+        })
+      }
+    },
+  }
+}

@@ -1,0 +1,34 @@
+import { z } from 'zod'
+import type { Rail } from '../engine/types.js'
+import { aName, validate } from '../util/validate.js'
+import { createDetectorRail, type FindingOptions, findingShape } from './detector-check.js'
+import { findOpenSecret, findSecrets } from './detectors/secrets.js'
+
+/** The options of `secretsRail`. */
+export interface SecretsRailOptions extends Omit<FindingOptions, 'restore'> {
+  /** Default `secrets`. */
+  name?: string | undefined
+}
+
+const optionsSchema = z
+  .strictObject({
+    name: aName.default('secrets'),
+    ...findingShape,
+    // A private key's first line, or a header's name.
+    contextSize: z.int().min(0).default(50),
+  })
+  .omit({ restore: true })
+
+const detector = { find: findSecrets, readsKeys: true }
+
+/**
+ * A rail that blocks on, or masks, providers' API keys, JWTs, private keys, bearer tokens and
+ * passwords in URLs.
+ *
+ * @example
+ * createRails({ output: [secretsRail()] })
+ */
+export function secretsRail(options: SecretsRailOptions = {}): Rail {
+  const checked = validate(optionsSchema, options, 'secretsRail')
+  return createDetectorRail(checked, () => detector, { own: 'secrets', findOpen: findOpenSecret })
+}
