@@ -27,6 +27,17 @@ groups:
           summary: The {{ $labels.rail_type }} rail {{ $labels.rail_name }} blocks {{ $value | humanizePercentage }} of requests
           description: That is more than three times its share of the last day.
 
+      # A new rail has no last day to be compared with.
+      - alert: RailBlocksMostRequests
+        expr: |
+          rail:block_share:10m > 0.5
+          and sum by (job, rail_name, rail_type) (increase(guardrails_rail_verdicts_total{rail_mode="enforce", rail_verdict="block"}[10m])) >= 10
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The {{ $labels.rail_type }} rail {{ $labels.rail_name }} blocks {{ $value | humanizePercentage }} of requests
+
       # The SDK's Prometheus exporter leaves the unit out of the name. OTLP ingestion adds it.
       - alert: RailSlow
         expr: |

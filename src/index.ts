@@ -20,6 +20,7 @@ export {
   withRequestId,
   withUser,
 } from './context/ids.js'
+export { withLabels } from './context/labels.js'
 export { createRails } from './engine/create-rails.js'
 export { RailsBlockedError, RailsBusyError, RailsClosedError } from './engine/errors.js'
 export type {

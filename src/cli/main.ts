@@ -9,14 +9,27 @@ const HELP = `Usage: railtrace <command> [options]
     --model <name>      The model to ask there
 
   show <id>             Print the turns of a conversation, round-trip, request, user or trace ID
+  list                  Print each rail's verdict on a request, newest first
+    --rail <name>
+    --verdict <verdict> allow, transform, block or error. Default: all but allow
+    --limit <number>
+    --follow            Go on printing as a file grows
+    --csv
   report                Count verdicts by rail, conversation and user
+    --by <key>          Split the counts by model, service, config, user, version or a label
+    --compare           Set them against the equally long period before --since
+    --html <file>       Write the report as a page
+  replay --config <file>
+                        Judge captured texts, or lines of JSON, with the rails that a module exports
+
+  These four take:
     --from <source>     A Jaeger URL, OTLP JSON files, or - for standard input.
                         Default: RAILTRACE_TRACES_FILE, else http://localhost:16686
     --since <time>      An age such as 24h, or a date. Default: 24h in Jaeger, all of a file
     --until <time>
     --service <name>
+    --where <key=value> With a key as for --by. Not on show
     --json
-    --html <file>       Write the report as a page
 
   serve --config <file> Serve the rails that a module exports, over OpenAI's protocol
     --port <number>     Default 8080
@@ -31,7 +44,7 @@ const HELP = `Usage: railtrace <command> [options]
   -v, --version
 
 demo and serve print round trips to stderr. Set OTEL_EXPORTER_OTLP_ENDPOINT to export them instead,
-or RAILTRACE_TRACES_FILE to keep them for show and report.`
+or RAILTRACE_TRACES_FILE to keep them for the commands that read them.`
 
 async function main([command, ...args]: string[]): Promise<void> {
   if (command === undefined || [command, ...args].some((arg) => arg === '--help' || arg === '-h'))
@@ -40,9 +53,17 @@ async function main([command, ...args]: string[]): Promise<void> {
   else if (command === 'demo') await (await import('./demo.js')).demo(args)
   else if (command === 'show') await (await import('./show.js')).show(args)
   else if (command === 'report') await (await import('./report.js')).report(args)
+  else if (command === 'list') await (await import('./list.js')).list(args)
+  else if (command === 'replay') await (await import('./replay/index.js')).replay(args)
   else if (command === 'serve') await (await import('./serve.js')).serve(args)
   else throw new Error(`unknown command "${command}": see railtrace --help`)
 }
+
+// A reader such as `head` may leave early.
+process.stdout.on('error', (error) => {
+  if (error.code !== 'EPIPE') throw error
+  process.exit()
+})
 
 try {
   await main(process.argv.slice(2))

@@ -5,25 +5,36 @@ import { renderPage } from '../traces/report-page.js'
 import { renderReport } from '../traces/report-text.js'
 import { RoundTrips } from '../traces/round-trips.js'
 import { hasColour, printable, printJson, warn } from '../util/terminal.js'
-import { SOURCE_FLAGS, Sources } from './sources.js'
+import { SOURCE_FLAGS, Sources, toKey, WHERE_FLAG } from './sources.js'
 
 export async function report(args: string[]): Promise<void> {
   const { values, positionals } = parseArgs({
     args,
-    options: { ...SOURCE_FLAGS, html: { type: 'string' } },
+    options: {
+      ...SOURCE_FLAGS,
+      ...WHERE_FLAG,
+      by: { type: 'string' },
+      compare: { type: 'boolean' },
+      html: { type: 'string' },
+    },
     allowPositionals: true,
   })
   const { json, html } = values
   if (json && html !== undefined) throw new Error('use --json or --html, not both')
   const sources = new Sources(values, positionals)
-  const trips = new RoundTrips({ ...sources.filter, hasDetails: html !== undefined })
-  await sources.readFiles((span) => trips.add(span))
-  await sources.searchJaeger([undefined], (span) => trips.add(span))
+  if (html !== undefined && sources.reads(html))
+    throw new Error(`--html would overwrite ${html}, which holds the traces`)
+  const by = values.by && toKey(values.by)
+  const trips = new RoundTrips({ ...sources.filter, by, hasDetails: html !== undefined })
+  await sources.readAll((span) => trips.add(span))
 
-  const overview = buildOverview(trips, sources.warnings)
+  const overview = buildOverview(trips, sources.warnings, { by, since: sources.boundary })
   if (json) printJson(overview.report)
   else if (html !== undefined) {
-    await writeFile(html, await renderPage(overview, trips))
+    await writeFile(
+      html,
+      await renderPage(overview, trips, { covers: sources.describe(), toLink: sources.toLink }),
+    )
     console.log('%s', `Wrote ${printable(html)}`)
   } else if (overview.report.roundTrips.total === 0)
     console.log('%s', `No round trips in ${printable(sources.describe())}`)

@@ -1,14 +1,12 @@
 import { once } from 'node:events'
-import { existsSync } from 'node:fs'
 import type { Server } from 'node:http'
 import type { AddressInfo } from 'node:net'
-import { pathToFileURL } from 'node:url'
 import { parseArgs } from 'node:util'
 import { createAdaptorServer } from '@hono/node-server'
-import { Configs } from '../server/configs.js'
 import { createLoggingHandler } from '../server/handler.js'
 import { messageOf, printable } from '../util/terminal.js'
 import { prepareDrain } from './drain.js'
+import { loadConfigs } from './load-config.js'
 import { startCommandTelemetry } from './telemetry.js'
 
 const LOOPBACK = /^(?:localhost|::1|127(?:\.\d+){3})$/i
@@ -73,14 +71,6 @@ function createLog(): (entry: object) => void {
   return (entry) => {
     if (lines.push(printable(JSON.stringify(entry))) === 1) setImmediate(flush)
   }
-}
-
-async function loadConfigs(config: string, url: string | undefined): Promise<Configs> {
-  if (!existsSync(config)) throw new Error(`${config} does not exist`)
-  const { default: rails } = await import(pathToFileURL(config).href).catch((error) => {
-    throw new Error(`${config} did not load: ${messageOf(error).replace(/^railtrace: /, '')}`)
-  })
-  return new Configs(rails, `the default export of ${config}`, url === undefined ? url : { url })
 }
 
 /** Listens for one signal only, so that a second one ends the process at once. */

@@ -49,9 +49,7 @@ export async function show(args: string[]): Promise<void> {
   ]
   for (const warning of warnings) warn(warning)
   if (trips.length === 0) throw new Error(`"${id}" was not found in ${sources.describe()}`)
-  const [jaeger] = sources.jaegers
-  const toLink = (trip: RoundTrip) =>
-    jaeger && `${jaeger.url}/trace/${encodeURIComponent(trip.traceId as string)}`
+  const { toLink } = sources
   if (values.json)
     printJson({ roundTrips: trips.map((trip) => toJson(trip, toLink(trip))), warnings })
   else
@@ -79,16 +77,19 @@ function splitPositionals(
 }
 
 function toJson(
-  { rows, start, lacksParent: _, omitted, ...trip }: RoundTrip,
+  { rows, start, lacksParent: _, group: __, origin: ___, omitted, ...trip }: RoundTrip,
   url: string | undefined,
 ) {
-  const checks = rows.map(({ finding: { target, reason, ...finding }, count, micros }) => ({
-    ...finding,
-    reason: reason || undefined,
-    earlier: target === 'earlier' || undefined,
-    count,
-    ms: micros / 1000,
-  }))
+  const checks = rows.map(
+    ({ finding: { target, reason, version, errorType: _, ...finding }, count, micros }) => ({
+      ...finding,
+      reason: reason || undefined,
+      version: version || undefined,
+      earlier: target === 'earlier' || undefined,
+      count,
+      ms: micros / 1000,
+    }),
+  )
   return {
     ...trip,
     start: new Date(start).toISOString(),

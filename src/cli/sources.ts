@@ -1,9 +1,11 @@
-/** The flags that say where `show` and `report` read, and over what time. */
-import { createReadStream } from 'node:fs'
+/** The flags that say where traces are read, and over what time. */
+import { createReadStream, fstatSync, statSync } from 'node:fs'
 import { pipeline } from 'node:stream'
 import { createGunzip } from 'node:zlib'
+import type { RoundTrip } from '../traces/round-trips.js'
+import type { Condition } from '../traces/slices.js'
 import { Jaeger, type Search } from '../traces/sources/jaeger.js'
-import { readLines } from '../traces/sources/lines.js'
+import { type OnOther, readLines } from '../traces/sources/lines.js'
 import type { OnSpan } from '../traces/sources/otlp-json.js'
 import { formatTime } from '../traces/text.js'
 
@@ -14,6 +16,8 @@ export const SOURCE_FLAGS = {
   service: { type: 'string' },
   json: { type: 'boolean' },
 } as const
+
+export const WHERE_FLAG = { where: { type: 'string', multiple: true } } as const
 
 const UNITS: Record<string, number> = {
   s: 1000,
@@ -29,6 +33,9 @@ interface Flags {
   since?: string | undefined
   until?: string | undefined
   service?: string | undefined
+  where?: string[] | undefined
+  /** Also reads the equally long period before `since`. */
+  compare?: boolean | undefined
 }
 
 export class Sources {
@@ -36,15 +43,17 @@ export class Sources {
   readonly filter: {
     since: number | undefined
     until: number | undefined
-    service: string | undefined
+    where: Condition[]
   }
+  /** Where the period that was asked for begins, if the one before it is read too. */
+  readonly boundary: number | undefined
   readonly jaegers: Jaeger[]
-  readonly #files: string[]
+  readonly files: string[]
   readonly #range: { since: number; until: number }
   readonly #warnings: string[] = []
 
   /** `more` are further files, as a shell makes them of `--from *.jsonl`. */
-  constructor({ from = [], since, until, service }: Flags, more: string[]) {
+  constructor({ from = [], since, until, service, where = [], compare }: Flags, more: string[]) {
     const given = [...from, ...more]
     const all =
       given.length > 0
@@ -54,21 +63,34 @@ export class Sources {
     this.jaegers = all
       .filter(isUrl)
       .map((url) => new Jaeger(url.trim(), process.env.RAILTRACE_JAEGER_HEADERS))
-    this.#files = [...new Set(all.filter((source) => !isUrl(source)))]
-    this.filter = { since: parseTime('since', since), until: parseTime('until', until), service }
+    this.files = [...new Set(all.filter((source) => !isUrl(source)))]
+    const conditions = [...where, ...(service === undefined ? [] : [`service=${service}`])].map(
+      parseCondition,
+    )
+    this.filter = {
+      since: parseTime('since', since),
+      until: parseTime('until', until),
+      where: conditions,
+    }
     const end = this.filter.until ?? Date.now()
     this.#range = { since: this.filter.since ?? end - (UNITS.d as number), until: end }
     if (this.filter.since !== undefined && this.filter.since > end)
       throw new Error(`--since is later than ${until ? '--until' : 'now'}`)
+    if (!compare) return
+    if (since === undefined && this.files.length > 0)
+      throw new Error('--compare needs --since, such as --since 24h')
+    this.boundary = this.#range.since
+    this.filter.until = end
+    this.filter.since = this.#range.since = Math.max(0, 2 * this.boundary - end)
   }
 
   get warnings(): string[] {
     return [...new Set([...this.#warnings, ...this.jaegers.flatMap(({ warnings }) => warnings)])]
   }
 
-  async readFiles(onSpan: OnSpan): Promise<void> {
-    for (const file of this.#files) {
-      const warnings = await readLines(this.#open(file), describeFile(file), onSpan).catch(
+  async readFiles(onSpan: OnSpan, onOther?: OnOther): Promise<void> {
+    for (const file of this.files) {
+      const warnings = await readLines(this.#open(file), describeFile(file), onSpan, onOther).catch(
         (error) => {
           throw error.code
             ? new Error(
@@ -93,31 +115,63 @@ export class Sources {
     }
   }
 
-  /** Searches every service of each Jaeger, once for each of `attributes`. */
+  /** Searches every service of each Jaeger, once for each of `attributes`. A round trip may cross services, so none can be left out. */
   async searchJaeger(attributes: Search['attribute'][], onSpan: OnSpan): Promise<void> {
     for (const jaeger of attributes.length > 0 ? this.jaegers : []) {
       const services = await jaeger.listServices()
-      for (const service of services.filter((name) => name === (this.filter.service ?? name)))
+      for (const service of services)
         for (const attribute of attributes)
           await jaeger.search({ ...this.#range, service, attribute }, onSpan)
     }
+  }
+
+  async readAll(onSpan: OnSpan, onOther?: OnOther): Promise<void> {
+    await this.readFiles(onSpan, onOther)
+    await this.searchJaeger([undefined], onSpan)
+  }
+
+  readonly toLink = ({ traceId }: Pick<RoundTrip, 'traceId'>): string | undefined =>
+    this.jaegers[0] && `${this.jaegers[0].url}/trace/${encodeURIComponent(String(traceId))}`
+
+  /** Whether `path` is one of the files, however it is spelt or linked. */
+  reads(path: string): boolean {
+    const target = statSync(path, { throwIfNoEntry: false })
+    const sources = this.files.map((file) =>
+      file === '-' ? fstatSync(0) : statSync(file, { throwIfNoEntry: false }),
+    )
+    return (
+      target?.isFile() === true &&
+      sources.some((source) => source?.ino === target.ino && source.dev === target.dev)
+    )
   }
 
   /** Such as `traces.jsonl, at any time`. */
   describe(): string {
     const { since, until } = this.jaegers.length > 0 ? this.#range : this.filter
     const time = [
-      since !== undefined && `from ${formatTime(since)}`,
+      since !== undefined && `from ${formatTime(this.boundary ?? since)}`,
       until !== undefined && `to ${formatTime(until)}`,
     ]
     const places = [
-      ...this.#files.map(describeFile),
+      ...this.files.map(describeFile),
       ...this.jaegers.map(({ url }) => `Jaeger at ${url}`),
     ]
-    const service =
-      this.filter.service === undefined ? '' : `, in the service ${this.filter.service}`
-    return `${places.join(', ')}${service}, ${time.filter(Boolean).join(' ') || 'at any time'}`
+    const where = this.filter.where.map(([key, value]) => `, where ${key}=${value}`).join('')
+    return `${places.join(', ')}${where}, ${time.filter(Boolean).join(' ') || 'at any time'}`
   }
+}
+
+function parseCondition(given: string): Condition {
+  const [, key, value] = /^\s*([^=]*[^=\s])\s*=(.*)$/s.exec(given) ?? []
+  if (key === undefined) throw new Error('--where must be KEY=VALUE, such as --where tenant=acme')
+  return [toKey(key), (value as string).trim()]
+}
+
+/** railtrace's own keys are taken in any letter case. */
+export function toKey(given: string): string {
+  return /^\s*(?:model|service|config|user|version)\s*$/i.test(given)
+    ? given.trim().toLowerCase()
+    : given.trim()
 }
 
 function describeFile(file: string): string {

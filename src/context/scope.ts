@@ -16,6 +16,9 @@ export interface Scope extends CarriedIds {
   /** Whether the IDs are kept out of baggage, so that a provider gets neither. */
   readonly hidesIds: boolean
   readonly userId: string | undefined
+  readonly labels: Readonly<Record<string, string>> | undefined
+  /** The name of the server's configuration. */
+  readonly config: string | undefined
   /** Set by `withRequestId`; wins over the trace. */
   readonly requestId: string | undefined
   /** Stands in for the trace ID where there is none. */
@@ -33,6 +36,8 @@ const EMPTY: Scope = {
   railName: undefined,
   hidesIds: false,
   userId: undefined,
+  labels: undefined,
+  config: undefined,
   requestId: undefined,
   untracedRequestId: undefined,
   baggage: undefined,

@@ -28,7 +28,7 @@ import { buildLog } from './log.js'
 import type { ModelCaller } from './model/call.js'
 import { startMonitor } from './monitors.js'
 import { type Engine, hasRails } from './options.js'
-import type { Part } from './parts.js'
+import { joinText, type Part } from './parts.js'
 import { restoreReply, restoreStream } from './restore.js'
 import { buildResult, type Decision } from './result.js'
 import { guardStream } from './streaming/guard-stream.js'
@@ -54,6 +54,8 @@ export { joinText, listToolCalls, type Part, withText } from './parts.js'
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined
   readonly log?: boolean | undefined
+  /** The name of the model that the request is for. */
+  readonly model?: string | undefined
   readonly context?: RailInput['context']
   /** Another adapter's call round the same model call, whose span this one shares. */
   readonly outer?: { readonly span: SummarySpan } | undefined
@@ -94,6 +96,8 @@ export class GuardedCall {
         { operation, resumes },
         joinOrOpenRoundTrip(marked, resumes ? 'check' : 'call'),
       )
+    this.span.model ??=
+      options.model ?? (resumes || operation === 'check' ? undefined : engine.model?.name)
     this.#operation = operation
     this.#options = options
     this.#outerRequest = parent.getValue(engine.slots.key)
@@ -189,8 +193,11 @@ export class GuardedCall {
     noteModelAnswered(this.#scope.parent)
     const { vault } = this.#scope
     const stream = guardStream(this.#scope, parts)
-    for await (const checked of vault ? restoreStream(vault, stream) : stream)
+    for await (const checked of vault ? restoreStream(vault, stream) : stream) {
+      if (this.span.firstTextSeconds === undefined && joinText(checked.parts))
+        this.span.firstTextSeconds = this.#seconds()
       yield this.#note(checked)
+    }
   }
 
   /** Runs `work`, and ends the call if that fails. */

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import type { HoldBack } from '../content/cuts.js'
 import type { Role } from '../content/targets.js'
-import { declareRail } from '../telemetry/metrics.js'
+import { declareRail, declareRequests } from '../telemetry/metrics.js'
 import { findUntraced } from '../telemetry/trace-rail.js'
 import { readIfValid, warnOfMisspelt } from '../util/misspelt.js'
 import { Pending } from '../util/pending.js'
@@ -143,6 +143,7 @@ export function configure(options: RailsOptions) {
     tool_result: groupRails('tool_result', options.toolResult),
   }
   const model: Model | undefined = options.model
+  if (model) declareRequests()
   return {
     model,
     rails,
@@ -188,6 +189,10 @@ function groupRails(type: RailType, sources: readonly Rail[] = []): RailGroups {
     const policy = { scope, mode, onError, timeoutMs, contextSize, roles: read, version, capture }
     return { check, running: new Pending(), name, detector, rewrites, ...policy }
   })
+  return toGroups(rails)
+}
+
+function toGroups(rails: readonly ConfiguredRail[]): RailGroups {
   const enforcing = rails.filter(({ mode }) => mode === 'enforce')
   const monitors = rails.filter(({ mode }) => mode === 'monitor')
   const nonRewriting = [...monitors, ...enforcing].filter((rail) => !rail.rewrites)
@@ -243,6 +248,16 @@ export function withDirections(engine: Engine, directions: readonly RailDirectio
     rails,
     refusedTurns: directions.includes('Input') ? engine.refusedTurns : 'keep',
   }
+}
+
+/** `engine` with what `select` makes of the rails of one type, and no others. */
+export function withRails(
+  engine: Engine,
+  type: RailType,
+  select: (rails: readonly ConfiguredRail[]) => ConfiguredRail[],
+): Engine {
+  const none = withDirections(engine, [])
+  return { ...none, rails: { ...none.rails, [type]: toGroups(select(engine.rails[type].all)) } }
 }
 
 export const ENGINE = Symbol.for('railtrace.engine')

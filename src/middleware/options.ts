@@ -11,6 +11,7 @@ import {
   withDirections,
 } from '../engine/guarded-call.js'
 import type { Rails } from '../engine/types.js'
+import { declareRequests } from '../telemetry/metrics.js'
 
 /** The options that both `railsMiddleware`s take. */
 export interface MiddlewareOptions {
@@ -30,6 +31,7 @@ export const middlewareShape = {
 
 /** The engine of `rails`, with the rails of these legs alone. */
 export function selectEngine(rails: Rails, legs: readonly ('input' | 'output')[]): Engine {
+  declareRequests()
   const directions = legs.map((leg) => (leg === 'input' ? 'Input' : 'Output'))
   return withDirections(getEngine(rails, 'railsMiddleware'), directions)
 }

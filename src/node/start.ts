@@ -9,6 +9,7 @@ import {
 } from '../config.js'
 import { watchLibraries } from '../patches/libraries.js'
 import { abandonAll } from '../telemetry/abandoned.js'
+import { declareRequests } from '../telemetry/metrics.js'
 import { runningMonitors } from '../telemetry/monitors.js'
 import { isTaken } from '../util/otel-globals.js'
 import { shared } from '../util/shared.js'
@@ -97,6 +98,7 @@ function start({ serviceName, instrumentations = [], ...config }: TelemetryOptio
   // then remember `http` as unpatched before the application's own instrumentations could ask for it.
   inCharge().owner = config
   applyConfig(config, { enabled: true })
+  declareRequests()
   addGivenLibraries(config)
   watchLibraries()
 

@@ -2,7 +2,9 @@
 import { z } from 'zod'
 import { type Engine, getEngine, isEngine } from '../engine/guarded-call.js'
 import type { Rails } from '../engine/types.js'
+import { declareRail, declareRequests } from '../telemetry/metrics.js'
 import { validate } from '../util/validate.js'
+import { RAIL_TYPES } from '../verdict/outcome.js'
 import { HttpError } from './errors.js'
 import { type Upstream, type UpstreamOptions, upstreamSchema } from './upstream.js'
 
@@ -19,6 +21,8 @@ export type ServedRails = Rails | Readonly<Record<string, Rails | ServedConfig>>
 export interface Config {
   /** A single engine has its model's name, if it has a model. */
   readonly name: string | undefined
+  /** Its name for telemetry, if the operator gave it one. */
+  readonly label?: string
   readonly rails: Rails
   readonly engine: Engine
   readonly upstream: Upstream | undefined
@@ -43,6 +47,7 @@ export class Configs {
     this.#isSingle = named.length === 0
     if (this.#isSingle) {
       const engine = getEngine(served, caller)
+      declareRequests()
       this.all = [{ name: engine.model?.name, rails: served as Rails, engine, upstream: shared }]
       return
     }
@@ -50,7 +55,10 @@ export class Configs {
       const isBare = !('rails' in Object(given))
       const config = validate(configSchema, isBare ? { rails: given } : given, `${caller}: ${name}`)
       const engine = getEngine(config.rails, `${caller}: ${name}`)
-      return { name, rails: config.rails, engine, upstream: config.upstream ?? shared }
+      declareRequests(name)
+      for (const type of RAIL_TYPES)
+        for (const rail of engine.rails[type].all) declareRail({ ...rail, type }, name)
+      return { name, label: name, rails: config.rails, engine, upstream: config.upstream ?? shared }
     })
   }
 

@@ -1,6 +1,7 @@
 /** The routes that run or list rails. */
 import { context } from '@opentelemetry/api'
 import type { z } from 'zod'
+import { updateScope } from '../context/scope.js'
 import { GuardedCall } from '../engine/guarded-call.js'
 import { check } from '../engine/methods/check.js'
 import type { Json } from '../util/json.js'
@@ -58,7 +59,10 @@ export async function generation(served: ServedRequest, service: Service): Promi
   const { engine, upstream } = config
   const { protocol, request } = served
   const { guardrails, ...body } = upstream ? parseExact(text, json) : readForModel(config, json)
-  const call = new GuardedCall(engine, body.stream ? 'stream' : 'generate', served.context, options)
+  const call = new GuardedCall(engine, body.stream ? 'stream' : 'generate', served.context, {
+    ...options,
+    model: upstream && String(body.model ?? ''),
+  })
   served.onOpen(call)
 
   const headers: Record<string, string> = {}
@@ -110,7 +114,7 @@ function prepare(served: ServedRequest, service: Service, body: z.output<typeof 
   const { guardrails } = body
   const config = service.configs.pick(guardrails?.config_id, body.model)
   served.entry.config = config.name
-  served.context = adoptClaims(served.context, headers, {
+  served.context = adoptClaims(updateScope(served.context, { config: config.label }), headers, {
     threadId: guardrails?.thread_id,
     user: service.recordUser ? body.safety_identifier || body.user : undefined,
     trustBaggage: service.trustBaggage,

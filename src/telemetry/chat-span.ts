@@ -1,10 +1,10 @@
 import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api'
 import type { Message } from '../content/messages.js'
 import type { ModelReply } from '../content/model-reply.js'
-import { enterModel } from '../context/scope.js'
+import { enterModel, getScope } from '../context/scope.js'
 import { messagesAttribute } from './content.js'
 import { errorType, isBlock } from './errors.js'
-import type { Instruments } from './metrics.js'
+import { type Instruments, withConfig } from './metrics.js'
 import { ATTR, SPAN } from './names.js'
 import { settings } from './settings.js'
 import { IdSpan, type SpanEnd } from './span.js'
@@ -55,6 +55,7 @@ export class ChatSpan extends IdSpan<ChatEnding> {
   protected report(ending: ChatEnding, instruments: Instruments | undefined, seconds: number) {
     if (!instruments || !this.#counts) return
     const labels = describeModel(this.#model)
+    Object.assign(labels, withConfig(getScope(this.context).config))
     if ('error' in ending && hasFailed(ending)) labels[ATTR.errorType] = errorType(ending.error)
     instruments.clientDuration.record(seconds, labels)
     const usage = 'reply' in ending ? ending.reply.usage : undefined

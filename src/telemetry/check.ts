@@ -70,6 +70,7 @@ export function describeRail(check: RailCheck): Attributes {
   attributes[ATTR.genAiOperation] = 'apply_guardrail'
   attributes[ATTR.openInferenceKind] = 'GUARDRAIL'
   if (check.mode === 'monitor') attributes[ATTR.railMode] = 'monitor'
+  if (check.version) attributes[ATTR.railVersion] = check.version
   if (check.source) attributes[ATTR.railSource] = check.source
   if (check.part) attributes[ATTR.railPart] = check.part
   if (check.toolName) attributes[ATTR.toolName] = truncate(check.toolName)

@@ -4,11 +4,13 @@ import { joinTextParts, type Message } from '../content/messages.js'
 import { truncate } from '../util/text.js'
 
 const MAX_TEXT = 4096
+/** For a rail with a `capture` of its own, whose texts are kept to be replayed. */
+export const MAX_RAIL_TEXT = 32_768
 const MAX_MESSAGES_LENGTH = 32_768
 
-export function capContent(text: string): string {
+export function capContent(text: string, max = MAX_TEXT): string {
   // A copy, since a slice would keep the whole text alive for as long as the span waits for export.
-  return text.length > MAX_TEXT ? structuredClone(truncate(text, MAX_TEXT)) : text
+  return text.length > max ? structuredClone(truncate(text, max)) : text
 }
 
 /** Messages in the GenAI conventions' JSON. Past the cap the oldest go, so it stays valid JSON. */

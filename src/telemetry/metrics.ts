@@ -1,5 +1,5 @@
 import { createNoopMeter, type Meter, type MeterProvider, metrics } from '@opentelemetry/api'
-import { VERDICTS, type Verdict } from '../verdict/status.js'
+import { STATUSES, VERDICTS, type Verdict } from '../verdict/status.js'
 import type { RailIdentity } from './check.js'
 import { reportFault } from './errors.js'
 import { ATTR, METRIC, SCOPE_NAME, VERSION } from './names.js'
@@ -29,29 +29,51 @@ function createInstruments(meter: Meter) {
     unit: '{verdict}',
   })
   const started = new Set<string>()
-  const add = (count: number, { name, type, mode = 'enforce' }: RailIdentity, verdict: Verdict) =>
+  const requests = meter.createCounter(METRIC.requests, inRequests('Finished requests'))
+  const add = (
+    count: number,
+    { name, type, mode = 'enforce' }: RailIdentity,
+    verdict: Verdict,
+    config: string | undefined,
+  ) =>
     verdicts.add(count, {
       [ATTR.railName]: name,
       [ATTR.railType]: type,
       [ATTR.railVerdict]: verdict,
       [ATTR.railMode]: mode,
+      ...withConfig(config),
     })
 
   /** Prometheus sees no increase in a series whose first sample is above zero. */
-  function startAtZero(rail: RailIdentity): void {
-    const key = toKey(rail)
-    if (started.has(key) || started.size >= MAX_RAILS) return
-    started.add(key)
-    for (const verdict of VERDICTS) add(0, rail, verdict)
+  function isNew(key: string): boolean {
+    return !started.has(key) && started.size < MAX_RAILS && Boolean(started.add(key))
+  }
+
+  function startRail(rail: RailIdentity, config: string | undefined): void {
+    if (isNew(toKey(rail, config))) for (const verdict of VERDICTS) add(0, rail, verdict, config)
+  }
+
+  function startRequests(operation: string, config: string | undefined): void {
+    if (!isNew(`${operation} ${config}`)) return
+    const labels = { [ATTR.operation]: operation, ...withConfig(config) }
+    for (const status of STATUSES) requests.add(0, { ...labels, [ATTR.status]: status })
+    requests.add(0, { ...labels, [ATTR.status]: 'blocked', [ATTR.failed]: true })
   }
 
   return {
-    startAtZero,
-    countVerdict(rail: RailIdentity, verdict: Verdict): void {
-      startAtZero(rail)
-      add(1, rail, verdict)
+    startRail,
+    startRequests,
+    countVerdict(rail: RailIdentity, verdict: Verdict, config: string | undefined): void {
+      startRail(rail, config)
+      add(1, rail, verdict, config)
     },
-    requests: meter.createCounter(METRIC.requests, inRequests('Finished requests')),
+    requests,
+    timeToFirstText: histogram(
+      METRIC.timeToFirstText,
+      "From a stream's start to the first text that may leave",
+      's',
+      SECONDS,
+    ),
     requestDuration: histogram(METRIC.requestDuration, 'Duration of a request', 's', SECONDS),
     railDuration: histogram(METRIC.railDuration, 'Duration of one rail check', 's', SECONDS),
     monitorSkips: meter.createCounter(METRIC.monitorSkips, {
@@ -79,17 +101,31 @@ function createInstruments(meter: Meter) {
   }
 }
 
-const declared = new Map<string, RailIdentity>()
+const declared = new Map<string, (instruments: Instruments) => void>()
 
-function toKey({ name, type, mode }: RailIdentity): string {
-  return `${type} ${mode === 'monitor'} ${name}`
+export function withConfig(config: string | undefined) {
+  return config === undefined ? undefined : { [ATTR.config]: config }
+}
+
+function toKey({ name, type, mode }: RailIdentity, config: string | undefined): string {
+  return `${type} ${mode === 'monitor'} ${name}\n${config}`
 }
 
 /** Starts a rail's series at zero, now or as soon as there is a meter. */
-export function declareRail({ name, type, mode }: RailIdentity): void {
+export function declareRail({ name, type, mode }: RailIdentity, config?: string): void {
   const rail = { name, type, mode }
-  if (declared.size < MAX_RAILS) declared.set(toKey(rail), rail)
-  measure(currentInstruments(), ({ startAtZero }) => startAtZero(rail))
+  declare(toKey(rail, config), ({ startRail }) => startRail(rail, config))
+}
+
+/** The same for the counts of requests. */
+export function declareRequests(config?: string): void {
+  for (const operation of ['generate', 'stream', 'check'])
+    declare(`${operation} ${config}`, ({ startRequests }) => startRequests(operation, config))
+}
+
+function declare(key: string, start: (instruments: Instruments) => void): void {
+  if (declared.size < MAX_RAILS) declared.set(key, start)
+  measure(currentInstruments(), start)
 }
 
 let cache: { source: Meter | MeterProvider; instruments: Instruments | undefined } | undefined
@@ -104,7 +140,7 @@ export function currentInstruments(): Instruments | undefined {
     try {
       const meter = own ?? metrics.getMeter(SCOPE_NAME, VERSION)
       if (meter !== createNoopMeter()) cache.instruments = createInstruments(meter)
-      for (const rail of declared.values()) cache.instruments?.startAtZero(rail)
+      for (const start of declared.values()) measure(cache.instruments, start)
     } catch (error) {
       reportFault(error)
     }

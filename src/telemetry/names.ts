@@ -21,6 +21,9 @@ export const ATTR = {
   triggeredRail: 'guardrails.triggered_rail',
   failed: 'guardrails.failed',
   checked: 'guardrails.checked',
+  config: 'guardrails.config',
+  model: 'guardrails.model',
+  timeToFirstText: 'guardrails.time_to_first_text',
   providerStatus: 'guardrails.provider.status',
   providerCode: 'guardrails.provider.code',
   providerParam: 'guardrails.provider.param',
@@ -34,7 +37,9 @@ export const ATTR = {
   railMode: 'rail.mode',
   railReason: 'rail.reason',
   railEvidenceTruncated: 'rail.evidence_truncated',
+  railVersion: 'rail.version',
   railContent: 'rail.content',
+  railContentTruncated: 'rail.content_truncated',
   railSource: 'rail.source',
   railPart: 'rail.part',
   railCheckCount: 'rail.check_count',
@@ -73,12 +78,15 @@ export function evidenceAttribute(key: string): string {
   return name
 }
 
+export const LABEL_PREFIX = 'guardrails.label.'
+
 export const VERDICT_EVENT = 'guardrails.verdict'
 
 export const METRIC = {
   railVerdicts: 'guardrails.rail.verdicts',
   requests: 'guardrails.requests',
   requestDuration: 'guardrails.request.duration',
+  timeToFirstText: 'guardrails.stream.time_to_first_text',
   railDuration: 'guardrails.rail.duration',
   monitorSkips: 'guardrails.monitor.skipped',
   queueDepth: 'guardrails.queue.depth',

@@ -2,7 +2,7 @@ import type { Attributes, Context, Span } from '@opentelemetry/api'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { enterRail, getScope } from '../context/scope.js'
 import { type CheckEnding, describeEnding, describeRail, type RailCheck } from './check.js'
-import { capContent } from './content.js'
+import { capContent, MAX_RAIL_TEXT } from './content.js'
 import type { Instruments } from './metrics.js'
 import { ATTR, SPAN } from './names.js'
 import { settings } from './settings.js'
@@ -62,18 +62,25 @@ class RailSpan extends IdSpan<CheckEnding> {
       [ATTR.railVerdict]: ending.verdict,
     }
     if (check.mode === 'monitor') labels[ATTR.railMode] = 'monitor'
+    const { config } = getScope(this.context)
+    if (config !== undefined) labels[ATTR.config] = config
     instruments.railDuration.record(seconds / (this.checkCount ?? 1), labels)
   }
 
   protected describe(span: Span, ending: CheckEnding): SpanEnd {
-    const { content, mode } = this.#only ?? this.#check
+    const { content, mode, capture } = this.#only ?? this.#check
     const { captureContent } = settings()
     describeEnding(span, this.#check, ending, captureContent)
     if (this.#only) span.setAttributes(describeRail(this.#only))
     if (this.checkCount !== undefined) span.setAttribute(ATTR.railCheckCount, this.checkCount)
-    if (captureContent && content !== undefined)
-      span.setAttribute(ATTR.railContent, capContent(content))
     const { verdict } = ending
+    const captures =
+      capture === 'all' || (capture === 'flagged' && verdict !== 'allow' && verdict !== 'cancelled')
+    if ((captureContent || captures) && content !== undefined) {
+      const kept = capContent(content, captures ? MAX_RAIL_TEXT : undefined)
+      span.setAttribute(ATTR.railContent, kept)
+      if (kept !== content) span.setAttribute(ATTR.railContentTruncated, true)
+    }
     const would = mode === 'monitor' && 'outcome' in ending ? 'would ' : ''
     return {
       verdict: verdict === 'allow' ? undefined : would + verdict,

@@ -11,6 +11,7 @@ import { deriveRequestId, ensureRequestId, findRequestId, getScope } from '../co
 import { shared } from '../util/shared.js'
 import { clockOrigin, toHrTime } from './clock.js'
 import { recordError, reportFault } from './errors.js'
+import { addSlices } from './id-attributes.js'
 import { currentInstruments, type Instruments } from './metrics.js'
 import { ATTR } from './names.js'
 import { currentTracer, settings } from './settings.js'
@@ -69,7 +70,7 @@ export abstract class IdSpan<Ending> implements RailIds {
     this.roundTripId = scope.roundTripId as string
     attributes[ATTR.roundTripId] = scope.roundTripId
     if (scope.conversationId !== undefined) attributes[ATTR.conversationId] = scope.conversationId
-    if (scope.userId !== undefined) attributes[ATTR.userId] = scope.userId
+    addSlices(attributes, scope)
 
     let requestId: string | undefined
     let context = parent

@@ -1,7 +1,9 @@
 import type { Attributes, Context, Span } from '@opentelemetry/api'
+import { getScope } from '../context/scope.js'
+import { truncate } from '../util/text.js'
 import type { Status } from '../verdict/status.js'
 import { isAbort, isBlock } from './errors.js'
-import { currentInstruments, type Instruments } from './metrics.js'
+import { currentInstruments, type Instruments, withConfig } from './metrics.js'
 import { ATTR, SPAN } from './names.js'
 import { IdSpan, type SpanEnd } from './span.js'
 import { findSummary, Summary, setSummary } from './summary.js'
@@ -33,6 +35,10 @@ export function endingWith(error: unknown): WorkEnding {
 export class SummarySpan extends IdSpan<WorkEnding> {
   readonly summary: Summary
   queuedSeconds = 0
+  /** Of a stream: how long its reader waited for text. */
+  firstTextSeconds: number | undefined
+  /** The model that the request is for, which a blocked one never gets a span of. */
+  model: string | undefined
   readonly #outer: Summary | undefined
   readonly #options: Options
   #isPublished = false
@@ -83,7 +89,14 @@ export class SummarySpan extends IdSpan<WorkEnding> {
 
     const isRequest = operation !== 'observe' || !(resumes || summary.hasFinishedPart)
     if (!instruments || !isRequest) return
-    const labels = { [ATTR.operation]: operation, [ATTR.status]: summary.status }
+    const { config } = getScope(this.context)
+    const labels = {
+      [ATTR.operation]: operation,
+      [ATTR.status]: summary.status,
+      ...withConfig(config),
+    }
+    if (this.firstTextSeconds !== undefined)
+      instruments.timeToFirstText.record(this.firstTextSeconds, withConfig(config))
     instruments.requestDuration.record(seconds, labels)
     instruments.requests.add(
       1,
@@ -97,6 +110,9 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     span.setAttribute(ATTR.checked, [...checked])
     if (this.#options.operation !== 'observe')
       span.setAttribute(ATTR.queueDuration, this.queuedSeconds)
+    if (this.model) span.setAttribute(ATTR.model, truncate(this.model))
+    if (this.firstTextSeconds !== undefined)
+      span.setAttribute(ATTR.timeToFirstText, this.firstTextSeconds)
     if (stoppedBy) {
       span.setAttribute(ATTR.triggeredRail, stoppedBy.rail)
       if (stoppedBy.failed) span.setAttribute(ATTR.failed, true)

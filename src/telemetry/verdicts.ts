@@ -7,7 +7,7 @@ import { warn } from '../util/terminal.js'
 import { isFault } from '../verdict/fault.js'
 import { describeEnding, describeRail, type FinishedCheck, type RailIdentity } from './check.js'
 import { errorType, reportFault } from './errors.js'
-import { readIdAttributes } from './id-attributes.js'
+import { addSlices, readIdAttributes } from './id-attributes.js'
 import { type Instruments, measure } from './metrics.js'
 import { ATTR, SCOPE_NAME, VERDICT_EVENT, VERSION } from './names.js'
 import { settings } from './settings.js'
@@ -26,17 +26,16 @@ export function publishVerdict(
   const { check, ending, context } = finished
   const { verdict } = ending
   if (verdict === 'cancelled') return
-  measure(instruments, ({ countVerdict }) => countVerdict(check, verdict))
+  measure(instruments, ({ countVerdict }) => countVerdict(check, verdict, getScope(context).config))
   if (verdict === 'allow' || !settings().enabled) return
   try {
     const logger = currentLoggerProvider().getLogger(SCOPE_NAME, VERSION)
     const severityNumber = SeverityNumber[SEVERITIES[verdict]]
     // Older SDKs have no `enabled`.
     if (logger.enabled?.({ context, severityNumber, eventName: VERDICT_EVENT }) === false) return
-    const { userId } = getScope(context)
     const attributes: Attributes = { ...readIdAttributes(context), ...describeRail(check) }
     describeEnding({ setAttribute: (key, value) => (attributes[key] = value) }, check, ending)
-    if (userId !== undefined) attributes[ATTR.userId] = userId
+    addSlices(attributes, getScope(context))
     if ('error' in ending) attributes[ATTR.errorType] = errorType(ending.error)
     logger.emit({
       eventName: VERDICT_EVENT,

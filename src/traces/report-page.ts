@@ -1,26 +1,56 @@
 /** A report as one HTML page, which has no script and loads nothing. The template escapes every value. */
 import { html, raw } from 'hono/html'
 import { printable } from '../util/terminal.js'
-import type { Overview, Party, RailCounts } from './report.js'
+import { renderTimeline, renderTrend } from './page-charts.js'
+import {
+  compareRails,
+  compareTotals,
+  count,
+  describeErrors,
+  describeForecast,
+  describeGroup,
+  formatShare,
+  GROUP_HEADINGS,
+  listMonitors,
+} from './phrases.js'
+import type { Overview, Party } from './report.js'
 import { STYLE } from './report-style.js'
-import { describeHits, formatShare, listMonitors } from './report-text.js'
 import type { RoundTrip } from './round-trips.js'
+import type { RailCounts } from './tally.js'
 import { describeStatus, formatTime, toCells } from './text.js'
 
 const MAX_LISTED = 10
+const MAX_ROWS = 100
 const MAX_TURNS = 50
 
-export async function renderPage(overview: Overview, trips: Iterable<RoundTrip>): Promise<string> {
-  const { report, timeline } = overview
-  const { total, blocked, modified, failed, unpaired } = report.roundTrips
+interface Page {
+  /** The source, period and filters. */
+  readonly covers: string
+  toLink(trip: RoundTrip): string | undefined
+}
+
+export async function renderPage(
+  overview: Overview,
+  trips: Iterable<RoundTrip>,
+  { covers, toLink }: Page,
+): Promise<string> {
+  const { report, timeline, by } = overview
+  const { total, blocked, modified, failed, error, unpaired } = report.roundTrips
+  const { groups = [], previous } = report
   const worst = (parties: Party[]) =>
     parties.filter((party) => party.blocked > 0).slice(0, MAX_LISTED)
-  const turns = new Map(
-    worst(report.conversations).map(({ id }) => [id as string | undefined, [] as RoundTrip[]]),
+  const turns = new Map<unknown, RoundTrip[]>(worst(report.conversations).map(({ id }) => [id, []]))
+  const oneSided = new Map<string, RoundTrip | undefined>(
+    report.unpaired.slice(0, MAX_ROWS).map(({ roundTripId }) => [roundTripId, undefined]),
   )
-  for (const trip of trips) turns.get(trip.conversationId)?.push(trip)
-  const figure = (label: string, count: number, tone: string) =>
-    html`<div class="card"><b class="${count > 0 ? tone : ''}">${format(count)}</b> ${label} <small>${formatShare(count, total)}</small></div>`
+  for (const trip of trips) {
+    if (trip.start >= timeline.first) turns.get(trip.conversationId)?.push(trip)
+    if (oneSided.has(trip.id)) oneSided.set(trip.id, trip)
+  }
+  const figure = (label: string, number: number, tone: string) =>
+    html`<div class="card"><b class="${number > 0 ? tone : ''}">${format(number)}</b> ${label} <small>${formatShare(number, total)}</small></div>`
+  const linked = (trip: RoundTrip) =>
+    toLink(trip) ? html`<a href="${toLink(trip)}">${text(trip.id)}</a>` : text(trip.id)
 
   const page = html`<!doctype html>
 <html lang="en">
@@ -30,30 +60,48 @@ export async function renderPage(overview: Overview, trips: Iterable<RoundTrip>)
 <title>Guardrail report</title>
 <style>${raw(STYLE)}</style>
 <main>
-<h1>Guardrail report</h1>
-<p class="muted">${format(total)} round trip${total !== 1 && 's'}${total > 0 && `, ${formatTime(timeline.first)} to ${formatTime(timeline.last)}`}. A round trip is one model call and its checks.</p>
-${report.warnings.map((warning) => html`<p class="card warning">These counts may be incomplete: ${printable(warning)}.</p>`)}
+<header><h1>Guardrail report</h1>
+<p class="muted">${count(total, 'round trip')}${total > 0 && `, ${formatTime(timeline.first)} to ${formatTime(timeline.last)}`}. A round trip is one model call and its checks.<br>Read from ${text(covers)}.</p></header>
+${report.warnings.map((warning) => html`<p class="card warning">These counts may be incomplete: ${text(warning)}.</p>`)}
 <div class="figures">
-${figure('blocked', blocked, 'block')}${figure('modified', modified, 'transform')}
-${figure('blocked by a broken rail', failed, 'error')}${figure('checked in one direction only', unpaired, 'transform')}
+${figure('blocked', blocked, 'block')}${figure('modified', modified, 'transform')}${figure('blocked by a broken rail', failed, 'error')}
+${figure('ended in an error', error, 'error')}${figure('checked in one direction only', unpaired, 'transform')}
 </div>
 ${total > 0 && renderTimeline(overview)}
 ${section('Rails', report.rails, (rails) => renderRails(overview, rails))}
+${section(html`By ${text(by)}`, groups, (all) => [
+  table(
+    [text(by), ...GROUP_HEADINGS],
+    all
+      .slice(0, MAX_ROWS)
+      .map((group) => [text(group.value ?? '(none)'), ...describeGroup(group).map(text)]),
+  ),
+  renderMore(all.length - MAX_ROWS),
+])}
+${
+  previous &&
+  section('Against the period before', [previous], () => [
+    html`<p>${compareTotals(report, previous)}</p>`,
+    table(
+      ['Rail', 'checked', 'blocks', 'rewrites', 'errors'],
+      compareRails(report, previous).map(({ rail, cells }) => [renderName(rail), ...cells]),
+    ),
+  ])
+}
 ${section('Most blocked conversations', worst(report.conversations), (parties) =>
   parties.map(
     (party) =>
-      html`<details><summary>${renderParty(party)}</summary>${renderTurns(turns.get(party.id) ?? [])}</details>`,
+      html`<details><summary>${renderParty(party)}</summary>${renderTurns(turns.get(party.id) ?? [], linked)}</details>`,
   ),
 )}
 ${section('Most blocked users', worst(report.users), (parties) => parties.map((party) => html`<div class="line">${renderParty(party)}</div>`))}
 ${section('Checked in one direction only', report.unpaired, (all) => [
-  all
-    .slice(0, MAX_LISTED)
-    .map(
-      ({ roundTripId, conversationId, missing }) =>
-        html`<div class="line"><span><code>${printable(roundTripId)}</code> <span class="muted">${printable(conversationId ?? '')}</span></span><span>no ${missing} check</span></div>`,
-    ),
-  all.length > MAX_LISTED && html`<p class="muted">and ${format(all.length - MAX_LISTED)} more</p>`,
+  [...oneSided.values()].map(
+    (trip) =>
+      trip &&
+      html`<div class="line"><span><code>${linked(trip)}</code> <span class="muted">${text(trip.conversationId ?? '')}</span></span><span>no ${trip.missing} check</span></div>`,
+  ),
+  renderMore(all.length - MAX_ROWS),
 ])}
 </main>
 </html>
@@ -61,71 +109,108 @@ ${section('Checked in one direction only', report.unpaired, (all) => [
   return String(await page)
 }
 
-function section<T>(title: string, items: T[], render: (items: T[]) => unknown) {
+/** Someone else's text, which cannot reorder what stands round it. */
+function text(value: unknown) {
+  return html`<bdi>${printable(value)}</bdi>`
+}
+
+function section<T>(title: unknown, items: T[], render: (items: T[]) => unknown) {
   return items.length > 0 && html`<section class="card"><h2>${title}</h2>${render(items)}</section>`
 }
 
-function renderTimeline({ report, timeline }: Overview) {
-  const buckets = report.timeline
-  const most = Math.max(...buckets.map(({ blocked }) => blocked))
-  const at = (index: number) =>
-    formatTime(Date.parse(buckets.at(index)?.start ?? '')).replace(/:00Z$/, 'Z')
-  return html`<section class="card"><h2>Blocks per ${timeline.step.label}</h2>
-<div class="chart" role="img" aria-label="Blocked round trips over time, at most ${most} in ${timeline.step.label}">${buckets.map(
-    ({ total, blocked }, index) =>
-      html`<i title="${at(index)}: ${blocked} of ${total} blocked" style="height:${(100 * blocked) / (most || 1)}%">${blocked > 0 && html`<small class="${blocked === most ? 'peak' : ''}">${format(blocked)}</small>`}</i>`,
-  )}</div>
-<div class="axis muted" style="max-width:${Math.max(260, 67 * buckets.length)}px"><span>${at(0)}</span><span>${buckets.length > 1 && at(-1)}</span></div></section>`
+function table(headings: unknown[], rows: unknown[][]) {
+  const cell = (value: unknown, column: number) =>
+    column === 0
+      ? html`<th scope="row">${value}</th>`
+      : html`<td data-label="${headings[column]}">${value}</td>`
+  return html`<table><thead><tr>${headings.map((heading) => html`<th>${heading}</th>`)}</tr></thead><tbody>${rows.map((row) => html`<tr>${row.map(cell)}</tr>`)}</tbody></table>`
+}
+
+function renderMore(number: number) {
+  return (
+    number > 0 &&
+    html`<p class="muted">and ${format(number)} more: <code>railtrace report --json</code> lists them all</p>`
+  )
+}
+
+function renderName({ name, type, mode }: RailCounts) {
+  return html`${text(name)} <small>${text(type)}${mode === 'monitor' && ', monitor'}</small>`
 }
 
 function renderRails({ report, trends }: Overview, rails: RailCounts[]) {
-  const count = (label: string, value: number, tone = '') =>
-    html`<td data-label="${label}" class="${value > 0 ? tone : 'muted'}">${format(value)}</td>`
-  function renderRail(rail: RailCounts) {
-    const trend = trends.get(rail) ?? []
-    const most = Math.max(...trend, 1)
-    return html`<tr><th scope="row">${printable(rail.name)} <small>${printable(rail.type)}${rail.mode === 'monitor' && ', monitor'}</small></th>
-${count('checked', rail.checked)}${count('blocks', rail.block, 'block')}${count('rewrites', rail.transform, 'transform')}${count('errors', rail.error, 'error')}
-<td data-label="p50 ms">${rail.p50Ms.toFixed(1)}</td><td data-label="p95 ms">${rail.p95Ms.toFixed(1)}</td>
-<td class="trend"><div class="chart">${trend.map((hits) => html`<i style="height:${(100 * hits) / most}%"></i>`)}</div></td></tr>`
+  function toRow(rail: RailCounts) {
+    const isMonitor = rail.mode === 'monitor'
+    const counted = (value: number, tone: string, would?: string) =>
+      value > 0 && isMonitor && would
+        ? html`<span class="would">${would} ${format(value)}</span>`
+        : html`<span class="${value > 0 ? tone : 'muted'}">${format(value)}</span>`
+    return [
+      renderName(rail),
+      format(rail.checked),
+      counted(rail.block, 'block', 'would block'),
+      counted(rail.transform, 'transform', 'would rewrite'),
+      counted(rail.error, 'error'),
+      rail.p50Ms.toFixed(1),
+      rail.p95Ms.toFixed(1),
+      renderTrend(trends.get(rail) ?? [], isMonitor),
+    ]
   }
-  const headings = [
-    'Rail',
-    'Checked',
-    'Blocks',
-    'Rewrites',
-    'Errors',
-    'p50 ms',
-    'p95 ms',
-    'Blocks and errors over time',
+  const named = (rail: RailCounts) => html`<b>${text(rail.name)}</b> (${text(rail.type)})`
+  return [
+    table(
+      [
+        'Rail',
+        'checked',
+        'blocks',
+        'rewrites',
+        'errors',
+        'p50 ms',
+        'p95 ms',
+        'blocks and errors over time',
+      ],
+      rails.map(toRow),
+    ),
+    listMonitors(report).map(
+      (rail) => html`<p>If enforced, ${named(rail)} ${describeForecast(rail)}</p>`,
+    ),
+    rails.map((rail) =>
+      describeErrors(rail).map((errors) => html`<p>${named(rail)} ${text(errors)}.</p>`),
+    ),
   ]
-  return html`<table><thead><tr>${headings.map((text) => html`<th>${text}</th>`)}</tr></thead><tbody>${rails.map(renderRail)}</tbody></table>
-${listMonitors(report).map((rail) => html`<p>If enforced, <b>${printable(rail.name)}</b> would block ${describeHits(rail)}.</p>`)}`
 }
 
 function renderParty({ id, blocked, roundTrips }: Party) {
-  return html`<code>${printable(id)}</code><span><b class="block">${format(blocked)}</b> of ${format(roundTrips)} blocked</span>`
+  return html`<code>${text(id)}</code><span><b class="block">${format(blocked)}</b> of ${format(roundTrips)} blocked</span>`
 }
 
-/** Of a long conversation, its blocked turns and as many of the first as fit. */
-function renderTurns(all: RoundTrip[]) {
-  const byTime = (a: RoundTrip, b: RoundTrip) => a.start - b.start
+/** Of a long conversation, its blocked turns and as many of the first as fit. Each gap is marked. */
+function renderTurns(all: RoundTrip[], linked: (trip: RoundTrip) => unknown) {
   const isBlocked = ({ status }: RoundTrip) => Number(status === 'blocked')
-  const shown = all
-    .sort((a, b) => isBlocked(b) - isBlocked(a) || byTime(a, b))
-    .slice(0, MAX_TURNS)
-    .sort(byTime)
-  const turns = shown.map((trip) => {
-    const tone = trip.status !== 'blocked' ? '' : trip.failed ? 'error' : 'block'
-    const rows = trip.rows.map((row) => {
-      const { arrow, type, name, verdict, time, reason } = toCells(row)
-      return html`<li><span>${arrow} ${type}</span><span>${name}</span><span class="${row.finding.verdict}">${verdict}</span><span class="muted">${time}</span><span class="reason">${reason}</span></li>`
-    })
-    return html`<div class="turn"><b class="${tone}">${printable(describeStatus(trip))}</b> <small>${formatTime(trip.start)} · ${printable(trip.id)}</small><ul>${rows}</ul></div>`
+  const inOrder = all.toSorted((a, b) => a.start - b.start)
+  const shown = new Set(inOrder.toSorted((a, b) => isBlocked(b) - isBlocked(a)).slice(0, MAX_TURNS))
+  let skipped = 0
+  return inOrder.map((trip, at) => {
+    if (shown.has(trip)) return renderTurn(trip, linked)
+    skipped++
+    const next = inOrder[at + 1]
+    if (next && !shown.has(next)) return ''
+    const gap = html`<p class="gap muted">${count(skipped, 'turn')} not shown: <code>railtrace show</code> has all</p>`
+    skipped = 0
+    return gap
   })
-  return html`${turns}${all.length > shown.length && html`<p class="muted">and ${format(all.length - shown.length)} more turns</p>`}`
 }
 
-function format(count: number): string {
-  return count.toLocaleString('en')
+function renderTurn(trip: RoundTrip, linked: (trip: RoundTrip) => unknown) {
+  const tone = trip.status !== 'blocked' ? '' : trip.failed ? 'error' : 'block'
+  const rows = trip.rows.map((row) => {
+    const { arrow, type, name, verdict, time, reason } = toCells(row)
+    const { mode, verdict: own } = row.finding
+    const would = mode === 'monitor' && (own === 'block' || own === 'transform')
+    return html`<li><span>${arrow} ${type}</span><span>${text(name)}</span><span class="${would ? 'would' : own}">${would ? `would ${own}` : verdict}</span><span class="muted">${time}</span><span class="reason">${reason && text(reason)}</span></li>`
+  })
+  return html`<div class="turn"><b class="${tone}">${text(describeStatus(trip))}</b> <small>${formatTime(trip.start)} · ${linked(trip)}</small><ul>${rows}</ul></div>`
+}
+
+function format(number: number): string {
+  return number.toLocaleString('en')
 }

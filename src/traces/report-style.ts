@@ -15,21 +15,34 @@ code { font-size: 13px }
 .block { color: var(--block) } .transform { color: var(--transform) } .error { color: var(--error) } .allow { color: var(--allow) }
 .card { margin-top: 14px; padding: 16px; border: 1px solid var(--rule); border-radius: 10px; background: var(--card) }
 .warning { border-color: var(--transform) }
-.figures { display: grid; grid-template-columns: repeat(4, 1fr); column-gap: 14px }
+.figures { display: grid; grid-template-columns: repeat(5, 1fr); column-gap: 14px }
 .figures b { display: block; font-size: 28px; line-height: 1.2 }
 .figures small { white-space: nowrap }
-.chart { display: flex; align-items: end; gap: 3px; height: 140px; padding-top: 20px; border-bottom: 1px solid var(--rule) }
-.chart i { position: relative; flex: 1; max-width: 64px; border-radius: 3px 3px 0 0; background: var(--block); font-style: normal }
-.chart small { position: absolute; bottom: 100%; left: 50%; translate: -50%; font-size: 11px; white-space: nowrap }
-.axis { display: flex; justify-content: space-between; margin-top: 4px; font-size: 12px }
+.would { color: var(--muted); font-style: italic }
+a { color: inherit }
+.chart { display: flex; align-items: end; gap: 3px; border-bottom: 1px solid var(--rule) }
+u { display: block; background: var(--block); print-color-adjust: exact; -webkit-print-color-adjust: exact }
+u.errors { background: repeating-linear-gradient(135deg, var(--error) 0 3px, var(--card) 3px 5px) }
+.timeline { height: 140px; margin-bottom: 42px; padding-top: 20px }
+.timeline i { position: relative; display: flex; align-items: end; flex: 1; max-width: 64px; height: 100%; font-style: normal }
+.bar { position: relative; display: flex; flex-direction: column; flex: 1 }
+.bar small { position: absolute; bottom: 100%; left: 50%; translate: -50%; font-size: 11px; white-space: nowrap }
+time { position: absolute; top: 100%; left: 0; padding: 3px 0 0 3px; border-left: 1px solid var(--muted); color: var(--muted); font-size: 12px; line-height: 1.3; white-space: nowrap }
+.legend { margin: 0; font-size: 13px }
+.legend u { display: inline-block; width: 11px; height: 11px }
+.legend u + u { margin-left: 12px }
 table { width: 100%; border-collapse: collapse }
 th, td { padding: 7px 10px; text-align: right }
 td, thead th { white-space: nowrap }
 thead th { color: var(--muted); font-size: 13px; font-weight: 500 }
 th:first-child { padding-left: 0; text-align: left }
 tbody tr, details, .line { border-top: 1px solid var(--rule) }
-.trend .chart { height: 24px; padding: 0; gap: 1px }
-.trend i { max-width: 16px; border-radius: 1px }
+.trend { height: 24px; gap: 1px }
+.trend u { flex: 1; max-width: 16px }
+.monitor u { background: var(--muted) }
+tbody th { min-width: 9em }
+tbody th small { white-space: nowrap }
+.gap { margin: 0 0 12px 20px; font-style: italic }
 summary, .line { display: flex; align-items: baseline; gap: 10px; padding: 8px 0 }
 summary > :last-child, .line > :last-child { margin-left: auto; white-space: nowrap }
 summary { cursor: pointer }
@@ -40,12 +53,18 @@ summary::before { content: '+'; width: 1ch; color: var(--muted) }
 .turn li { display: grid; grid-template-columns: 100px 200px 130px 80px 1fr; column-gap: 8px }
 @media (max-width: 760px) {
   .figures { grid-template-columns: 1fr 1fr }
-  .chart small:not(.peak), thead, .reason:empty { display: none }
+  .bar small:not(.peak), time.wide, thead, .reason:empty { display: none }
   tbody tr { display: grid; grid-template-columns: repeat(3, 1fr); padding: 8px 0 }
   th, td { padding: 2px 0; text-align: left; white-space: normal; overflow-wrap: normal }
   tbody th { overflow-wrap: anywhere }
-  tbody th, .trend, .reason { grid-column: 1 / -1 }
+  tbody th, td:has(.trend), .reason { grid-column: 1 / -1 }
+  td:has(.trend, bdi:empty, .would)::after { display: none }
   td[data-label]::after { content: ' ' attr(data-label); color: var(--muted); font-size: 12px }
-  .turn li { grid-template-columns: 76px 1fr auto 58px }
+  .turn li { grid-template-columns: 76px minmax(70px, 1fr) auto 58px }
   .reason { padding-left: 14px }
+}
+@media print {
+  body { background: none }
+  .card, tr, .turn { break-inside: avoid }
+  details::details-content { content-visibility: visible }
 }`

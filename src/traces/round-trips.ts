@@ -2,7 +2,8 @@
 import { ATTR, SPAN } from '../telemetry/names.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
 import { deriveStatus, type Status } from '../verdict/status.js'
-import { addRow, type Row, readFinding } from './rows.js'
+import { addRow, type Finding, type Row, readCaptured, readFinding } from './rows.js'
+import { type Condition, createSliceReader } from './slices.js'
 import type { PlainSpan } from './span.js'
 import { hashSpan, Role, SpanIndex } from './span-index.js'
 
@@ -10,8 +11,9 @@ export interface RoundTrip {
   readonly id: string
   readonly conversationId: string | undefined
   readonly userId: string | undefined
-  /** These two are known only if `select` chose the round trip. */
+  /** Known only if `select` chose the round trip. */
   readonly requestId: string | undefined
+  /** Known only with details. */
   readonly traceId: string | undefined
   readonly start: number
   readonly status: Status
@@ -25,6 +27,10 @@ export interface RoundTrip {
   readonly rows: readonly Row[]
   /** How many checks had no room among the rows. */
   readonly omitted: number
+  /** Its value for the key `by`. */
+  readonly group: string | undefined
+  /** The service and configuration in which it began, and which directions it had checked. */
+  readonly origin: { readonly key: string; readonly input: boolean; readonly output: boolean }
 }
 
 export interface Options {
@@ -32,17 +38,20 @@ export interface Options {
   readonly hasDetails: boolean
   /** Only round trips with a span that passes this are handed out. */
   readonly select?: ((span: PlainSpan) => boolean) | undefined
-  /** And only those that start in this time, and have a span of this service. */
+  /** And only those that start in this time. */
   readonly since?: number | undefined
   readonly until?: number | undefined
-  readonly service?: string | undefined
+  /** And only those that have, for each of these, a span with that value. */
+  readonly where?: readonly Condition[] | undefined
+  readonly by?: string | undefined
+  /** Whether to keep the text of a check. */
+  readonly keepsText?: ((finding: Finding) => boolean) | undefined
 }
 
 /** Facts about a round trip, as bits. */
 const Has = {
   input: 1,
   output: 2,
-  service: 4,
   summary: 8,
   severalParts: 16,
   checkedList: 32,
@@ -61,6 +70,11 @@ interface Gathered {
   facts: number
   rows: Row[]
   omitted: number
+  /** A bit for each condition that a span has met. */
+  met: number
+  group: string | undefined
+  origin: string
+  traceId: string | undefined
 }
 
 export class RoundTrips implements Iterable<RoundTrip> {
@@ -69,8 +83,17 @@ export class RoundTrips implements Iterable<RoundTrip> {
   readonly #index = new SpanIndex()
   readonly #names = new Map<unknown, string>()
 
+  readonly #conditions: { key: string; value: string; read: (span: PlainSpan) => unknown }[]
+  readonly #readGroup: ((span: PlainSpan) => unknown) | undefined
+  /** Whether model calls' own spans are needed, to say the model of a request that does not. */
+  readonly #keepsModels: boolean
+
   constructor(options: Options) {
+    const { where = [], by, hasDetails } = options
     this.#options = options
+    this.#conditions = where.map(([key, value]) => ({ key, value, read: createSliceReader(key) }))
+    this.#readGroup = by === undefined ? undefined : createSliceReader(by)
+    this.#keepsModels = hasDetails || by === 'model' || where.some(([key]) => key === 'model')
   }
 
   add(span: PlainSpan): void {
@@ -85,11 +108,20 @@ export class RoundTrips implements Iterable<RoundTrip> {
 
     const trip = this.#trips.get(id) ?? this.#open(id)
     const parent = parentId ? hashSpan(traceId, parentId) : 0
-    const { select, service, hasDetails } = this.#options
+    const { select, hasDetails } = this.#options
     trip.conversationId ??= this.#intern(attributes[ATTR.conversationId])
     trip.userId ??= this.#intern(attributes[ATTR.userId])
-    if (service === undefined || span.service === service) trip.facts |= Has.service
-    if (start < trip.start) Object.assign(trip, { start, parent })
+    this.#conditions.forEach(({ value, read }, at) => {
+      if (String(read(span) ?? '') === value && read(span) !== undefined) trip.met |= 1 << at
+    })
+    const group = this.#intern(this.#readGroup?.(span))
+    if (group !== undefined && (trip.group === undefined || start < trip.start)) trip.group = group
+    if (start < trip.start) {
+      trip.start = start
+      trip.parent = parent
+      trip.origin = this.#intern(`${span.service} ${attributes[ATTR.config]}`) as string
+      if (hasDetails) trip.traceId = traceId
+    }
     if (select?.(span) && !(trip.selected && trip.selected.start <= start))
       trip.selected = {
         traceId,
@@ -97,14 +129,19 @@ export class RoundTrips implements Iterable<RoundTrip> {
         start,
       }
     if (isSummary) this.#addSummary(trip, span)
-    else if (isCheck || hasDetails) this.#addRow(trip, span, parent)
+    else if (isCheck || this.#keepsModels) this.#addRow(trip, span, parent)
   }
 
   *[Symbol.iterator](): Iterator<RoundTrip> {
     const { select, since = 0, until = Number.POSITIVE_INFINITY } = this.#options
     for (const [id, trip] of this.#trips) {
-      const isWanted = trip.facts & Has.service && trip.start >= since && trip.start <= until
-      if (isWanted && (!select || trip.selected)) yield this.#finish(id, trip)
+      if (trip.start < since || trip.start > until || (select && !trip.selected)) continue
+      const finished = this.#finish(id, trip)
+      const meets = this.#conditions.every(
+        ({ key, value }, at) =>
+          trip.met & (1 << at) || (key === 'model' && findModel(finished.rows) === value),
+      )
+      if (meets) yield finished
     }
   }
 
@@ -120,6 +157,10 @@ export class RoundTrips implements Iterable<RoundTrip> {
       facts: 0,
       rows: [],
       omitted: 0,
+      met: 0,
+      group: undefined,
+      origin: '',
+      traceId: undefined,
     }
     this.#trips.set(id, trip)
     return trip
@@ -144,14 +185,16 @@ export class RoundTrips implements Iterable<RoundTrip> {
     const finding = readFinding(span, hasDetails)
     if (finding.type !== 'model') trip.facts |= toFact(finding.type)
     const count = Number(span.attributes[ATTR.railCheckCount]) || 1
-    const rows = addRow(trip.rows, {
+    const row: Row = {
       finding,
       count,
       micros: Math.round(span.ms * 1000),
       start: hasDetails ? span.start : 0,
       parent:
         finding.stop || finding.verdict === 'transform' || finding.type === 'model' ? parent : 0,
-    })
+    }
+    if (this.#options.keepsText?.(finding)) row.texts = [readCaptured(span, finding)]
+    const rows = addRow(trip.rows, row)
     if (rows) trip.rows = rows
     else trip.omitted += count
   }
@@ -160,6 +203,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
     const { conversationId, userId, selected, start, facts, omitted } = trip
     const readParentRole = (row: Row) => this.#index.get(row.parent)
     // A judge's call to its model belongs to the judge's row.
+    const version = this.#conditions.find(({ key }) => key === 'version')?.value
     const rows = trip.rows
       .filter((row) => row.finding.type !== 'model' || readParentRole(row) !== Role.check)
       .map((row) =>
@@ -190,7 +234,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       conversationId,
       userId,
       requestId: selected?.requestId,
-      traceId: selected?.traceId,
+      traceId: selected?.traceId ?? trip.traceId,
       start,
       status,
       rail,
@@ -199,8 +243,15 @@ export class RoundTrips implements Iterable<RoundTrip> {
         directions === Has.input ? 'output' : directions === Has.output ? 'input' : undefined,
       lacksParent:
         !(facts & Has.summary) && trip.parent !== 0 && this.#index.get(trip.parent) === Role.unseen,
-      rows,
+      rows:
+        version === undefined ? rows : rows.filter(({ finding }) => finding.version === version),
       omitted,
+      group: trip.group ?? (this.#options.by === 'model' ? findModel(rows) : undefined),
+      origin: {
+        key: trip.origin,
+        input: Boolean(facts & Has.input),
+        output: Boolean(facts & Has.output),
+      },
     }
   }
 
@@ -209,6 +260,10 @@ export class RoundTrips implements Iterable<RoundTrip> {
     if (value !== undefined && !this.#names.has(value)) this.#names.set(value, String(value))
     return this.#names.get(value)
   }
+}
+
+function findModel(rows: readonly Row[]): string | undefined {
+  return rows.find(({ finding }) => finding.type === 'model')?.finding.name
 }
 
 function toFact(type: string): number {

@@ -14,6 +14,9 @@ export interface Finding {
   readonly verdict: string
   readonly stop: boolean
   readonly reason: string
+  readonly version: string
+  /** The type of a broken rail's error. */
+  readonly errorType: string
   /** `earlier` checks are of earlier turns. A `followed` message has a later one after it, in its turn or not. */
   readonly target: 'current' | 'window' | 'followed' | 'earlier'
 }
@@ -26,6 +29,16 @@ export interface Row {
   start: number
   /** The hash of the span's parent, if that matters to what the row means. Else 0. */
   parent: number
+  /** What its checks read, for those whose texts are wanted. */
+  texts?: Captured[]
+}
+
+/** One check's text, or `undefined` if it was not captured. */
+export interface Captured {
+  readonly text: string | undefined
+  readonly isCut: boolean
+  readonly verdict: string
+  readonly toolName: string | undefined
 }
 
 const findings = new Map<string, Finding>()
@@ -40,14 +53,48 @@ export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Fin
   const stop = text(ATTR.railStop) === 'true'
   const reason = hasDetails ? text(isCheck ? ATTR.railReason : ATTR.errorType) : ''
   const target = readTarget(attributes)
-  const key = `${type} ${mode} ${verdict} ${stop} ${target} ${name}\n${reason}`
+  const [version, errorType] = [
+    text(ATTR.railVersion),
+    verdict === 'error' ? text(ATTR.errorType) : '',
+  ]
+  const key = `${type} ${mode} ${verdict} ${stop} ${target} ${errorType} ${name}\n${version}\n${reason}`
   let finding = findings.get(key)
   if (!finding) {
     if (findings.size >= 10_000) findings.clear()
-    finding = { type, name, mode, verdict, stop, reason, target }
+    finding = { type, name, mode, verdict, stop, reason, version, errorType, target }
     findings.set(key, finding)
   }
   return finding
+}
+
+/** Format version 2 does not mark a text that was cut, but ends it with three dots after its limit. */
+export function readCaptured({ attributes }: PlainSpan, { verdict }: Finding): Captured {
+  const text = attributes[ATTR.railContent] as string | undefined
+  const looksCut = text?.endsWith('...') === true && text.length > 4098 && [...text].length === 4099
+  const isCut = String(attributes[ATTR.railContentTruncated]) === 'true' || looksCut
+  return {
+    text: text === undefined ? text : String(text),
+    isCut,
+    verdict,
+    toolName: attributes[ATTR.toolName] as string | undefined,
+  }
+}
+
+/** Each rail's gravest verdict on the current turn, with the time and the texts of its checks there. */
+export function listVerdicts(rows: readonly Row[]) {
+  const verdicts: { finding: Finding; micros: number; texts: Captured[] | undefined }[] = []
+  for (const { finding, micros, texts } of rows) {
+    if (finding.type === 'model' || finding.target === 'earlier' || gravity(finding.verdict) < 0)
+      continue
+    const known = verdicts.find((other) => isSameRail(other.finding, finding))
+    if (!known) verdicts.push({ finding, micros, texts })
+    else {
+      known.micros += micros
+      if (texts) known.texts = [...(known.texts ?? []), ...texts]
+      if (gravity(finding.verdict) > gravity(known.finding.verdict)) known.finding = finding
+    }
+  }
+  return verdicts
 }
 
 function readTarget(attributes: PlainSpan['attributes']): Finding['target'] {
@@ -56,7 +103,7 @@ function readTarget(attributes: PlainSpan['attributes']): Finding['target'] {
   return ATTR.railMessageIndex in attributes ? 'followed' : 'current'
 }
 
-export function isSameRail(a: Finding, b: Finding): boolean {
+function isSameRail(a: Finding, b: Finding): boolean {
   return a.name === b.name && a.type === b.type && a.mode === b.mode
 }
 
@@ -79,6 +126,7 @@ export function addRow(rows: Row[], row: Row): Row[] | undefined {
   )
   // Not `push`, which reserves room for 16 more.
   if (!same) return rows.length < MAX_ROWS || !rows.some(isAlike) ? rows.concat(row) : undefined
+  if (row.texts) same.texts = same.texts ? same.texts.concat(row.texts) : row.texts
   same.count += row.count
   same.micros += row.micros
   same.start = Math.min(same.start, row.start)

@@ -98,7 +98,7 @@ export function toCells({ finding, count, micros }: Row) {
 }
 
 /** Evidence often lists its labels and then counts each. This says each once: `email: 2`. */
-function shorten({ reason }: Finding): string {
+export function shorten({ reason }: Pick<Finding, 'reason'>): string {
   const [, labels, counts] = /^(?:labels|entity_types): ([^;]*); (counts\..*)$/s.exec(reason) ?? []
   const isRepeat = labels?.split(', ').every((label) => counts?.includes(`counts.${label}: `))
   return isRepeat ? (counts as string).replace(/(^|; )counts\./g, '$1') : reason
@@ -106,4 +106,16 @@ function shorten({ reason }: Finding): string {
 
 export function formatTime(ms: number): string {
   return `${new Date(ms).toISOString().slice(0, 19).replace('T', ' ')}Z`
+}
+
+/** Rows in columns. The first `texts` columns and the last are text, and the rest are numbers. */
+export function toTable(rows: readonly string[][], texts: number): string[] {
+  const widths = (rows[0] ?? []).map((_, column) =>
+    rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
+  )
+  const pad = (cell: string, column: number) =>
+    column < texts || column === widths.length - 1
+      ? cell.padEnd(widths[column] ?? 0)
+      : cell.padStart(widths[column] ?? 0)
+  return rows.map((row) => row.map(pad).join('  ').trimEnd())
 }

@@ -11,6 +11,8 @@ export interface Bucket {
   readonly start: string
   readonly total: number
   readonly blocked: number
+  /** Round trips that ended in an error, such as the model's. */
+  readonly error: number
 }
 
 /** A span of time, cut into equal steps of a round length. */
@@ -38,12 +40,17 @@ export class Timeline {
     return [...counts]
   }
 
-  toBuckets(all: readonly number[], blocked: readonly number[]): Bucket[] {
-    const blocks = this.count(blocked)
+  toBuckets({
+    all,
+    blocked,
+    error,
+  }: Record<'all' | 'blocked' | 'error', readonly number[]>): Bucket[] {
+    const [blocks, errors] = [this.count(blocked), this.count(error)]
     return this.count(all).map((total, index) => ({
       start: new Date(this.#origin + index * this.step.ms).toISOString(),
       total,
       blocked: blocks[index] as number,
+      error: errors[index] as number,
     }))
   }
 

@@ -6,6 +6,7 @@ import { checksReplies, checksRequests, GuardedCall, getEngine } from '../engine
 import type { AnyContext, CheckResult, Rails } from '../engine/types.js'
 import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
 import { errorType } from '../telemetry/errors.js'
+import { declareRequests } from '../telemetry/metrics.js'
 import { isRecord, type Json } from '../util/json.js'
 import { readSource } from '../util/read-source.js'
 import { warnOnce } from '../util/terminal.js'
@@ -69,6 +70,7 @@ export function guardFetch<Context = AnyContext>(
   const settings = validate(optionsSchema, options, 'guardFetch')
   const passesUnchecked =
     settings.unchecked === 'pass' || !(checksRequests(engine) || checksReplies(engine))
+  declareRequests()
   const blocksWithError = settings.onBlock === 'error'
 
   /** Nobody waits for the callback, so its failure must not become the request's. */
@@ -94,6 +96,7 @@ export function guardFetch<Context = AnyContext>(
     const call = new GuardedCall(engine, operation, parent, {
       signal,
       outer,
+      model: typeof body.model === 'string' ? body.model : undefined,
       context: railsContext,
       onResult: settings.onResult && onResult,
     })

@@ -68,3 +68,26 @@ test('each alert fires for its rail, on the series of a real scrape, and not bef
     .exited
   expect(stdout + stderr).toMatch(/^\s*SUCCESS/m)
 })
+
+test('a new rail that blocks most requests is an alert within minutes', async () => {
+  const series = (verdict, step) => ({
+    series: `guardrails_rail_verdicts_total{rail_name="new",rail_type="input",rail_mode="enforce",rail_verdict="${verdict}"}`,
+    values: `0+${step}x10`,
+  })
+  const expr = 'count by (alertname) (ALERTS{alertstate="firing"})'
+  const exp_samples = [{ labels: '{alertname="RailBlocksMostRequests"}', value: 1 }]
+  const unit = {
+    rule_files: [join(ROOT, 'collector/alerts.yaml')],
+    tests: [
+      {
+        interval: '1m',
+        input_series: [series('block', 16), series('allow', 4)],
+        promql_expr_test: [{ eval_time: '3m', expr, exp_samples }],
+      },
+    ],
+  }
+  const cwd = writeFiles({ 'unit.json': JSON.stringify(unit) })
+  const { stdout, stderr } = await startProgram('promtool', ['test', 'rules', 'unit.json'], { cwd })
+    .exited
+  expect(stdout + stderr).toMatch(/^\s*SUCCESS/m)
+})

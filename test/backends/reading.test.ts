@@ -3,8 +3,8 @@ import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { listen } from '../support/listen.ts'
 import { CLI, registered, runNode, writeFiles } from '../support/process.ts'
-import { writeSampleDay } from '../support/sample-day.mjs'
 import { sendTraffic, TRUE_COUNTS } from '../traces/traffic.ts'
+import { expectTuningTruth, sendTuningTraffic } from '../traces/tuning.ts'
 import { launchChromium, startJaeger, startJaeger2 } from './jaeger.ts'
 
 const WAIT = { timeout: 30_000, interval: 500 }
@@ -64,6 +64,30 @@ describe.for([
       roundTrips: 1200,
       blocked: 0,
     })
+    const { roundTrips, rails } = await read('report', '--service', 'output')
+    expect([roundTrips.unpaired, rails.map(({ checked }) => checked)]).toEqual([0, [1200, 1200]])
+  })
+
+  test('list, report and replay match the truth', async () => {
+    const traffic = await sendTuningTraffic({ ...jaeger.env, OTEL_SERVICE_NAME: 'tuning' })
+    await vi.waitFor(
+      async () => expect((await read('report', '--service', 'tuning')).roundTrips.total).toBe(7),
+      WAIT,
+    )
+    await expectTuningTruth(traffic, ['--from', jaeger.url, '--service', 'tuning'])
+  })
+
+  test('a round trip on the page links to its trace', async () => {
+    const html = join(writeFiles({}), 'report.html')
+    await runNode([CLI, 'report', '--from', jaeger.url, '--service', 'tuning', '--html', html])
+    const browser = await launchChromium()
+    onTestFinished(() => browser.close())
+    const page = await browser.newPage()
+    await page.goto(pathToFileURL(html).href)
+    await page.locator('summary').first().click()
+    await page.locator('.turn a').first().click()
+    await page.getByText('guardrails.input trial').first().waitFor()
+    expect(page.url()).toMatch(`${jaeger.url}/trace/`)
   })
 
   test('is reached through authentication with headers from a variable', async () => {
@@ -78,44 +102,4 @@ describe.for([
       (await runNode(args, { RAILTRACE_JAEGER_HEADERS: 'authorization=Bearer%20k=1' })).code,
     ).toBe(0)
   })
-})
-
-test.each([1200, 375])(
-  "at a width of %i, the report's page fits, loads nothing, and opens a conversation",
-  async (width) => {
-    const folder = writeFiles({})
-    const [file, html] = [join(folder, 'traces.jsonl'), join(folder, 'report.html')]
-    await sendTraffic({ RAILTRACE_TRACES_FILE: file })
-    await runNode([CLI, 'report', '--from', file, '--html', html])
-    const browser = await launchChromium()
-    onTestFinished(() => browser.close())
-    const page = await browser.newPage({ viewport: { width, height: 800 } })
-    const loaded = []
-    page.on('request', (request) => loaded.push(request.url()))
-    await page.goto(pathToFileURL(html).href)
-    expect(await page.getByText('FAILED in fragile').isVisible()).toBe(false)
-    await page.locator('summary', { hasText: 'engine' }).click()
-    expect(await page.getByText('FAILED in fragile').isVisible()).toBe(true)
-    expect([loaded.length, await page.evaluate('document.documentElement.scrollWidth')]).toEqual([
-      1,
-      width,
-    ])
-  },
-)
-
-test("a day's page shows when a rail's blocks rose", async () => {
-  const folder = writeFiles({})
-  const [file, html] = [join(folder, 'traces.jsonl'), join(folder, 'report.html')]
-  writeSampleDay(file, 12_000)
-  await runNode([CLI, 'report', '--from', file, '--html', html])
-  const browser = await launchChromium()
-  onTestFinished(() => browser.close())
-  const page = await browser.newPage({ viewport: { width: 1100, height: 1060 } })
-  await page.goto(pathToFileURL(html).href)
-  expect(await page.locator('i:has(.peak)').first().getAttribute('title')).toMatch(
-    /^2026-12-24 1[4-6]:00Z/,
-  )
-  await page.locator('summary').first().click()
-  if (process.env.SCREENSHOTS)
-    await page.screenshot({ path: `${process.env.SCREENSHOTS}/report.png` })
 })

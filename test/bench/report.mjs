@@ -15,13 +15,18 @@ const PARSE = `const input = require('node:fs').createReadStream(process.argv[1]
 const folder = mkdtempSync(join(tmpdir(), 'railtrace-bench-'))
 const file = join(folder, 'traces.jsonl')
 const run = (...args) =>
-  execFileSync(process.execPath, ['--max-old-space-size=256', ...args], { encoding: 'utf8' })
+  execFileSync(process.execPath, ['--max-old-space-size=256', ...args], {
+    encoding: 'utf8',
+    maxBuffer: 2 ** 28,
+  })
 try {
   writeSampleDay(file, 1_000_000)
   let summary
   const contenders = {
     'only parsing': () => run('--eval', PARSE, file),
     report: () => (summary = run(CLI, 'report', '--from', file)),
+    'report --by': () => run(CLI, 'report', '--from', file, '--by', 'model'),
+    list: () => run(CLI, 'list', '--from', file, '--json'),
     'report --html': () =>
       run(CLI, 'report', '--from', file, '--html', join(folder, 'report.html')),
   }
@@ -33,7 +38,7 @@ try {
       name,
       `${(ms / 1000).toFixed(1)} s`,
       ratio,
-      name.startsWith('report') ? { atMost: 2.5 } : {},
+      name === 'only parsing' ? {} : { atMost: name.endsWith('html') ? 2.5 : 1.5 },
     )
 } finally {
   rmSync(folder, { recursive: true })

@@ -19,7 +19,8 @@ import { startGuarded } from './guarded.ts'
 import { chatReply, inAnyProtocol, messagesReply } from './replies.ts'
 
 const hello = inAnyProtocol(() => ({ text: 'Hello.' }))
-const counted = async (sdk, name) => (await sdk.metric(name)).map(({ value }) => value.sum ?? value)
+const counted = async (sdk, name) =>
+  (await sdk.metric(name)).map(({ value }) => value.sum ?? value).filter(Boolean)
 
 describe.each(
   CLIENTS.slice(0, 7).flatMap((client) => [

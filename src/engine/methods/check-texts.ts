@@ -39,10 +39,10 @@ export async function checkTexts(
   return results
 }
 
-export function toMessage(type: RailType, content: string): Message {
+export function toMessage(type: RailType, content: string, name = ''): Message {
   if (type !== 'tool_call') return { role: ROLES[type], content }
   return toAssistantMessage('', [
-    { id: '', type: 'function', function: { name: '', arguments: content } },
+    { id: '', type: 'function', function: { name, arguments: content } },
   ])
 }
 

@@ -25,7 +25,12 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
   // Taken out, because a gateway passes every provider's options on.
   const { railtrace, ...providerOptions } = params.providerOptions ?? {}
   const parent = adoptThread(currentContext(), railtrace?.conversationId)
-  const options = { request: params, signal: params.abortSignal, context: railtrace?.context }
+  const options = {
+    request: params,
+    model: model.modelId,
+    signal: params.abortSignal,
+    context: railtrace?.context,
+  }
   const call = openCall(engine, operation, parent, options)
 
   async function ask<T extends Generated | Streamed>(

@@ -41,7 +41,13 @@ export async function guardModelCall(
     return refuse(engine.refusal[toolBlock.failed ? 'failed' : 'blocked'], [], toolBlock)
 
   const { signal, context } = request.runtime
-  const call = openCall(engine, 'generate', findParent(request), { request, signal, context })
+  const modelName = (request.model as { model?: unknown }).model
+  const call = openCall(engine, 'generate', findParent(request), {
+    request,
+    signal,
+    context,
+    model: typeof modelName === 'string' ? modelName : undefined,
+  })
   const { conversationId } = call.span
   const hasPassed = (message: Message) =>
     message.role === 'tool' && passed.has(conversationId, message)

@@ -6,6 +6,9 @@ const MAX_BYTES = MAX_MIB * 2 ** 20
 /** The first line of an indented document. */
 const OPENING = /^\{\s*(?:"(?:resourceSpans|result)"\s*:\s*[[{][\s{]*)?$/
 
+/** Gets a line that is not OTLP JSON. Returns whether it could use it. */
+export type OnOther = (text: string, line: number) => boolean
+
 /**
  * Returns a warning for what could not be read.
  * @throws if nothing in it is OTLP JSON, or a line is too long.
@@ -14,6 +17,7 @@ export async function readLines(
   bytes: AsyncIterable<Buffer>,
   label: string,
   onSpan: OnSpan,
+  onOther?: OnOther,
 ): Promise<string[]> {
   let [number, good, bad, firstBad] = [0, 0, 0, 0]
   let endsCut = false
@@ -23,6 +27,7 @@ export async function readLines(
     endsCut = false
     // In an array, a comma follows.
     if (/^[[{]/.test(text) && tryRead(text.endsWith(',') ? text.slice(0, -1) : text, onSpan)) good++
+    else if (onOther?.(text, at)) good++
     else {
       if (bad++ === 0) firstBad = at
       endsCut = '{"resourceSpans"'.startsWith(text.slice(0, 40).replace(/\s/g, '').slice(0, 16))

@@ -1,5 +1,5 @@
 /** Reads spans out of OTLP JSON, also as Jaeger 1 and 2 give it. */
-import { ATTR, SCOPE_NAME } from '../../telemetry/names.js'
+import { ATTR, LABEL_PREFIX, SCOPE_NAME } from '../../telemetry/names.js'
 import type { PlainSpan } from '../span.js'
 
 // biome-ignore lint/suspicious/noExplicitAny: a schema would take longer than the parsing itself
@@ -48,7 +48,7 @@ export function readSpans(document: Json, onSpan: OnSpan): void {
 function readAttributes(list: Json[]): Record<string, unknown> {
   const attributes: Record<string, unknown> = {}
   for (const { key, value } of list) {
-    const name = NAMES.get(key)
+    const name = NAMES.get(key) ?? (key?.startsWith(LABEL_PREFIX) && key)
     if (name && value) attributes[name] = readValue(value)
   }
   return attributes

@@ -1,0 +1,123 @@
+import { once } from 'node:events'
+import { existsSync, statSync } from 'node:fs'
+import { parseArgs } from 'node:util'
+import { ATTR } from '../telemetry/names.js'
+import { type Format, formatListed, type Listed, listTrip } from '../traces/listing.js'
+import { type Options, RoundTrips } from '../traces/round-trips.js'
+import type { Finding } from '../traces/rows.js'
+import { followFile } from '../traces/sources/follow.js'
+import { readLines } from '../traces/sources/lines.js'
+import type { PlainSpan } from '../traces/span.js'
+import { warn } from '../util/terminal.js'
+import { gravity, VERDICTS } from '../verdict/status.js'
+import { SOURCE_FLAGS, Sources, WHERE_FLAG } from './sources.js'
+
+const BATCH = 2000
+/** With `--follow`: how long a round trip whose last span has not come may be quiet before it is printed. */
+const QUIET_MS = 1500
+const MAX_FOLLOWED = 5000
+
+type Wanted = (finding: Finding) => boolean
+
+export async function list(args: string[]): Promise<void> {
+  const { values, positionals } = parseArgs({
+    args,
+    options: {
+      ...SOURCE_FLAGS,
+      ...WHERE_FLAG,
+      rail: { type: 'string', multiple: true },
+      verdict: { type: 'string', multiple: true },
+      limit: { type: 'string' },
+      follow: { type: 'boolean' },
+      csv: { type: 'boolean' },
+    },
+    allowPositionals: true,
+  })
+  const { rail, follow, limit } = values
+  const verdicts = (values.verdict ?? VERDICTS.slice(1)).flatMap((given) =>
+    given
+      .toLowerCase()
+      .trim()
+      .split(/\s*,\s*/),
+  )
+  if (values.json && values.csv) throw new Error('use --json or --csv, not both')
+  if (verdicts.some((verdict) => gravity(verdict) < 0))
+    throw new Error(`--verdict must be one of ${VERDICTS.join(', ')}`)
+  if (limit !== undefined && !/^\d+$/.test(limit)) throw new Error('--limit must be a whole number')
+  const format: Format = values.json ? 'json' : values.csv ? 'csv' : 'table'
+  const sources = new Sources(values, positionals)
+  const [file = '-', ...others] = sources.files
+  if (follow && (file === '-' || /\.gz$/i.test(file) || others.length + sources.jaegers.length > 0))
+    throw new Error('--follow needs one file that is being written')
+
+  const isWanted: Wanted = ({ name, verdict }) =>
+    verdicts.includes(verdict) && (rail?.includes(name) ?? true)
+  const options = { ...sources.filter, hasDetails: true, keepsText: isWanted }
+  const trips = new RoundTrips(options)
+  const offset = follow && existsSync(file) ? statSync(file).size : 0
+  if (!follow || offset > 0) await sources.readAll((span) => trips.add(span))
+  const all: Listed[] = []
+  for (const trip of trips) all.push(...listTrip(trip, isWanted))
+  const listed = all
+    .sort((a, b) => b.trip.start - a.trip.start)
+    .slice(0, limit === undefined ? undefined : Number(limit))
+
+  if (follow) listed.reverse()
+  if (listed.length === 0 && format === 'table' && !follow)
+    warn(`no such verdicts in ${sources.describe()}`)
+  else
+    for (let at = 0; at === 0 || at < listed.length; at += BATCH)
+      await print(formatListed(listed.slice(at, at + BATCH), format, at === 0))
+  for (const warning of sources.warnings) warn(warning)
+  if (!follow) return
+  const follower = new Follower(options, isWanted, all.slice(0, MAX_FOLLOWED))
+  const printNew = () => process.stdout.write(formatListed(follower.takeNew(), format, false))
+  await readLines(followFile(file, offset, printNew), file, follower.add)
+}
+
+async function print(text: string): Promise<void> {
+  if (!process.stdout.write(text)) await once(process.stdout, 'drain')
+}
+
+/** Gathers the latest round trips as their spans come, and hands out each rail's verdict once. */
+class Follower {
+  readonly #options: Options
+  readonly #isWanted: Wanted
+  readonly #trips = new Map<unknown, { spans: RoundTrips; dueAt: number | undefined }>()
+  readonly #printed: Set<string>
+
+  constructor(options: Options, isWanted: Wanted, printed: readonly Listed[]) {
+    this.#options = options
+    this.#isWanted = isWanted
+    this.#printed = new Set(printed.map(toKey))
+  }
+
+  readonly add = (span: PlainSpan): void => {
+    const id = span.attributes[ATTR.roundTripId]
+    const trip = this.#trips.get(id) ?? { spans: new RoundTrips(this.#options), dueAt: undefined }
+    trip.spans.add(span)
+    trip.dueAt = performance.now() + (ATTR.status in span.attributes ? 0 : QUIET_MS)
+    this.#trips.set(id, trip)
+  }
+
+  takeNew(): Listed[] {
+    const found: Listed[] = []
+    for (const [id, trip] of this.#trips) {
+      if (trip.dueAt !== undefined && trip.dueAt <= performance.now()) {
+        trip.dueAt = undefined
+        for (const each of trip.spans) found.push(...listTrip(each, this.#isWanted))
+      }
+      if (trip.dueAt === undefined && this.#trips.size > MAX_FOLLOWED) this.#trips.delete(id)
+    }
+    const fresh = found.filter(
+      (listed) => !this.#printed.has(toKey(listed)) && this.#printed.add(toKey(listed)),
+    )
+    for (const key of this.#printed)
+      if (this.#printed.size > 10 * MAX_FOLLOWED) this.#printed.delete(key)
+    return fresh
+  }
+}
+
+function toKey({ trip, finding: { type, mode, verdict, name } }: Listed): string {
+  return `${type} ${mode} ${verdict} ${name}\n${trip.id}`
+}

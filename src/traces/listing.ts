@@ -1,0 +1,100 @@
+/** Rails' verdicts on requests, one to a line. */
+import { stringify } from 'csv-stringify/sync'
+import { printable } from '../util/terminal.js'
+import { truncate } from '../util/text.js'
+import type { RoundTrip } from './round-trips.js'
+import { type Finding, listVerdicts } from './rows.js'
+import { toIso } from './tally.js'
+import { formatTime, shorten, toTable } from './text.js'
+
+export interface Listed {
+  readonly trip: Pick<RoundTrip, 'id' | 'start' | 'conversationId' | 'traceId'>
+  readonly finding: Finding
+  readonly text: string | undefined
+  readonly isCut: boolean
+}
+
+export type Format = 'table' | 'json' | 'csv'
+
+const COLUMNS = [
+  'time',
+  'rail',
+  'type',
+  'mode',
+  'verdict',
+  'reason',
+  'version',
+  'conversationId',
+  'roundTripId',
+  'traceId',
+  'text',
+  'truncated',
+]
+
+/** The text is that of the first check which had the rail's verdict. */
+export function listTrip(
+  { id, start, conversationId, traceId, rows }: RoundTrip,
+  isWanted: (finding: Finding) => boolean,
+): Listed[] {
+  const trip = { id, start, conversationId, traceId }
+  return listVerdicts(rows)
+    .filter(({ finding }) => isWanted(finding))
+    .map(({ finding, texts }) => {
+      const captured = texts?.find(({ verdict }) => verdict === finding.verdict)
+      return { trip, finding, text: captured?.text, isCut: captured?.isCut ?? false }
+    })
+}
+
+/** As lines of text. `hasHead` adds the columns' names to a table or to CSV. */
+export function formatListed(listed: readonly Listed[], format: Format, hasHead: boolean): string {
+  if (format === 'json')
+    return listed.map((each) => `${printable(JSON.stringify(toRecord(each)))}\n`).join('')
+  if (format === 'table') {
+    const rows = toTable(
+      [
+        ['time', 'rail', 'type', 'verdict', 'conversation', 'round trip', 'reason', 'text'],
+        ...listed.map(toRow),
+      ],
+      7,
+    )
+    return rows
+      .slice(hasHead ? 0 : 1)
+      .map((row) => `${row}\n`)
+      .join('')
+  }
+  // A cell keeps its line breaks, and nothing else that a terminal would obey.
+  const string = (value: string) => value.replace(/[^\r\n\t]+|\r(?!\n)/g, printable)
+  return stringify(listed.map(toRecord), {
+    columns: COLUMNS,
+    header: hasHead,
+    escape_formulas: true,
+    cast: { string, boolean: String },
+  })
+}
+
+function toRecord({ trip, finding, text, isCut }: Listed) {
+  const { name, type, mode, verdict, reason, version } = finding
+  return {
+    time: toIso(trip.start),
+    rail: name,
+    type,
+    mode,
+    verdict,
+    reason: reason || null,
+    version: version || null,
+    conversationId: trip.conversationId ?? null,
+    roundTripId: trip.id,
+    traceId: trip.traceId,
+    text,
+    truncated: isCut || undefined,
+  }
+}
+
+function toRow({ trip, finding, text = '' }: Listed): string[] {
+  const { name, type, mode, verdict } = finding
+  const said = mode === 'monitor' && verdict !== 'allow' ? `${verdict} (monitor)` : verdict
+  const cells = [name, type, said, trip.conversationId ?? '', trip.id, shorten(finding)].map(
+    (cell) => truncate(cell, 40),
+  )
+  return [formatTime(trip.start), ...cells, truncate(text.replace(/\s+/g, ' '), 80)].map(printable)
+}

@@ -1,0 +1,21 @@
+/** What round trips can be told apart by. */
+import { ATTR, LABEL_PREFIX } from '../telemetry/names.js'
+import type { PlainSpan } from './span.js'
+
+/** A key, and the value that it is to have. */
+export type Condition = readonly [key: string, value: string]
+
+const ATTRIBUTES = new Map<string, string>([
+  ['config', ATTR.config],
+  ['user', ATTR.userId],
+  ['version', ATTR.railVersion],
+  ['model', ATTR.model],
+])
+
+/** Any key that is not railtrace's own is a label's name. `label.model` is the label, and not the model. */
+export function createSliceReader(key: string): (span: PlainSpan) => unknown {
+  if (key === 'service') return ({ service }) => service
+  const attribute =
+    ATTRIBUTES.get(key) ?? LABEL_PREFIX + key.replace(/^(?:guardrails\.)?label\./, '')
+  return ({ attributes }) => attributes[attribute]
+}

@@ -1,0 +1,122 @@
+import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { expect, onTestFinished, test } from 'vitest'
+import { CLI, registered, runNode, writeFiles } from '../support/process.ts'
+import { writeSampleDay } from '../support/sample-day.mjs'
+import { sendTraffic } from '../traces/traffic.ts'
+import { launchChromium } from './jaeger.ts'
+
+/** `record` writes the traces file. */
+async function openPage(record, width, flags = []) {
+  const folder = writeFiles({})
+  await record(join(folder, 'traces.jsonl'))
+  await runNode(
+    [CLI, 'report', '--from', 'traces.jsonl', '--html', 'report.html', ...flags],
+    {},
+    folder,
+  )
+  const browser = await launchChromium()
+  onTestFinished(() => browser.close())
+  const page = await browser.newPage({ viewport: { width, height: 1100 } })
+  const loaded = []
+  page.on('request', (request) => loaded.push(request.url()))
+  await page.goto(pathToFileURL(join(folder, 'report.html')).href)
+  return { page, loaded }
+}
+
+const known = (file) => sendTraffic({ RAILTRACE_TRACES_FILE: file })
+const running = (source) => (file) =>
+  runNode(
+    registered(`import { allow, block, createRails, transform, traceRail, withConversation, withRoundTrip } from 'railtrace'
+      const say = (rails, content) => rails.check({ messages: [{ role: 'user', content }] })
+      ${source}`),
+    { RAILTRACE_TRACES_FILE: file },
+  )
+
+test.each([1200, 375])(
+  'at a width of %i, the page fits, loads nothing, and says what happened',
+  async (width) => {
+    const flags = ['--by', 'model', '--since', '1h', '--compare', '--where', 'user=u1']
+    const { page, loaded } = await openPage(known, width, flags)
+    expect(await page.getByText('FAILED in fragile').isVisible()).toBe(false)
+    await page.locator('summary', { hasText: 'engine' }).click()
+    expect(await page.getByText('FAILED in fragile').isVisible()).toBe(true)
+    expect([loaded.length, await page.evaluate('document.documentElement.scrollWidth')]).toEqual([
+      1,
+      width,
+    ])
+
+    expect(await page.locator('header').innerText()).toMatch(
+      /traces\.jsonl, where user=u1, from 20.* to 20/,
+    )
+    const text = await page.locator('main').innerText()
+    for (const said of [
+      /broke 1 time with RailOutcomeError, at 20/,
+      /would block 1\b/,
+      /By model/,
+      /Against the period before/,
+    ])
+      expect(text).toMatch(said)
+    const heights = await page
+      .locator('.timeline .errors')
+      .evaluateAll((bars) => bars.map((bar) => bar.offsetHeight))
+    expect(Math.max(...heights)).toBeGreaterThan(10)
+    const names = await page
+      .locator('tbody th > bdi')
+      .evaluateAll((all) => all.map((name) => name.getClientRects().length))
+    expect(new Set(names)).toEqual(new Set([1]))
+  },
+)
+
+test("a monitor's errors and rewrites are counted, gaps are marked, and an ID reorders nothing", async () => {
+  const { page } = await openPage(
+    running(`const rails = createRails({ input: [
+        { name: 'last', check: ({ text }) => (text === 'last' ? block() : allow()) },
+        { name: 'trial', mode: 'monitor', rewrites: true, check: ({ text }) => text === 'hi' && transform('') },
+      ] })
+      await withConversation('שיחה 12', async () => {
+        for (let turn = 0; turn < 60; turn++) await say(rails, 'hi')
+        await say(rails, 'last')
+      })
+      for (let n = 0; n < 105; n++) withRoundTrip(traceRail({ name: 'own', type: n ? 'input' : 'output' }, allow))`),
+    1200,
+  )
+  await page.locator('summary').click()
+  const text = await page.locator('main').innerText()
+  for (const said of [
+    /It would rewrite 60 round trips\. It had 1 error/,
+    /11 turns not shown.*\s+BLOCKED by last/,
+    /and 5 more: railtrace report --json/,
+  ])
+    expect(text).toMatch(said)
+  expect(await page.locator('summary bdi').innerText()).toBe('שיחה 12')
+})
+
+test.each([1100, 375])(
+  "at a width of %i, a day's page has readable hours, and its bars print",
+  async (width) => {
+    const { page } = await openPage((file) => writeSampleDay(file, 12_000), width)
+    expect(await page.locator('i:has(.peak)').first().getAttribute('title')).toMatch(
+      /^2026-12-24 1[4-6]:00Z/,
+    )
+    const labels = await page
+      .locator('time:visible')
+      .evaluateAll((all) =>
+        all.map((time) => [time.textContent, time.getBoundingClientRect().toJSON()]),
+      )
+    expect(labels.map(([text]) => text.slice(0, 5))).toEqual(
+      expect.arrayContaining(['00:00', '06:00', '12:00', '18:00']),
+    )
+    expect(labels.slice(1).every(([, box], at) => box.left >= labels[at][1].right)).toBe(true)
+    await page.locator('summary').first().click()
+    if (process.env.SCREENSHOTS && width > 1000)
+      await page.screenshot({ path: `${process.env.SCREENSHOTS}/report.png` })
+    await page.emulateMedia({ media: 'print' })
+    expect(
+      await page
+        .locator('.timeline u')
+        .first()
+        .evaluate((bar) => getComputedStyle(bar).webkitPrintColorAdjust),
+    ).toBe('exact')
+  },
+)
