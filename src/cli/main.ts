@@ -31,9 +31,10 @@ const HELP = `Usage: railtrace <command> [options]
     --where <key=value> With a key as for --by. Not on show
     --json
 
-  serve --config <file> Serve the rails that a module exports, over OpenAI's protocol
+  serve --config <file> Serve the rails that a module exports, as a gateway or a webhook
+    --upstream <url>    The provider to be a proxy for, such as https://api.openai.com/v1
     --port <number>     Default 8080
-    --host <address>    Default 127.0.0.1. Any other needs RAILTRACE_API_KEY, or the next flag
+    --host <address>    Default 127.0.0.1. Any other needs keys, or the next flag
     --allow-unauthenticated
     --trust-baggage     Take the conversation and round-trip IDs from incoming baggage
     --expose-log        Let clients ask for the generation log, which holds checked text

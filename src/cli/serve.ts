@@ -33,12 +33,15 @@ export async function serve(args: string[]): Promise<void> {
     throw new Error('--port must be from 0 to 65535')
   if (!/^\d{1,5}(?:\.\d+)?$/.test(values['drain-timeout']))
     throw new Error('--drain-timeout must be a number of seconds, such as 25')
-  if (!LOOPBACK.test(host) && !apiKey && !values['allow-unauthenticated']) {
-    throw new Error(`to listen on "${host}", set RAILTRACE_API_KEY or pass --allow-unauthenticated`)
-  }
 
   const telemetry = startCommandTelemetry('railtrace')
   const configs = await loadConfigs(config, values.upstream)
+  const needsKey = apiKey || configs.every(({ keys }) => keys)
+  if (!LOOPBACK.test(host) && !needsKey && !values['allow-unauthenticated']) {
+    throw new Error(
+      `to listen on "${host}", set RAILTRACE_API_KEY, give every configuration keys, or pass --allow-unauthenticated`,
+    )
+  }
   const options = {
     apiKey,
     trustBaggage: values['trust-baggage'],
@@ -59,7 +62,7 @@ export async function serve(args: string[]): Promise<void> {
   await stopped
   await drain(Number(values['drain-timeout']) * 1000)
   // A closed socket has aborted its request. This waits for that request's spans.
-  await Promise.all(configs.all.map(({ rails }) => rails.close()))
+  await Promise.all(configs.map(({ rails }) => rails.close()))
   await telemetry.shutdown()
 }
 
@@ -73,13 +76,15 @@ function createLog(): (entry: object) => void {
   }
 }
 
-/** Listens for one signal only, so that a second one ends the process at once. */
+/** A second SIGTERM or SIGINT ends the process at once. A terminal that closes may send several SIGHUPs, and fails all later writes. */
 function stopSignal(): Promise<void> {
   return new Promise((resolve) => {
     const stop = () => {
       process.off('SIGTERM', stop).off('SIGINT', stop)
       resolve()
     }
-    process.on('SIGTERM', stop).on('SIGINT', stop)
+    process.on('SIGTERM', stop).on('SIGINT', stop).on('SIGHUP', stop)
+    process.stdout.removeAllListeners('error').on('error', stop)
+    process.stderr.on('error', () => {})
   })
 }

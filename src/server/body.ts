@@ -1,11 +1,17 @@
 /** From a request's bytes to its JSON, within the server's limits. */
+import { race, Stop } from '../util/abort.js'
 import type { Json } from '../util/json.js'
+import { SMALL } from './budget.js'
 import { HttpError } from './errors.js'
 import type { ServedRequest } from './served-request.js'
 
 const MAX_BYTES = 20 * 1024 * 1024
 const MAX_DEPTH = 64
 const MAX_VALUES = 250_000
+/** Parsed and copied, an empty object takes as much memory as so many bytes of text. */
+const BYTES_PER_VALUE = 24
+/** An upload is ended if neither its end nor another 64 KiB has come in this time. */
+const STALL_MS = 10_000
 
 const JSON_TYPE = /^application\/json\s*(?:;\s*(?:charset="?utf-?8"?)?\s*)?$/i
 const utf8 = new TextDecoder('utf-8', { fatal: true })
@@ -22,7 +28,7 @@ export async function readBody(served: ServedRequest): Promise<{ text: string; j
   }
   try {
     const text = utf8.decode(await readBytes(served))
-    assertModest(text)
+    served.memory.add(BYTES_PER_VALUE * countValues(text))
     return { text, json: JSON.parse(text) }
   } catch (error) {
     if (error instanceof HttpError) throw error
@@ -30,29 +36,50 @@ export async function readBody(served: ServedRequest): Promise<{ text: string; j
   }
 }
 
+/** Bytes count against the budget as they arrive, so an upload holds none that it only declared. */
 async function readBytes({ request, memory }: ServedRequest): Promise<ArrayBuffer | Buffer> {
-  let size = 0
-  function count(bytes: number): void {
-    size += bytes
-    if (size > MAX_BYTES) throw new HttpError(413, 'too_large', 'The body is larger than 20 MiB.')
-    memory.add(bytes)
-  }
-  // Reading the body as a web stream takes longer than all the rails, so a declared length is trusted.
   const declared = Number(request.headers.get('content-length'))
-  if (declared > 0) {
-    count(declared)
-    return request.arrayBuffer()
+  assertSize(declared)
+  memory.assertRoom(declared || 0)
+  const stalled = new Stop()
+  const timer = setTimeout(() => stalled.abort(tooSlow()), STALL_MS)
+  try {
+    // Reading a web stream takes longer than all the rails, so a small body is taken whole.
+    if (declared > 0 && declared <= SMALL) {
+      const bytes = await race(request.arrayBuffer(), stalled)
+      assertSize(bytes.byteLength)
+      memory.add(bytes.byteLength)
+      return bytes
+    }
+    const chunks: Uint8Array[] = []
+    const reader = request.body?.getReader()
+    for (let [size, due] = [0, SMALL]; reader; ) {
+      const { done, value } = await race(reader.read(), stalled)
+      if (done) break
+      assertSize((size += value.length))
+      memory.add(value.length)
+      chunks.push(value)
+      if (size < due) continue
+      due = size + SMALL
+      timer.refresh()
+    }
+    return Buffer.concat(chunks)
+  } finally {
+    clearTimeout(timer)
   }
-  const chunks: Uint8Array[] = []
-  for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
-    count(chunk.length)
-    chunks.push(chunk)
-  }
-  return Buffer.concat(chunks)
+}
+
+function assertSize(bytes: number): void {
+  if (bytes > MAX_BYTES) throw new HttpError(413, 'too_large', 'The body is larger than 20 MiB.')
+}
+
+function tooSlow(): HttpError {
+  const message = `Neither the body's end nor another 64 KiB came in ${STALL_MS / 1000} seconds.`
+  return new HttpError(408, 'request_timeout', message, { connection: 'close' })
 }
 
 /** Before parsing, which would spend seconds and gigabytes on 20 MiB of brackets. */
-function assertModest(json: string): void {
+function countValues(json: string): number {
   let depth = 0
   let values = 0
   let inString = false
@@ -61,10 +88,15 @@ function assertModest(json: string): void {
     if (char === '"') inString = !inString
     else if (inString) at += char === '\\' ? 1 : 0
     else if (char === ']' || char === '}') depth--
-    else if ((char === '[' || char === '{') && ++depth > MAX_DEPTH) {
-      throw new HttpError(422, 'too_deep', `The body is nested deeper than ${MAX_DEPTH} levels.`)
-    } else if (char === ',' && ++values > MAX_VALUES) {
-      throw new HttpError(413, 'too_large', `The body holds more than ${MAX_VALUES} values.`)
+    else if (char === ',') values++
+    else if (char === '[' || char === '{') {
+      if (++depth > MAX_DEPTH)
+        throw new HttpError(422, 'too_deep', `The body is nested deeper than ${MAX_DEPTH} levels.`)
+      // The first item has no comma before it.
+      if (json[at + 1] !== ']' && json[at + 1] !== '}') values++
     }
+    if (values > MAX_VALUES)
+      throw new HttpError(413, 'too_large', `The body holds more than ${MAX_VALUES} values.`)
   }
+  return values
 }

@@ -5,7 +5,7 @@ import { HttpError } from './errors.js'
 /** As text, parsed, masked and sent on, a body takes up to eight times its bytes. */
 const BUDGET = Math.min(128 * 2 ** 20, getHeapStatistics().heap_size_limit / 12)
 /** Ordinary requests are still served while large ones use the budget up, to a quarter beyond it. */
-const SMALL = 64 * 1024
+export const SMALL = 64 * 1024
 
 let inFlight = 0
 
@@ -13,17 +13,18 @@ let inFlight = 0
 export class Reservation {
   #bytes = 0
 
-  /** @throws HttpError 503 if they do not fit. */
-  add(bytes: number): void {
+  /** @throws HttpError 503 if so many more do not fit. Those that it held are then free for the others. */
+  assertRoom(bytes: number): void {
     const limit = this.#bytes + bytes <= SMALL ? 1.25 * BUDGET : BUDGET
-    if (inFlight + bytes > limit && inFlight > this.#bytes) {
-      throw new HttpError(
-        503,
-        'unavailable',
-        'The server holds too many bytes of other requests.',
-        { 'retry-after': '1' },
-      )
-    }
+    if (inFlight + bytes <= limit || inFlight === this.#bytes) return
+    this.release()
+    throw new HttpError(503, 'unavailable', 'The server holds too many bytes of other requests.', {
+      'retry-after': '1',
+    })
+  }
+
+  add(bytes: number): void {
+    this.assertRoom(bytes)
     this.#bytes += bytes
     inFlight += bytes
   }

@@ -2,6 +2,10 @@
 import { errorType, readProviderFault } from '../telemetry/errors.js'
 import { describeProblem } from '../wire/problems.js'
 
+/** How providers say that a prompt does not fit. */
+const TOO_LONG =
+  /context[_ ]length[_ ]exceeded|(?:maximum|exceeds? the(?: \w+'s| available)?) context (?:length|window|size)|maximum model length|(?:prompt|input) is too long|input tokens? (?:count \S+ )?exceeds?/i
+
 export class HttpError extends Error {
   readonly status: number
   readonly code: string
@@ -49,11 +53,14 @@ export function toHttpError(error: unknown): HttpError {
       `The call to the model failed with ${errorType(error)}.`,
     )
 
-  const { status = 0, code = 'upstream_error' } = provider
+  const isTooLong = TOO_LONG.test(`${provider.code} ${(error as Error).message}`)
+  const { status = 0, code = isTooLong ? 'context_length_exceeded' : 'upstream_error' } = provider
   // In openai 4 these are a plain object.
   const { headers } = error as { headers?: Headers & Record<string, string> }
   const retryAfter = headers?.['retry-after'] ?? headers?.get?.('retry-after')
-  const message = `The model's provider answered ${status || 'with an error'}.`
+  // Clients such as LangChain know this cause by its words.
+  const cause = isTooLong ? ": the request is past the model's maximum context length" : ''
+  const message = `The model's provider answered ${status || 'with an error'}${cause}.`
   const answer =
     status === 401
       ? refusedKey()

@@ -1,17 +1,24 @@
-import { createHash, timingSafeEqual } from 'node:crypto'
 import { Hono, type Context as HonoContext } from 'hono'
 import { z } from 'zod'
 import { validate } from '../util/validate.js'
+import type { Protocol } from '../wire/protocol.js'
 import { chat } from '../wire/protocols/chat/index.js'
-import { Configs, type ServedRails } from './configs.js'
+import { messages } from '../wire/protocols/messages/index.js'
+import { responses } from '../wire/protocols/responses/index.js'
+import { type Config, readConfigs, type ServedRails } from './configs.js'
 import { HttpError } from './errors.js'
-import { checks, generation, models, type Service } from './routes.js'
+import { Keys } from './keys.js'
+import { checks } from './routes/checks.js'
+import { generation } from './routes/generation.js'
+import { litellm } from './routes/litellm.js'
+import { models } from './routes/models.js'
+import type { Route } from './routes/route.js'
 import { type LogEntry, ServedRequest } from './served-request.js'
 import { aKey, type UpstreamOptions } from './upstream.js'
 
 /** The options of `createHandler`. */
 export interface HandlerOptions {
-  /** The bearer key that clients must send. Default: none is needed. */
+  /** The key that opens every configuration. Without it, one that lists no `keys` needs none. */
   apiKey?: string | undefined
   /** Takes the conversation and round-trip IDs from incoming baggage, which any client can send. */
   trustBaggage?: boolean | undefined
@@ -24,7 +31,6 @@ export interface HandlerOptions {
 }
 
 type Handler = (request: Request) => Promise<Response>
-type Route = (served: ServedRequest, service: Service) => Response | Promise<Response>
 
 const optionsSchema = z.strictObject({
   apiKey: aKey.optional(),
@@ -33,42 +39,46 @@ const optionsSchema = z.strictObject({
   recordUser: z.boolean().default(false),
 })
 
-const ROUTES: [path: string, method: 'GET' | 'POST', route: Route][] = [
-  ['/v1/chat/completions', 'POST', generation],
+const HEALTH = '/healthz'
+const ROUTES: [path: string, method: 'GET' | 'POST', route: Route, protocol?: Protocol][] = [
+  ['/v1/chat/completions', 'POST', generation, chat],
+  ['/v1/responses', 'POST', generation, responses],
+  ['/v1/messages', 'POST', generation, messages],
   ['/v1/checks', 'POST', checks],
+  ['/beta/litellm_basic_guardrail_api', 'POST', litellm],
   ['/v1/models', 'GET', models],
-  ['/healthz', 'GET', (served) => served.reply({ status: 'ok' })],
+  [HEALTH, 'GET', (served) => served.reply({ status: 'ok' })],
 ]
+const NO_GRANT = { configs: [], only: undefined }
 
 /**
- * Serves rails over OpenAI's chat completions protocol, and on their own at `/v1/checks`. Of several
- * engines, a request picks one by `guardrails.config_id` or `model`.
+ * Serves rails in front of a model or a provider, on their own at `/v1/checks`, and as LiteLLM's
+ * guardrail. Of several engines, a request picks one by its key, `guardrails.config_id` or `model`.
  *
  * @example
  * export const POST = createHandler({ support: supportRails, sales: salesRails }, { apiKey })
  */
 export function createHandler(rails: ServedRails, options: HandlerOptions = {}): Handler {
   const { upstream, ...rest } = options
-  return createLoggingHandler(new Configs(rails, 'createHandler', upstream), rest)
+  return createLoggingHandler(readConfigs(rails, 'createHandler', upstream), rest)
 }
 
 export function createLoggingHandler(
-  configs: Configs,
+  configs: readonly Config[],
   options: HandlerOptions,
   onLog?: (entry: LogEntry) => void,
 ): Handler {
   const { apiKey, ...policy } = validate(optionsSchema, options, 'createHandler')
-  const expectedKey = apiKey && digest(apiKey)
-  const isOwnKey = (header: string) =>
-    Boolean(expectedKey && timingSafeEqual(digest(header.replace(/^bearer +/i, '')), expectedKey))
-  const service = { configs, isOwnKey, ...policy }
+  const keys = new Keys(configs, apiKey)
 
   /** An unknown path is the client's text, so the log has `*` for it. */
-  const serve = (path: string, route: Route) => async (c: HonoContext) => {
-    const served = new ServedRequest(c.req.raw, path, chat, onLog)
+  const serve = (path: string, route: Route, protocol?: Protocol) => async (c: HonoContext) => {
+    const { headers } = c.req.raw
+    const spoken = protocol ?? (headers.has('anthropic-version') ? messages : chat)
+    const served = new ServedRequest(c.req.raw, path, spoken, onLog)
     try {
-      if (expectedKey && path !== '/healthz') assertKey(c.req.raw, expectedKey)
-      return await route(served, service)
+      const grant = path === HEALTH ? NO_GRANT : keys.open(headers)
+      return await route(served, { grant, keys, policy })
     } catch (error) {
       const problem = served.noteError(error)
       return served.reply(served.protocol.toError(problem).body, problem.status, problem.headers)
@@ -76,12 +86,12 @@ export function createLoggingHandler(
   }
 
   const app = new Hono({ strict: false })
-  for (const [path, method, route] of ROUTES) {
+  for (const [path, method, route, protocol] of ROUTES) {
     const refuse = () => {
       throw new HttpError(405, 'method_not_allowed', `Use ${method}.`, { allow: method })
     }
     app.all(path, (c) =>
-      serve(path, c.req.method.replace('HEAD', 'GET') === method ? route : refuse)(c),
+      serve(path, c.req.method.replace('HEAD', 'GET') === method ? route : refuse, protocol)(c),
     )
   }
   app.notFound(
@@ -94,20 +104,4 @@ export function createLoggingHandler(
     }),
   )
   return async (request) => app.fetch(request)
-}
-
-/** Not Hono's `bearerAuth`, which answers 400 to a malformed header and refuses many keys. */
-function assertKey({ headers }: Request, expected: Buffer): void {
-  const sent =
-    headers.get('x-railtrace-key') ??
-    /^bearer +(.+)$/i.exec(headers.get('authorization') ?? '')?.[1] ??
-    ''
-  if (timingSafeEqual(digest(sent), expected)) return
-  throw new HttpError(401, 'invalid_api_key', 'The bearer key is missing or wrong.', {
-    'www-authenticate': 'Bearer',
-  })
-}
-
-function digest(key: string): Buffer {
-  return createHash('sha256').update(key).digest()
 }

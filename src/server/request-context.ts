@@ -24,15 +24,20 @@ const baggage = new W3CBaggagePropagator()
 
 /** The embedding application's context, in the client's trace if the application has no span open. */
 export function enterTrace(headers: Headers): Context {
-  const ctx = currentContext()
+  return joinTrace(currentContext(), headers, HEADERS)
+}
+
+/** `ctx` in the trace that `headers` name, unless it is in one. */
+export function joinTrace<T>(ctx: Context, headers: T, getter?: TextMapGetter<T>): Context {
   const remote = trace.getSpan(ctx)
     ? undefined
-    : trace.getSpan(propagation.extract(ROOT_CONTEXT, headers, HEADERS))
+    : trace.getSpan(propagation.extract(ROOT_CONTEXT, headers, getter))
   return remote ? trace.setSpan(ctx, remote) : ctx
 }
 
 interface Claims {
-  readonly threadId: string | null | undefined
+  readonly threadId: unknown
+  readonly roundTripId: unknown
   readonly user: unknown
   readonly trustBaggage: boolean
 }
@@ -41,7 +46,7 @@ interface Claims {
 export function adoptClaims(
   parent: Context,
   headers: Headers,
-  { threadId, user, trustBaggage }: Claims,
+  { threadId, roundTripId, user, trustBaggage }: Claims,
 ): Context {
   const carried = trustBaggage
     ? getScope(baggage.extract(ROOT_CONTEXT, headers, HEADERS))
@@ -52,7 +57,8 @@ export function adoptClaims(
   const userId =
     getScope(ctx).userId === undefined ? acceptId(user, "the request's user") : undefined
   if (userId !== undefined) ctx = updateScope(ctx, { userId })
-  return joinOrOpenRoundTrip(ctx, 'call', carried?.roundTripId)
+  const id = acceptId(roundTripId, "the request's call ID") ?? carried?.roundTripId
+  return joinOrOpenRoundTrip(ctx, 'call', id)
 }
 
 function readConversationHeader(headers: Headers): string | undefined {

@@ -27,19 +27,24 @@ function guardrails<S extends z.ZodRawShape>(more: S) {
 }
 
 const atMost = (list: unknown) => !Array.isArray(list) || list.length <= MAX_MESSAGES
-const bounded = z.unknown().refine(atMost, `expected at most ${MAX_MESSAGES} messages`).optional()
+export const boundedList = z
+  .unknown()
+  .refine(atMost, `expected at most ${MAX_MESSAGES} messages`)
+  .optional()
 
 /** The fields that the server reads on any route. A provider checks the rest for itself. */
 export const requestSchema = z.object({
-  messages: bounded,
+  messages: boundedList,
+  input: boundedList,
   model: z.unknown().optional(),
   user: z.unknown().optional(),
   safety_identifier: z.unknown().optional(),
+  metadata: z.unknown().optional(),
   guardrails: guardrails({}),
 })
 
 export const checksSchema = requestSchema.extend({
-  messages: bounded.pipe(messagesSchema),
+  messages: boundedList.pipe(messagesSchema),
   guardrails: guardrails({ rail_types: railTypesSchema.nullish() }),
 })
 

@@ -17,6 +17,7 @@ export type LogEntry = Record<string, string | number | boolean | undefined>
 
 export class ServedRequest {
   readonly request: Request
+  readonly route: string
   readonly memory = new Reservation()
   /** The parent of the request's work. */
   context: Context
@@ -36,6 +37,7 @@ export class ServedRequest {
     onLog: ((entry: LogEntry) => void) | undefined,
   ) {
     this.request = request
+    this.route = route
     this.protocol = protocol
     this.context = enterTrace(request.headers)
     this.entry = { time: undefined, method: request.method, route, status: undefined }

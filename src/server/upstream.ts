@@ -4,9 +4,12 @@ import { text } from 'node:stream/consumers'
 import { createBrotliDecompress, createUnzip } from 'node:zlib'
 import { EnvHttpProxyAgent } from 'undici'
 import { z } from 'zod'
+import type { Stop } from '../util/abort.js'
 import { readEvents } from '../wire/events.js'
 import { type Answer, isEventStream } from '../wire/exchange.js'
 import { HttpError, refusedKey } from './errors.js'
+import type { Keys } from './keys.js'
+import type { ServedRequest } from './served-request.js'
 
 /** A provider that the server is a proxy for. */
 export interface UpstreamOptions {
@@ -47,38 +50,38 @@ const NOT_RETURNED =
 
 let pool: EnvHttpProxyAgent | undefined
 
-export interface Outgoing {
-  readonly path: string
-  readonly request: Request
+interface Outgoing {
+  readonly served: ServedRequest
+  readonly keys: Keys
   readonly body: string
   readonly stream: unknown
-  readonly signal: AbortSignal
-  /** Whether a header's value is one of this server's own keys. */
-  isOwnKey(value: string): boolean
+  readonly stop: Stop
 }
 
 /** The provider's headers are added to `returned`. */
 export async function sendUpstream(
   { url, apiKey }: Upstream,
-  { path, request, body, stream, signal, isOwnKey }: Outgoing,
+  { served: { request, route, protocol }, keys, body, stream, stop }: Outgoing,
   returned: Record<string, string>,
 ): Promise<Answer> {
   const headers: Record<string, string> = { 'content-type': 'application/json' }
   for (const [name, value] of request.headers)
-    if (CREDENTIALS.test(name) ? !apiKey && !isOwnKey(value) : SENT.test(name))
+    if (CREDENTIALS.test(name) ? !apiKey && !keys.has(value) : SENT.test(name))
       headers[name] = value
-  if (apiKey) headers.authorization = `Bearer ${apiKey}`
+  if (apiKey && protocol.provider === 'anthropic') headers['x-api-key'] = apiKey
+  else if (apiKey) headers.authorization = `Bearer ${apiKey}`
+  const path = url.pathname.replace(/\/+$/, '') + route.slice('/v1'.length)
   const query = [url.search.slice(1), /\?([^#]*)/.exec(request.url)?.[1]].filter(Boolean).join('&')
 
   // A model may think for many minutes. The client's own timeout ends the request.
   pool ??= new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0 })
   const response = await pool.request({
     origin: url.origin,
-    path: `${url.pathname.replace(/\/+$/, '')}${path}${query && `?${query}`}`,
+    path: query ? `${path}?${query}` : path,
     method: 'POST',
     headers,
     body,
-    signal,
+    signal: stop.signal,
   })
   const { statusCode: status } = response
   const problem = findProblem(status, apiKey)

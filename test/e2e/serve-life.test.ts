@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { connect } from 'node:net'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { ADDRESS, LONG, RAW, saying, toArray } from '../support/fixtures.ts'
+import { ADDRESS, gate, LONG, RAW, saying, toArray } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
 import { startReceiver } from '../support/receiver.ts'
 import { startServe, WORDS_CONFIG } from '../support/serve.ts'
@@ -87,4 +87,19 @@ test('a stalled reader and a hung provider are cut at the drain timeout, and the
   expect(receiver.spans.flatMap(({ attributes }) => attributes['guardrails.status'] ?? [])).toEqual(
     ['cancelled', 'cancelled'],
   )
+})
+
+test('a terminal that closes drains the server as SIGTERM does', async () => {
+  const { opened, open } = gate()
+  const [receiver, provider] = [await startReceiver(), await startProvider(() => opened)]
+  const server = await startServe(WORDS_CONFIG, { ...receiver.env, OPENAI_BASE_URL: provider.url })
+  const reply = server.chat.create(saying('hi'))
+  await vi.waitFor(() => expect(provider.requests).toHaveLength(1), 10_000)
+  server.child.stdout.destroy()
+  server.child.kill('SIGHUP')
+  await vi.waitFor(() => expect(fetch(`${server.url}/healthz`)).rejects.toThrow(), 10_000)
+  server.child.kill('SIGHUP')
+  open('Done.')
+  expect((await reply).choices[0].message.content).toBe('Done.')
+  expect([(await server.exited).code, receiver.rails().length]).toEqual([0, 2])
 })

@@ -5,11 +5,13 @@ import {
   ADDRESS,
   assistant,
   LONG,
+  pii,
   REFUSAL,
   saying,
   toArray,
   toolCall,
   user,
+  words,
 } from '../support/fixtures.ts'
 import { USAGE } from '../support/provider.ts'
 import { CONVERSATION, distinct, ROUND_TRIP, startSdk } from '../support/sdk.ts'
@@ -165,7 +167,11 @@ test('/v1/checks runs rails and no model', async () => {
   const { post, upstream } = await startServer()
   const check = async (body) => (await post(body, {}, '/v1/checks')).json()
   const messages = [user('FORBIDDEN'), assistant(ADDRESS)]
-  expect(await check({ messages })).toEqual({ status: 'modified', content: '[EMAIL]' })
+  expect(await check({ messages })).toEqual({
+    status: 'modified',
+    content: '[EMAIL]',
+    messages: [user('FORBIDDEN'), assistant('[EMAIL]')],
+  })
   expect(await check({ messages, guardrails: { rail_types: ['Input'] } })).toMatchObject({
     status: 'blocked',
     rail: 'words',
@@ -174,4 +180,15 @@ test('/v1/checks runs rails and no model', async () => {
     (await check({ messages, guardrails: { rail_types: ['tool_result'] } })).error.message,
   ).toMatch(/none has a role/)
   expect(upstream).toEqual([])
+})
+
+test('/v1/checks gives the messages after a mask of an earlier turn, and none after a block', async () => {
+  const { post } = await startServer({ rails: { input: [pii(), words()] } })
+  const check = async (...messages) => (await post({ messages }, {}, '/v1/checks')).json()
+  const rest = [assistant('Hello'), user('Who am I?')]
+  expect((await check(user(`I am ${ADDRESS}`), ...rest)).messages).toEqual([
+    user('I am [EMAIL]'),
+    ...rest,
+  ])
+  expect(await check(user('FORBIDDEN'))).not.toHaveProperty('messages')
 })

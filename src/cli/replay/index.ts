@@ -34,7 +34,7 @@ export async function replay(args: string[]): Promise<void> {
   const sources = new Sources(values, positionals)
   // These checks are no traffic, whatever telemetry the configuration starts.
   process.env.OTEL_SDK_DISABLED = 'true'
-  const { all: configs } = await loadConfigs(values.config)
+  const configs = await loadConfigs(values.config)
   publishSettings({ ...settings(), enabled: false })
 
   const cases = await readCases(sources, (rail) =>
@@ -99,7 +99,7 @@ async function judgeAll(configs: readonly Config[], cases: readonly Case[]) {
 
   await forEachAtOnce(cases, limit, async (each, at) => {
     const { type, rail, texts } = each
-    const config = each.texts.length > 0 ? pickConfig(configs, each) : undefined
+    const config = each.texts.length > 0 ? findConfig(configs, each) : undefined
     const names = config ? listNames(config, type) : []
     const run = (some: string[]) =>
       config && texts.length > 0 && some.length > 0 ? judge(config.engine, each, some) : undefined
@@ -117,7 +117,7 @@ async function judgeAll(configs: readonly Config[], cases: readonly Case[]) {
   return outcomes
 }
 
-function pickConfig(
+function findConfig(
   configs: readonly Config[],
   { config, type, rail, line }: Case,
 ): Config | undefined {

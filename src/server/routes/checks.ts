@@ -1,0 +1,19 @@
+import { context } from '@opentelemetry/api'
+import { check } from '../../engine/methods/check.js'
+import { toVerdict } from '../../wire/verdict.js'
+import { readBody } from '../body.js'
+import { checksSchema, parseRequest } from '../requests.js'
+import { prepare, type Route } from './route.js'
+
+/** Runs rails on messages, and calls no model. */
+export const checks: Route = async (served, service) => {
+  const body = parseRequest(checksSchema, (await readBody(served)).json)
+  const { config, options } = prepare(served, service, body)
+  const types = body.guardrails?.rail_types ?? undefined
+  const result = await context.with(served.context, () =>
+    check(config.engine, { ...options, messages: body.messages, types }, served.onOpen),
+  )
+  // After a block they would hold the text that must go nowhere.
+  const messages = result.status === 'blocked' ? undefined : result.messages
+  return served.reply({ ...toVerdict(result), content: result.content, messages })
+}

@@ -1,0 +1,72 @@
+/** LiteLLM's guardrail webhook. Its calls for one model call share only their IDs, so any replica may get any of them. */
+import { z } from 'zod'
+import { findHeadEnd } from '../../content/cuts.js'
+import { type Engine, GuardedCall } from '../../engine/guarded-call.js'
+import { isUnreadable } from '../../verdict/fault.js'
+import { checkReplyTexts, checkRequestTexts } from '../../wire/litellm.js'
+import { readBody } from '../body.js'
+import { joinTrace } from '../request-context.js'
+import { boundedList, parseRequest } from '../requests.js'
+import { prepare, type Route } from './route.js'
+
+const fields = z.record(z.string(), z.unknown()).nullish()
+const webhookSchema = z.object({
+  input_type: z.enum(['request', 'response']),
+  texts: boundedList.pipe(z.array(z.string()).nullish()),
+  structured_messages: boundedList,
+  tool_calls: boundedList.pipe(z.array(z.looseObject({})).nullish()),
+  model: z.string().nullish(),
+  litellm_call_id: z.unknown().optional(),
+  litellm_trace_id: z.unknown().optional(),
+  request_data: fields,
+  request_headers: fields,
+  additional_provider_specific_params: fields,
+})
+
+export const litellm: Route = async (served, service) => {
+  const body = parseRequest(webhookSchema, (await readBody(served)).json)
+  const { model, request_data: caller, input_type } = body
+  served.context = joinTrace(served.context, body.request_headers ?? {})
+  const { config, options } = prepare(served, service, {
+    model: service.grant.only ? undefined : model,
+    user: caller?.user_api_key_end_user_id || caller?.user_api_key_user_id,
+    roundTripId: body.litellm_call_id,
+    guardrails: {
+      config_id: body.additional_provider_specific_params?.config_id,
+      thread_id: body.litellm_trace_id,
+    },
+  })
+  const call = new GuardedCall(config.engine, 'check', served.context, {
+    ...options,
+    model: model ?? undefined,
+  })
+  served.onOpen(call)
+
+  const given = body.texts ?? []
+  try {
+    const texts = await call.run(() =>
+      input_type === 'request'
+        ? checkRequestTexts(call, given, body.structured_messages)
+        : checkReplyTexts(call, given, body.tool_calls ?? []),
+    )
+    const { status, content, reason } = await call.end()
+    if (status === 'blocked')
+      return served.reply({ action: 'BLOCKED', blocked_reason: `${content} (${reason})` })
+    const isSame = texts.every((text, at) => text === given[at])
+    return served.reply({
+      ...(isSame ? { action: 'NONE' } : { action: 'GUARDRAIL_INTERVENED', texts }),
+      stream_holdback_chars:
+        input_type === 'response' ? toHoldBack(config.engine, texts) : undefined,
+    })
+  } catch (error) {
+    // LiteLLM can be set to let a request through on any status but 200.
+    if (!isUnreadable(error)) throw error
+    return served.reply({ action: 'BLOCKED', blocked_reason: served.noteError(error).message })
+  }
+}
+
+/** Nothing says whether a reply is a stream so far. If it is, these tails may yet become a match. Python counts code points. */
+function toHoldBack({ rails, holdBack }: Engine, texts: readonly string[]): number[] | undefined {
+  if (!rails.output.enforces) return undefined
+  return texts.map((text) => [...text.slice(findHeadEnd(text, holdBack, null))].length)
+}
