@@ -12,8 +12,8 @@ export const JSON_START: JsonState = { inString: false, afterValue: false, depth
 /** Gets the inside of a string, or a number or literal. */
 export type OnValue = (kind: 'string' | 'bare', start: number, end: number) => void
 
-/** White space, a Markdown fence, punctuation, or a number or literal that may be unfinished. */
-const TOKEN = /\s+|`{1,3}(?:json|js?o?$)?|[{}[\],:"]|[\w.+-]+/iy
+/** White space, a Markdown fence, or a number or literal that may be unfinished. */
+const TOKEN = /\s+|`{1,3}(?:json|js?o?$)?|[\w.+-]+/iy
 const BARE = /^(?:-?\d+(?:\.\d+)?(?:e[+-]?\d+)?|true|false|null)$/i
 const UNFINISHED = /^(?:-|-?\d[\d.e+-]*|t(?:r(?:ue?)?)?|f(?:a(?:l(?:se?)?)?)?|n(?:u(?:ll?)?)?)$/i
 const STRING_STOP = /["\\]/g
@@ -34,24 +34,25 @@ export function scanJson(text: string, from: JsonState, onValue?: OnValue): Json
       at = end + 1
       continue
     }
-    TOKEN.lastIndex = at
-    const token = TOKEN.exec(text)?.[0]
-    if (token === undefined) return undefined
-    const first = token.charAt(0)
-    at += token.length
+    const first = text.charAt(at++)
     if (first === '{' || first === '[') {
       // At the top, one value may follow another, as in JSON lines.
       if (afterValue && depth > 0) return undefined
       depth++
       afterValue = false
-    } else if ('}],:'.includes(first)) {
+    } else if (first === '}' || first === ']' || first === ',' || first === ':') {
       if (depth === 0) return undefined
       afterValue = first === '}' || first === ']'
       if (afterValue) depth--
     } else if (first === '"') {
       if (afterValue) return undefined
       inString = true
-    } else if (first !== '`' && token.trim()) {
+    } else {
+      TOKEN.lastIndex = --at
+      const token = TOKEN.exec(text)?.[0]
+      if (token === undefined) return undefined
+      at += token.length
+      if (first === '`' || !token.trim()) continue
       if (afterValue || depth === 0 || !(at === text.length ? UNFINISHED : BARE).test(token))
         return undefined
       onValue?.('bare', at - token.length, at)

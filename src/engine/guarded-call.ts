@@ -73,6 +73,8 @@ export class GuardedCall {
   readonly #options: CallOptions
   readonly #scope: CheckScope & { prompt: readonly Message[]; vault?: Vault | undefined }
   readonly #decision: Decision = { messages: [], modified: false, block: undefined }
+  /** Stands for the call on its context. A socket that the call opens keeps that context, and would keep its texts. */
+  readonly #ticket = {}
   readonly #outerRequest: unknown
   readonly #stop = new Stop()
   readonly #records: RailCallRecord[] = []
@@ -87,7 +89,7 @@ export class GuardedCall {
 
   /** With `observe`, the call carries on a round trip whose request has ended, as a tool's checks do. */
   constructor(engine: Engine, operation: Operation, parent: Context, options: CallOptions) {
-    const marked = parent.setValue(engine.slots.key, this)
+    const marked = parent.setValue(engine.slots.key, this.#ticket)
     const resumes = operation === 'observe'
     this.engine = engine
     this.span =
@@ -250,7 +252,7 @@ export class GuardedCall {
     if (this.#decision.modified) this.span.summary.addStatus('modified')
     if (!this.#options.outer) this.span.end(ending)
     this.#release?.()
-    this.engine.slots.leave(this)
+    this.engine.slots.leave(this.#ticket)
   }
 
   /**
@@ -260,7 +262,7 @@ export class GuardedCall {
   #takeSlot(): Promise<void> | undefined {
     const { slots } = this.engine
     this.#stop.throwIfAborted()
-    if (!slots.accept(this, this.#outerRequest)) return undefined
+    if (!slots.accept(this.#ticket, this.#outerRequest)) return undefined
     const slot = (this.#operation === 'stream' ? slots.streams : slots.calls).acquire(this.#stop)
     if (typeof slot === 'function') return void (this.#release = slot)
     return slot.then((release) => {

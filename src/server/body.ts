@@ -1,6 +1,7 @@
 /** From a request's bytes to its JSON, within the server's limits. */
 import { race, Stop } from '../util/abort.js'
 import type { Json } from '../util/json.js'
+import { parseExact } from '../wire/exact-json.js'
 import { SMALL } from './budget.js'
 import { HttpError } from './errors.js'
 import type { ServedRequest } from './served-request.js'
@@ -16,7 +17,15 @@ const STALL_MS = 10_000
 const JSON_TYPE = /^application\/json\s*(?:;\s*(?:charset="?utf-?8"?)?\s*)?$/i
 const utf8 = new TextDecoder('utf-8', { fatal: true })
 
-export async function readBody(served: ServedRequest): Promise<{ text: string; json: Json }> {
+/** The bytes are outside the heap, where their text would take as much as twice their size. */
+interface Body {
+  readonly bytes: Uint8Array
+  readonly json: Json
+  /** The same, but with its long numbers kept for a provider. */
+  readonly exact: Json
+}
+
+export async function readBody(served: ServedRequest): Promise<Body> {
   const { headers } = served.request
   const encoding = headers.get('content-encoding')?.toLowerCase() ?? 'identity'
   if (!JSON_TYPE.test(headers.get('content-type') ?? '') || encoding !== 'identity') {
@@ -27,9 +36,13 @@ export async function readBody(served: ServedRequest): Promise<{ text: string; j
     )
   }
   try {
-    const text = utf8.decode(await readBytes(served))
+    const sent = await readBytes(served)
+    // A provider may refuse a byte order mark.
+    const bytes = sent[0] === 0xef && sent[1] === 0xbb && sent[2] === 0xbf ? sent.subarray(3) : sent
+    const text = utf8.decode(bytes)
     served.memory.add(BYTES_PER_VALUE * countValues(text))
-    return { text, json: JSON.parse(text) }
+    const json = JSON.parse(text)
+    return { bytes, json, exact: parseExact(text, json) }
   } catch (error) {
     if (error instanceof HttpError) throw error
     throw new HttpError(400, 'invalid_json', 'The body is not valid JSON in UTF-8.')
@@ -37,7 +50,7 @@ export async function readBody(served: ServedRequest): Promise<{ text: string; j
 }
 
 /** Bytes count against the budget as they arrive, so an upload holds none that it only declared. */
-async function readBytes({ request, memory }: ServedRequest): Promise<ArrayBuffer | Buffer> {
+async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array> {
   const declared = Number(request.headers.get('content-length'))
   assertSize(declared)
   memory.assertRoom(declared || 0)
@@ -49,7 +62,7 @@ async function readBytes({ request, memory }: ServedRequest): Promise<ArrayBuffe
       const bytes = await race(request.arrayBuffer(), stalled)
       assertSize(bytes.byteLength)
       memory.add(bytes.byteLength)
-      return bytes
+      return new Uint8Array(bytes)
     }
     const chunks: Uint8Array[] = []
     const reader = request.body?.getReader()

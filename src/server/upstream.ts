@@ -53,7 +53,7 @@ let pool: EnvHttpProxyAgent | undefined
 interface Outgoing {
   readonly served: ServedRequest
   readonly keys: Keys
-  readonly body: string
+  readonly body: Uint8Array | string
   readonly stream: unknown
   readonly stop: Stop
 }

@@ -52,7 +52,7 @@ export class Summary {
         (other.mode === 'monitor') === (check.mode === 'monitor'),
     )
     if (gravity(ending.verdict) > gravity(verdicts[index]?.ending.verdict))
-      verdicts[index === -1 ? verdicts.length : index] = finished
+      verdicts[index === -1 ? verdicts.length : index] = withoutTexts(finished)
   }
 
   /** Takes in how a request inside this round trip ended. */
@@ -62,6 +62,16 @@ export class Summary {
     for (const type of part.checked) this.checked.add(type)
     this.modelAnswered ||= part.modelAnswered
     this.hasFinishedPart = true
+  }
+}
+
+/** A summary lives as long as its context, which any socket or timer that the request opened keeps. */
+function withoutTexts({ check, ending, context }: FinishedCheck): FinishedCheck {
+  const isRewrite = ending.verdict === 'transform'
+  return {
+    check: { ...check, content: undefined },
+    ending: isRewrite ? { ...ending, outcome: { ...ending.outcome, text: '' } } : ending,
+    context,
   }
 }
 

@@ -3,7 +3,7 @@ import { GuardedCall } from '../../engine/guarded-call.js'
 import type { Model } from '../../engine/types.js'
 import type { Json } from '../../util/json.js'
 import { uncheckedFeature } from '../../verdict/fault.js'
-import { parseExact, stringifyExact } from '../../wire/exact-json.js'
+import { stringifyExact } from '../../wire/exact-json.js'
 import type { Send } from '../../wire/exchange.js'
 import { guardRequest } from '../../wire/guard-request.js'
 import { chat } from '../../wire/protocols/chat/index.js'
@@ -18,13 +18,11 @@ import { sendUpstream } from '../upstream.js'
 import { prepare, type Route } from './route.js'
 
 export const generation: Route = async (served, service) => {
-  const { text, json } = await readBody(served)
+  const { bytes, json, exact } = await readBody(served)
   const { config, options } = prepare(served, service, parseRequest(requestSchema, json))
   const { engine, upstream } = config
   const { protocol } = served
-  const { guardrails, ...body } = upstream
-    ? parseExact(text, json)
-    : readForModel(served, config, json)
+  const { guardrails, ...body } = upstream ? exact : readForModel(served, config, json)
   const model = upstream
     ? { name: String(body.model ?? ''), provider: protocol.provider }
     : (engine.model as Model)
@@ -36,8 +34,9 @@ export const generation: Route = async (served, service) => {
   const holdsText = engine.rails.output.enforces && !engine.streaming.streamFirst
   const send: Send = upstream
     ? (sent, stop) => {
-        const bytes = sent === body && guardrails === undefined ? text : stringifyExact(sent)
-        const outgoing = { served, keys: service.keys, body: bytes, stream: body.stream, stop }
+        const isSame = sent === body && guardrails === undefined
+        const written = isSame ? bytes : stringifyExact(sent)
+        const outgoing = { served, keys: service.keys, body: written, stream: body.stream, stop }
         return sendUpstream(upstream, outgoing, headers)
       }
     : sendToModel(model as Model, call.span.roundTripId, holdsText)
