@@ -16,14 +16,23 @@ const BENCHES = [
   'scaling',
   'client',
   'fetch',
-  'server',
+  'server whole',
+  'server streamed',
   'report',
   'start-up',
 ]
 
+/** It is no devDependency, since an install from a git URL would fetch it and run its scripts. */
+function installPortkey() {
+  const prefix = fileURLToPath(new URL('../../.tools/portkey', import.meta.url))
+  const flags = ['--prefix', prefix, '--ignore-scripts', '--no-audit', '--silent']
+  execFileSync('npm', ['install', ...flags, '@portkey-ai/gateway@1.15.2'], { stdio: 'inherit' })
+}
+
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}`)
 for (const bench of BENCHES.filter((name) => name.startsWith(process.argv[2] ?? ''))) {
   const [file, ...args] = bench.split(' ')
+  if (bench === 'server whole') installPortkey()
   // An empty environment, so that no key or OTEL_ variable changes what is measured, or where it goes.
   execFileSync(
     process.execPath,

@@ -1,27 +1,24 @@
 // What the server is compared with: no rails, no validation and no telemetry.
+import { Readable } from 'node:stream'
 import { serve } from '@hono/node-server'
 import { Hono } from 'hono'
-import OpenAI from 'openai'
 
-const client = new OpenAI({ apiKey: 'none' })
+const url = `${process.env.OPENAI_BASE_URL}/chat/completions`
+// Loading undici would replace the dispatcher of `fetch` too.
+const { request } = process.argv[2] === 'undici' ? await import('undici') : {}
 
-async function byFetch(body) {
+const app = new Hono().post('/v1/chat/completions', async (c) => {
+  const body = await c.req.json()
   const init = {
     method: 'POST',
     headers: { 'content-type': 'application/json' },
     body: JSON.stringify(body),
   }
-  return (await fetch(`${client.baseURL}/chat/completions`, init)).json()
-}
-const byClient = (body, signal) => client.chat.completions.create(body, { signal })
-
-const app = new Hono().post('/v1/chat/completions', async (c) => {
-  const body = await c.req.json()
-  return c.json(
-    await (process.argv[2] === 'client' ? byClient(body, c.req.raw.signal) : byFetch(body)),
-  )
+  const reply = await (request ?? fetch)(url, init)
+  if (!body.stream) return c.json(await (request ? reply.body : reply).json())
+  return c.body(request ? Readable.toWeb(reply.body) : reply.body, 200, {
+    'content-type': 'text/event-stream',
+  })
 })
 
-serve({ fetch: app.fetch, hostname: '127.0.0.1', port: 0 }, ({ port }) =>
-  console.log(`http://127.0.0.1:${port}`),
-)
+serve({ fetch: app.fetch, hostname: '127.0.0.1', port: 0 })
