@@ -3,8 +3,8 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { ROOT } from './process.ts'
 
-/** The path of a program from conda-forge, which micromamba installs under `.tools` on first use. */
-export function condaProgram(spec, program = spec.split('=')[0]) {
+/** The path of a program from conda-forge, which micromamba installs under `.tools` on first use, with any further packages. */
+export function condaProgram(spec, program = spec.split('=')[0], ...more) {
   const prefix = join(ROOT, '.tools', spec.replace('=', '-'))
   const path = join(prefix, 'bin', program)
   if (!existsSync(path)) {
@@ -18,6 +18,7 @@ export function condaProgram(spec, program = spec.split('=')[0]) {
       '--channel',
       'conda-forge',
       spec,
+      ...more,
     ])
   }
   return path

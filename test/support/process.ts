@@ -29,14 +29,14 @@ export function startProgram(command, args, { env, cwd = ROOT } = {}) {
     output,
     exited: once(child, 'close').then(([code, signal]) => ({ code, signal, ...output })),
     /** Waits until the program prints `pattern`, and returns the match. */
-    printed: (pattern) =>
+    printed: (pattern, timeout = 30_000) =>
       vi.waitFor(
         () => {
           const all = output.stdout + output.stderr
           expect(all).toMatch(pattern)
           return all.match(pattern)
         },
-        { timeout: 30_000 },
+        { timeout },
       ),
   }
 }
