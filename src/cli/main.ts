@@ -51,7 +51,7 @@ async function main([command, ...args]: string[]): Promise<void> {
   if (command === undefined || [command, ...args].some((arg) => arg === '--help' || arg === '-h'))
     console.log(HELP)
   else if (command === '--version' || command === '-v') console.log(VERSION)
-  else if (command === 'demo') await (await import('./demo.js')).demo(args)
+  else if (command === 'demo') await (await import('./demo/index.js')).demo(args)
   else if (command === 'show') await (await import('./show.js')).show(args)
   else if (command === 'report') await (await import('./report.js')).report(args)
   else if (command === 'list') await (await import('./list.js')).list(args)
