@@ -8,7 +8,11 @@ test('the demo shows each kind of verdict, and says that its model is a script',
   const { code, stdout, stderr } = await runNode([CLI, 'demo'])
   expect(code).toBe(0)
   expect(stdout).toMatch(/a script, not a language model/)
+  expect(stdout).toMatch(/client is the openai package/)
+  expect(stdout).toMatch(/sent +Send the receipt to \[EMAIL_1\]\n +reply .* to pat@example\.com/)
+  expect(stdout).toMatch(/reply +Write to \[EMAIL\] for a label/)
   for (const row of [
+    /→ input +legal +block \(monitor\)/,
     /→ input +pii +transform/,
     /→ input +injection +BLOCK/,
     /← output +secrets +BLOCK/,

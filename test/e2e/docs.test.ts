@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { examplesIn } from '../support/examples.ts'
+import { GUIDES } from '../support/guides.ts'
 import { REGISTER, ROOT, writeFiles } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
 import { pairs } from '../support/sdk.ts'
@@ -30,7 +31,7 @@ test.each(EXAMPLES.filter(({ name }) => !['rails.config.mjs', 'own-sdk.mjs'].inc
   },
 )
 
-test("the README's first example is traced under one's own SDK too", async () => {
+test("the README's @openai/guardrails example is traced under one's own SDK too", async () => {
   const { receiver } = await runMain(['--import', written('own-sdk.mjs'), written('app.mjs')], {
     OTEL_METRICS_EXPORTER: 'none',
     OTEL_LOGS_EXPORTER: 'none',
@@ -53,7 +54,7 @@ test("the server's configuration answers the request that its page shows", async
 })
 
 test('every link leads to a file, and to a heading in it', () => {
-  const links = PAGES.flatMap((page) =>
+  const links = [...PAGES, ...GUIDES].flatMap((page) =>
     [...read(page).matchAll(/\]\(([^):#]*)(?:#([^)]+))?\)/g)].map(([, file, anchor]) => [
       file ? join(dirname(page), file) : page,
       anchor,

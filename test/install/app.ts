@@ -45,6 +45,7 @@ export function emptyApp(major) {
   write('package.json', '{ "private": true }')
   return {
     cwd,
+    options,
     write,
     npm: (...args) => succeed('npm', args, { cwd, env: { ...NPM_ENV, PATH } }),
     run: (command, args, env) => succeed(command, args, options(env)),

@@ -3,7 +3,8 @@ import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { build } from 'esbuild'
 import { expect, test } from 'vitest'
-import { examplesIn } from '../support/examples.ts'
+import { examplesIn, recipe } from '../support/examples.ts'
+import { follow, GUIDES } from '../support/guides.ts'
 import { REGISTER, ROOT } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
 import { emptyApp, manifest, outside, succeed, tarball } from './app.ts'
@@ -25,7 +26,7 @@ test.each([
   [22, 2, 'the tarball', tarball],
   [24, 2, 'the tarball', tarball],
 ])(
-  'Node %i gets SDK %i from %s, and runs the demo, every format and the first example',
+  'Node %i gets SDK %i from %s, and runs the demo, every format, the README and the guides',
   async (major, sdk, _, source) => {
     const app = emptyApp(major)
     await app.npm('install', source)
@@ -40,7 +41,9 @@ test.each([
         existsSync(join(app.cwd, 'node_modules', peer)),
       ),
     ).toEqual([])
-    expect(await app.run('npx', ['--no', 'railtrace', 'demo'])).toMatch(/BLOCKED by injection/)
+    expect(await app.run('npx', ['--no', 'railtrace', 'demo'])).toMatch(
+      /plain fetch.*Write to \[EMAIL\] for a label.*BLOCKED by injection/s,
+    )
 
     app.write(
       'app.mjs',
@@ -62,13 +65,19 @@ test.each([
       expect(await app.run('node', [main])).toMatch(/^conversation c1\n {2}BLOCKED by words/)
     }
 
-    const [{ name, code }] = examplesIn('README.md')
-    app.write(name, code)
-    await app.npm('install', `@openai/guardrails@${manifest.devDependencies['@openai/guardrails']}`)
+    const guardrails = `@openai/guardrails@${manifest.devDependencies['@openai/guardrails']}`
+    await app.npm('install', 'openai', guardrails)
+    for (const { name, code } of examplesIn('README.md')) app.write(name, code)
+    app.write('chat.mjs', recipe('chat.mjs', 'README.md'))
     const env = { OPENAI_BASE_URL: (await startProvider()).url, OPENAI_API_KEY: 'none' }
-    expect(await app.run('node', [...REGISTER, name], env)).toMatch(
-      /→ input +Contains PII +transform.*\n +← output +Secret Keys +allow/,
-    )
+    for (const [name, printed] of [
+      ['chat.mjs', /→ input +moderation +allow.*\n +← output +moderation +allow/],
+      ['app.mjs', /→ input +Contains PII +transform.*\n +← output +Secret Keys +allow/],
+      ['guarded.mjs', /can't help.*BLOCKED by pii/s],
+    ])
+      expect(await app.run('node', [...REGISTER, name], env)).toMatch(printed)
+    const railtrace = join(app.cwd, 'node_modules/.bin/railtrace')
+    for (const page of ['README.md', ...GUIDES]) await follow(page, { ...app.options(), railtrace })
   },
 )
 

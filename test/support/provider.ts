@@ -72,9 +72,9 @@ export function rawReply(message, deltas, { finish_reason = 'stop', ...choice } 
   }
 }
 
-/** Flags any text that holds a key. */
+/** Flags any text that holds a key or a threat. */
 function moderate(response, { input }) {
-  const flagged = input.includes('sk-')
+  const flagged = /sk-|hurt/.test(input)
   const categories = { hate: false, illicit: flagged }
   sendJson(response, {
     results: [{ flagged, categories, category_scores: { hate: 0.1, illicit: 0.9 } }],

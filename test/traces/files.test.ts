@@ -41,6 +41,11 @@ test('spans in format version 1 give the true counts', async () => {
   expect(await report(text)).toMatchObject({ ...TRUE_COUNTS, users: [] })
 })
 
+test('spans in format version 2 give the true counts', async () => {
+  const text = readFileSync(join(ROOT, 'test/traces/format-2.jsonl'), 'utf8')
+  expect(await report(text)).toMatchObject(TRUE_COUNTS)
+})
+
 const foreign = (line) =>
   line
     .replace('"scope":{"name":"railtrace"', '"scope":{"name":"other"')
