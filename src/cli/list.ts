@@ -4,7 +4,7 @@ import { parseArgs } from 'node:util'
 import { ATTR } from '../telemetry/names.js'
 import { type Format, formatListed, type Listed, listTrip } from '../traces/listing.js'
 import { type Options, RoundTrips } from '../traces/round-trips.js'
-import type { Finding } from '../traces/rows.js'
+import type { Ruling } from '../traces/rows.js'
 import { followFile } from '../traces/sources/follow.js'
 import { readLines } from '../traces/sources/lines.js'
 import type { PlainSpan } from '../traces/span.js'
@@ -17,7 +17,7 @@ const BATCH = 2000
 const QUIET_MS = 1500
 const MAX_FOLLOWED = 5000
 
-type Wanted = (finding: Finding) => boolean
+type Wanted = (ruling: Ruling) => boolean
 
 export async function list(args: string[]): Promise<void> {
   const { values, positionals } = parseArgs({
@@ -118,6 +118,6 @@ class Follower {
   }
 }
 
-function toKey({ trip, finding: { type, mode, verdict, name } }: Listed): string {
+function toKey({ trip, ruling: { type, mode, verdict, name } }: Listed): string {
   return `${type} ${mode} ${verdict} ${name}\n${trip.id}`
 }

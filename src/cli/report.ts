@@ -5,7 +5,7 @@ import { renderPage } from '../traces/report-page.js'
 import { renderReport } from '../traces/report-text.js'
 import { RoundTrips } from '../traces/round-trips.js'
 import { hasColour, printable, printJson, warn } from '../util/terminal.js'
-import { SOURCE_FLAGS, Sources, toKey, WHERE_FLAG } from './sources.js'
+import { SOURCE_FLAGS, Sources, toSliceKey, WHERE_FLAG } from './sources.js'
 
 export async function report(args: string[]): Promise<void> {
   const { values, positionals } = parseArgs({
@@ -24,7 +24,7 @@ export async function report(args: string[]): Promise<void> {
   const sources = new Sources(values, positionals)
   if (html !== undefined && sources.reads(html))
     throw new Error(`--html would overwrite ${html}, which holds the traces`)
-  const by = values.by && toKey(values.by)
+  const by = values.by && toSliceKey(values.by)
   const trips = new RoundTrips({ ...sources.filter, by, hasDetails: html !== undefined })
   await sources.readAll((span) => trips.add(span))
 

@@ -81,8 +81,8 @@ function toJson(
   url: string | undefined,
 ) {
   const checks = rows.map(
-    ({ finding: { target, reason, version, errorType: _, ...finding }, count, micros }) => ({
-      ...finding,
+    ({ ruling: { target, reason, version, errorType: _, ...ruling }, count, micros }) => ({
+      ...ruling,
       reason: reason || undefined,
       version: version || undefined,
       earlier: target === 'earlier' || undefined,

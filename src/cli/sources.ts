@@ -164,11 +164,11 @@ export class Sources {
 function parseCondition(given: string): Condition {
   const [, key, value] = /^\s*([^=]*[^=\s])\s*=(.*)$/s.exec(given) ?? []
   if (key === undefined) throw new Error('--where must be KEY=VALUE, such as --where tenant=acme')
-  return [toKey(key), (value as string).trim()]
+  return [toSliceKey(key), (value as string).trim()]
 }
 
 /** railtrace's own keys are taken in any letter case. */
-export function toKey(given: string): string {
+export function toSliceKey(given: string): string {
   return /^\s*(?:model|service|config|user|version)\s*$/i.test(given)
     ? given.trim().toLowerCase()
     : given.trim()

@@ -1,8 +1,8 @@
+import { configure, ENGINE } from './engine.js'
 import { check } from './methods/check.js'
 import { checkTexts } from './methods/check-texts.js'
 import { generate } from './methods/generate.js'
 import { stream } from './methods/stream.js'
-import { configure, ENGINE } from './options.js'
 import type { AnyContext, Rails, RailsOptions } from './types.js'
 
 /**

@@ -23,11 +23,11 @@ import {
   openVault,
 } from './checks/check-request.js'
 import { type CheckScope, type RailsJob, type RailsResult, runRails } from './checks/run-rails.js'
+import { type Engine, hasRails } from './engine.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
 import { buildLog } from './log.js'
 import type { ModelCaller } from './model/call.js'
 import { startMonitor } from './monitors.js'
-import { type Engine, hasRails } from './options.js'
 import { joinText, type Part } from './parts.js'
 import { restoreReply, restoreStream } from './restore.js'
 import { buildResult, type Decision } from './result.js'
@@ -37,9 +37,6 @@ import type { CheckResult, RailInput } from './types.js'
 export type { CheckedReply } from './checks/check-reply.js'
 export type { CheckedInput } from './checks/check-request.js'
 export type { Block } from './checks/run-rails.js'
-export { beginCall, openStream } from './model/call.js'
-export { StreamedReply } from './model/deltas.js'
-export { isText, isUnwanted, parseReply } from './model/reply.js'
 export {
   checksReplies,
   checksRequests,
@@ -48,7 +45,10 @@ export {
   hasRails,
   isEngine,
   withDirections,
-} from './options.js'
+} from './engine.js'
+export { beginCall, openStream } from './model/call.js'
+export { StreamedReply } from './model/deltas.js'
+export { isText, isUnwanted, parseReply } from './model/reply.js'
 export { joinText, listToolCalls, type Part, withText } from './parts.js'
 
 export interface CallOptions {

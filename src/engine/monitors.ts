@@ -3,7 +3,7 @@ import { startRailSpan } from '../telemetry/rail-span.js'
 import type { SummarySpan } from '../telemetry/summary-span.js'
 import type { Pending } from '../util/pending.js'
 import type { RailType } from '../verdict/outcome.js'
-import type { ConfiguredRail } from './options.js'
+import type { ConfiguredRail } from './rail-groups.js'
 
 /** For each monitor. A check in flight holds its request's messages, and no queue bounds it. */
 const MAX_IN_FLIGHT = 1000

@@ -1,7 +1,7 @@
 /** A provider's checks as the AI SDK hands them on: in a result, a part of a stream, or an error. */
 import { type Json, parseJson, toList } from '../util/json.js'
 import { asLabel, type HostedCheck, hasBlock } from '../verdict/hosted.js'
-import { readAnthropicReply, toRefusal } from './anthropic.js'
+import { readAnthropicReply, toRefusalCheck } from './anthropic.js'
 import { readConverse } from './bedrock.js'
 import { readGeminiReply } from './gemini.js'
 import { AZURE, FILTERED, REFUSAL, readOpenAIError, readOpenAIReply } from './openai-replies.js'
@@ -25,7 +25,7 @@ export function createAiSdkReader(provider = ''): (piece: Json) => HostedCheck[]
     if (piece?.type === 'raw') return readBody(piece.rawValue, source)
     if (piece?.type === 'error') return readAiSdkError(piece.error)
     if (piece?.type === 'custom')
-      return piece.kind === 'anthropic.fallback' ? [toRefusal(undefined, true)] : []
+      return piece.kind === 'anthropic.fallback' ? [toRefusalCheck(undefined, true)] : []
     if (!piece?.finishReason) return []
     return [
       ...readBody(piece.response?.body, source),
@@ -68,7 +68,7 @@ function readFinish(piece: Json, source: string): HostedCheck[] {
   const { finishReason, rawFinishReason, providerMetadata, usage } = piece
   const raw = finishReason.raw ?? rawFinishReason
   const { anthropic, bedrock, amazonBedrock, google, vertex } = providerMetadata ?? {}
-  if (raw === 'refusal') return [toRefusal(anthropic?.stopDetails?.category, false)]
+  if (raw === 'refusal') return [toRefusalCheck(anthropic?.stopDetails?.category, false)]
   const { trace } = bedrock ?? amazonBedrock ?? {}
   if (trace?.guardrail || /^(?:guardrail_intervened|content_filtered)$/.test(raw)) {
     const outputTokens = usage?.outputTokens?.total ?? usage?.outputTokens

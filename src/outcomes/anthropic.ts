@@ -8,14 +8,14 @@ export function readAnthropicReply(piece: Json): HostedCheck[] {
   const checks = blocks
     .filter((each) => each?.type === 'fallback')
     .filter(({ trigger }) => (trigger?.type ?? 'refusal') === 'refusal')
-    .map(({ trigger }) => toRefusal(trigger?.category, true))
+    .map(({ trigger }) => toRefusalCheck(trigger?.category, true))
   const { stop_reason, stop_details } = piece?.delta ?? piece ?? {}
-  if (stop_reason === 'refusal') checks.push(toRefusal(stop_details?.category, false))
+  if (stop_reason === 'refusal') checks.push(toRefusalCheck(stop_details?.category, false))
   return checks
 }
 
 /** A refusal's `explanation` may quote the text, and is left out. */
-export function toRefusal(category: unknown, hasFallback: boolean): HostedCheck {
+export function toRefusalCheck(category: unknown, hasFallback: boolean): HostedCheck {
   const metadata = { category: asLabel(category), fallback: hasFallback || undefined }
   const outcome = block({ metadata })
   return { name: 'refusal', type: 'output', source: 'anthropic', outcome, wentOn: hasFallback }

@@ -12,7 +12,7 @@ import { checks } from './routes/checks.js'
 import { generation } from './routes/generation.js'
 import { litellm } from './routes/litellm.js'
 import { models } from './routes/models.js'
-import type { Route } from './routes/route.js'
+import type { RouteHandler } from './routes/route.js'
 import { type LogEntry, ServedRequest } from './served-request.js'
 import { aKey, type UpstreamOptions } from './upstream.js'
 
@@ -40,7 +40,7 @@ const optionsSchema = z.strictObject({
 })
 
 const HEALTH = '/healthz'
-const ROUTES: [path: string, method: 'GET' | 'POST', route: Route, protocol?: Protocol][] = [
+const ROUTES: [path: string, method: 'GET' | 'POST', route: RouteHandler, protocol?: Protocol][] = [
   ['/v1/chat/completions', 'POST', generation, chat],
   ['/v1/responses', 'POST', generation, responses],
   ['/v1/messages', 'POST', generation, messages],
@@ -72,18 +72,19 @@ export function createLoggingHandler(
   const keys = new Keys(configs, apiKey)
 
   /** An unknown path is the client's text, so the log has `*` for it. */
-  const serve = (path: string, route: Route, protocol?: Protocol) => async (c: HonoContext) => {
-    const { headers } = c.req.raw
-    const spoken = protocol ?? (headers.has('anthropic-version') ? messages : chat)
-    const served = new ServedRequest(c.req.raw, path, spoken, onLog)
-    try {
-      const grant = path === HEALTH ? NO_GRANT : keys.open(headers)
-      return await route(served, { grant, keys, policy })
-    } catch (error) {
-      const problem = served.noteError(error)
-      return served.reply(served.protocol.toError(problem).body, problem.status, problem.headers)
+  const serve =
+    (path: string, route: RouteHandler, protocol?: Protocol) => async (c: HonoContext) => {
+      const { headers } = c.req.raw
+      const spoken = protocol ?? (headers.has('anthropic-version') ? messages : chat)
+      const served = new ServedRequest(c.req.raw, path, spoken, onLog)
+      try {
+        const grant = path === HEALTH ? NO_GRANT : keys.open(headers)
+        return await route(served, { grant, keys, policy })
+      } catch (error) {
+        const problem = served.noteError(error)
+        return served.reply(served.protocol.toError(problem).body, problem.status, problem.headers)
+      }
     }
-  }
 
   const app = new Hono({ strict: false })
   for (const [path, method, route, protocol] of ROUTES) {

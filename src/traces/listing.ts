@@ -3,13 +3,13 @@ import { stringify } from 'csv-stringify/sync'
 import { printable } from '../util/terminal.js'
 import { truncate } from '../util/text.js'
 import type { RoundTrip } from './round-trips.js'
-import { type Finding, listVerdicts } from './rows.js'
+import { listVerdicts, type Ruling } from './rows.js'
 import { toIso } from './tally.js'
 import { formatTime, shorten, toTable } from './text.js'
 
 export interface Listed {
   readonly trip: Pick<RoundTrip, 'id' | 'start' | 'conversationId' | 'traceId'>
-  readonly finding: Finding
+  readonly ruling: Ruling
   readonly text: string | undefined
   readonly isCut: boolean
 }
@@ -34,14 +34,14 @@ const COLUMNS = [
 /** The text is that of the first check which had the rail's verdict. */
 export function listTrip(
   { id, start, conversationId, traceId, rows }: RoundTrip,
-  isWanted: (finding: Finding) => boolean,
+  isWanted: (ruling: Ruling) => boolean,
 ): Listed[] {
   const trip = { id, start, conversationId, traceId }
   return listVerdicts(rows)
-    .filter(({ finding }) => isWanted(finding))
-    .map(({ finding, texts }) => {
-      const captured = texts?.find(({ verdict }) => verdict === finding.verdict)
-      return { trip, finding, text: captured?.text, isCut: captured?.isCut ?? false }
+    .filter(({ ruling }) => isWanted(ruling))
+    .map(({ ruling, texts }) => {
+      const captured = texts?.find(({ verdict }) => verdict === ruling.verdict)
+      return { trip, ruling, text: captured?.text, isCut: captured?.isCut ?? false }
     })
 }
 
@@ -72,8 +72,8 @@ export function formatListed(listed: readonly Listed[], format: Format, hasHead:
   })
 }
 
-function toRecord({ trip, finding, text, isCut }: Listed) {
-  const { name, type, mode, verdict, reason, version } = finding
+function toRecord({ trip, ruling, text, isCut }: Listed) {
+  const { name, type, mode, verdict, reason, version } = ruling
   return {
     time: toIso(trip.start),
     rail: name,
@@ -90,10 +90,10 @@ function toRecord({ trip, finding, text, isCut }: Listed) {
   }
 }
 
-function toRow({ trip, finding, text = '' }: Listed): string[] {
-  const { name, type, mode, verdict } = finding
+function toRow({ trip, ruling, text = '' }: Listed): string[] {
+  const { name, type, mode, verdict } = ruling
   const said = mode === 'monitor' && verdict !== 'allow' ? `${verdict} (monitor)` : verdict
-  const cells = [name, type, said, trip.conversationId ?? '', trip.id, shorten(finding)].map(
+  const cells = [name, type, said, trip.conversationId ?? '', trip.id, shorten(ruling)].map(
     (cell) => truncate(cell, 40),
   )
   return [formatTime(trip.start), ...cells, truncate(text.replace(/\s+/g, ' '), 80)].map(printable)

@@ -204,7 +204,7 @@ function renderTurn(trip: RoundTrip, linked: (trip: RoundTrip) => unknown) {
   const tone = trip.status !== 'blocked' ? '' : trip.failed ? 'error' : 'block'
   const rows = trip.rows.map((row) => {
     const { arrow, type, name, verdict, time, reason } = toCells(row)
-    const { mode, verdict: own } = row.finding
+    const { mode, verdict: own } = row.ruling
     const would = mode === 'monitor' && (own === 'block' || own === 'transform')
     return html`<li><span>${arrow} ${type}</span><span>${text(name)}</span><span class="${would ? 'would' : own}">${would ? `would ${own}` : verdict}</span><span class="muted">${time}</span><span class="reason">${reason && text(reason)}</span></li>`
   })

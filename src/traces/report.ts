@@ -96,10 +96,10 @@ export function buildOverview(
 /** A version is a rail's, so a round trip is in the group of each of its rails. */
 function toGroups({ group }: RoundTrip, verdicts: ReturnType<typeof listVerdicts>, by: string) {
   if (by !== 'version') return [[group ?? null, verdicts] as const]
-  const versions = new Set(verdicts.map(({ finding }) => finding.version))
+  const versions = new Set(verdicts.map(({ ruling }) => ruling.version))
   return [...versions].map(
     (version) =>
-      [version || null, verdicts.filter(({ finding }) => finding.version === version)] as const,
+      [version || null, verdicts.filter(({ ruling }) => ruling.version === version)] as const,
   )
 }
 

@@ -2,10 +2,10 @@
 import { ATTR, SPAN } from '../telemetry/names.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
 import { deriveStatus, type Status } from '../verdict/status.js'
-import { addRow, type Finding, type Row, readCaptured, readFinding } from './rows.js'
+import { addRow, type Row, type Ruling, readCaptured, readFinding } from './rows.js'
 import { type Condition, createSliceReader } from './slices.js'
 import type { PlainSpan } from './span.js'
-import { hashSpan, Role, SpanIndex } from './span-index.js'
+import { hashSpan, SpanIndex, SpanRole } from './span-index.js'
 
 export interface RoundTrip {
   readonly id: string
@@ -45,7 +45,7 @@ export interface Options {
   readonly where?: readonly Condition[] | undefined
   readonly by?: string | undefined
   /** Whether to keep the text of a check. */
-  readonly keepsText?: ((finding: Finding) => boolean) | undefined
+  readonly keepsText?: ((ruling: Ruling) => boolean) | undefined
 }
 
 /** Facts about a round trip, as bits. */
@@ -99,11 +99,15 @@ export class RoundTrips implements Iterable<RoundTrip> {
   add(span: PlainSpan): void {
     const { attributes, traceId, parentId, start } = span
     const isCheck = ATTR.railName in attributes && ATTR.railVerdict in attributes
-    const role = isCheck ? Role.check : ATTR.status in attributes ? Role.summary : Role.plain
+    const role = isCheck
+      ? SpanRole.check
+      : ATTR.status in attributes
+        ? SpanRole.summary
+        : SpanRole.plain
     const id = attributes[ATTR.roundTripId]
     if (!this.#index.add(hashSpan(traceId, span.spanId), role) || typeof id !== 'string') return
     // In format version 1, a round trip's span has only its name to show what it is.
-    const isSummary = role === Role.summary || span.name === SPAN.roundTrip
+    const isSummary = role === SpanRole.summary || span.name === SPAN.roundTrip
     if (!isCheck && !isSummary && !(ATTR.requestModel in attributes)) return
 
     const trip = this.#trips.get(id) ?? this.#open(id)
@@ -182,18 +186,17 @@ export class RoundTrips implements Iterable<RoundTrip> {
 
   #addRow(trip: Gathered, span: PlainSpan, parent: number): void {
     const { hasDetails } = this.#options
-    const finding = readFinding(span, hasDetails)
-    if (finding.type !== 'model') trip.facts |= toFact(finding.type)
+    const ruling = readFinding(span, hasDetails)
+    if (ruling.type !== 'model') trip.facts |= toFact(ruling.type)
     const count = Number(span.attributes[ATTR.railCheckCount]) || 1
     const row: Row = {
-      finding,
+      ruling,
       count,
       micros: Math.round(span.ms * 1000),
       start: hasDetails ? span.start : 0,
-      parent:
-        finding.stop || finding.verdict === 'transform' || finding.type === 'model' ? parent : 0,
+      parent: ruling.stop || ruling.verdict === 'transform' || ruling.type === 'model' ? parent : 0,
     }
-    if (this.#options.keepsText?.(finding)) row.texts = [readCaptured(span, finding)]
+    if (this.#options.keepsText?.(ruling)) row.texts = [readCaptured(span, ruling)]
     const rows = addRow(trip.rows, row)
     if (rows) trip.rows = rows
     else trip.omitted += count
@@ -205,17 +208,17 @@ export class RoundTrips implements Iterable<RoundTrip> {
     // A judge's call to its model belongs to the judge's row.
     const version = this.#conditions.find(({ key }) => key === 'version')?.value
     const rows = trip.rows
-      .filter((row) => row.finding.type !== 'model' || readParentRole(row) !== Role.check)
+      .filter((row) => row.ruling.type !== 'model' || readParentRole(row) !== SpanRole.check)
       .map((row) =>
         isHistory(row, facts)
-          ? { ...row, finding: { ...row.finding, target: 'earlier' as const } }
+          ? { ...row, ruling: { ...row.ruling, target: 'earlier' as const } }
           : row,
       )
       .sort((a, b) => a.start - b.start)
     // A check decides only if no summary or outer check has spoken for it.
     const deciding = rows
-      .filter((row) => readParentRole(row) < Role.summary)
-      .map(({ finding }) => finding)
+      .filter((row) => readParentRole(row) < SpanRole.summary)
+      .map(({ ruling }) => ruling)
     const stopper = deciding.find(({ stop }) => stop)
     const isRewritten = deciding.some(
       ({ verdict, mode }) => verdict === 'transform' && mode === 'enforce',
@@ -223,7 +226,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
     const status = deriveStatus(trip.status, stopper && 'blocked', isRewritten && 'modified')
     const rail = trip.rail ?? stopper?.name
     const hasBroken = rows.some(
-      ({ finding }) => finding.stop && finding.verdict === 'error' && finding.name === rail,
+      ({ ruling }) => ruling.stop && ruling.verdict === 'error' && ruling.name === rail,
     )
 
     const isLoneCheck = (facts & (Has.summary | Has.severalParts)) === Has.summary
@@ -242,9 +245,10 @@ export class RoundTrips implements Iterable<RoundTrip> {
       missing:
         directions === Has.input ? 'output' : directions === Has.output ? 'input' : undefined,
       lacksParent:
-        !(facts & Has.summary) && trip.parent !== 0 && this.#index.get(trip.parent) === Role.unseen,
-      rows:
-        version === undefined ? rows : rows.filter(({ finding }) => finding.version === version),
+        !(facts & Has.summary) &&
+        trip.parent !== 0 &&
+        this.#index.get(trip.parent) === SpanRole.unseen,
+      rows: version === undefined ? rows : rows.filter(({ ruling }) => ruling.version === version),
       omitted,
       group: trip.group ?? (this.#options.by === 'model' ? findModel(rows) : undefined),
       origin: {
@@ -263,7 +267,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
 }
 
 function findModel(rows: readonly Row[]): string | undefined {
-  return rows.find(({ finding }) => finding.type === 'model')?.finding.name
+  return rows.find(({ ruling }) => ruling.type === 'model')?.ruling.name
 }
 
 function toFact(type: string): number {
@@ -274,7 +278,7 @@ function toFact(type: string): number {
  * Whether a followed user message is taken for an earlier turn's. Format version 1 does not say, and
  * nor does the span of its own that a block or an error gets.
  */
-function isHistory({ finding: { target, type, verdict, stop } }: Row, facts: number): boolean {
+function isHistory({ ruling: { target, type, verdict, stop } }: Row, facts: number): boolean {
   if (target !== 'followed' || type !== 'input' || stop) return false
   return !(facts & Has.checkedList) || verdict === 'block' || verdict === 'error'
 }

@@ -6,7 +6,7 @@ import type { PlainSpan } from './span.js'
 const MAX_ROWS = 50
 
 /** What a row says. Rows that say the same share one of these. */
-export interface Finding {
+export interface Ruling {
   /** A rail's type, or `model`. */
   readonly type: string
   readonly name: string
@@ -22,7 +22,7 @@ export interface Finding {
 }
 
 export interface Row {
-  finding: Finding
+  ruling: Ruling
   count: number
   /** A whole number, which takes less memory than a fraction. */
   micros: number
@@ -41,9 +41,9 @@ export interface Captured {
   readonly toolName: string | undefined
 }
 
-const findings = new Map<string, Finding>()
+const rulings = new Map<string, Ruling>()
 
-export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Finding {
+export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Ruling {
   const text = (key: string) => String(attributes[key] ?? '')
   const isCheck = ATTR.railName in attributes
   const type = isCheck ? text(ATTR.railType) : 'model'
@@ -58,17 +58,17 @@ export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Fin
     verdict === 'error' ? text(ATTR.errorType) : '',
   ]
   const key = `${type} ${mode} ${verdict} ${stop} ${target} ${errorType} ${name}\n${version}\n${reason}`
-  let finding = findings.get(key)
-  if (!finding) {
-    if (findings.size >= 10_000) findings.clear()
-    finding = { type, name, mode, verdict, stop, reason, version, errorType, target }
-    findings.set(key, finding)
+  let ruling = rulings.get(key)
+  if (!ruling) {
+    if (rulings.size >= 10_000) rulings.clear()
+    ruling = { type, name, mode, verdict, stop, reason, version, errorType, target }
+    rulings.set(key, ruling)
   }
-  return finding
+  return ruling
 }
 
 /** Format version 2 does not mark a text that was cut, but ends it with three dots after its limit. */
-export function readCaptured({ attributes }: PlainSpan, { verdict }: Finding): Captured {
+export function readCaptured({ attributes }: PlainSpan, { verdict }: Ruling): Captured {
   const text = attributes[ATTR.railContent] as string | undefined
   const looksCut = text?.endsWith('...') === true && text.length > 4098 && [...text].length === 4099
   const isCut = String(attributes[ATTR.railContentTruncated]) === 'true' || looksCut
@@ -82,28 +82,28 @@ export function readCaptured({ attributes }: PlainSpan, { verdict }: Finding): C
 
 /** Each rail's gravest verdict on the current turn, with the time and the texts of its checks there. */
 export function listVerdicts(rows: readonly Row[]) {
-  const verdicts: { finding: Finding; micros: number; texts: Captured[] | undefined }[] = []
-  for (const { finding, micros, texts } of rows) {
-    if (finding.type === 'model' || finding.target === 'earlier' || gravity(finding.verdict) < 0)
+  const verdicts: { ruling: Ruling; micros: number; texts: Captured[] | undefined }[] = []
+  for (const { ruling, micros, texts } of rows) {
+    if (ruling.type === 'model' || ruling.target === 'earlier' || gravity(ruling.verdict) < 0)
       continue
-    const known = verdicts.find((other) => isSameRail(other.finding, finding))
-    if (!known) verdicts.push({ finding, micros, texts })
+    const known = verdicts.find((other) => isSameRail(other.ruling, ruling))
+    if (!known) verdicts.push({ ruling, micros, texts })
     else {
       known.micros += micros
       if (texts) known.texts = [...(known.texts ?? []), ...texts]
-      if (gravity(finding.verdict) > gravity(known.finding.verdict)) known.finding = finding
+      if (gravity(ruling.verdict) > gravity(known.ruling.verdict)) known.ruling = ruling
     }
   }
   return verdicts
 }
 
-function readTarget(attributes: PlainSpan['attributes']): Finding['target'] {
+function readTarget(attributes: PlainSpan['attributes']): Ruling['target'] {
   if (ATTR.railCheckCount in attributes) return 'earlier'
   if (ATTR.railWindowIndex in attributes) return 'window'
   return ATTR.railMessageIndex in attributes ? 'followed' : 'current'
 }
 
-function isSameRail(a: Finding, b: Finding): boolean {
+function isSameRail(a: Ruling, b: Ruling): boolean {
   return a.name === b.name && a.type === b.type && a.mode === b.mode
 }
 
@@ -112,17 +112,16 @@ function isSameRail(a: Finding, b: Finding): boolean {
  * which has their gravest verdict. A rail's first row with a verdict always has room.
  */
 export function addRow(rows: Row[], row: Row): Row[] | undefined {
-  const added = row.finding
-  const isAlike = ({ finding }: Row) =>
-    isSameRail(finding, added) &&
-    finding.target === added.target &&
-    (added.target === 'window' ||
-      (finding.verdict === added.verdict && finding.stop === added.stop))
+  const added = row.ruling
+  const isAlike = ({ ruling }: Row) =>
+    isSameRail(ruling, added) &&
+    ruling.target === added.target &&
+    (added.target === 'window' || (ruling.verdict === added.verdict && ruling.stop === added.stop))
   const same = rows.find(
     (other) =>
       isAlike(other) &&
       (added.target === 'window' ||
-        (other.finding.reason === added.reason && other.parent === row.parent)),
+        (other.ruling.reason === added.reason && other.parent === row.parent)),
   )
   // Not `push`, which reserves room for 16 more.
   if (!same) return rows.length < MAX_ROWS || !rows.some(isAlike) ? rows.concat(row) : undefined
@@ -131,7 +130,7 @@ export function addRow(rows: Row[], row: Row): Row[] | undefined {
   same.micros += row.micros
   same.start = Math.min(same.start, row.start)
   const isGraver =
-    added.stop || (!same.finding.stop && gravity(added.verdict) > gravity(same.finding.verdict))
-  if (isGraver) Object.assign(same, { finding: added, parent: row.parent })
+    added.stop || (!same.ruling.stop && gravity(added.verdict) > gravity(same.ruling.verdict))
+  if (isGraver) Object.assign(same, { ruling: added, parent: row.parent })
   return rows
 }

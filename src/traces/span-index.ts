@@ -1,6 +1,6 @@
 /** What a span is to its children. */
-export const Role = { unseen: 0, plain: 1, summary: 2, check: 3 } as const
-export type Role = (typeof Role)[keyof typeof Role]
+export const SpanRole = { unseen: 0, plain: 1, summary: 2, check: 3 } as const
+export type SpanRole = (typeof SpanRole)[keyof typeof SpanRole]
 
 /** A number that stands for a span. Among a million, two share one about once in 18,000 reports. */
 export function hashSpan(traceId: string, spanId: string): number {
@@ -20,12 +20,12 @@ export class SpanIndex {
   #roles = new Uint8Array(8)
   #size = 0
 
-  get(hash: number): Role {
-    return this.#roles[this.#find(hash)] as Role
+  get(hash: number): SpanRole {
+    return this.#roles[this.#find(hash)] as SpanRole
   }
 
   /** Returns false if the span is there already. */
-  add(hash: number, role: Role): boolean {
+  add(hash: number, role: SpanRole): boolean {
     const slot = this.#find(hash)
     if (this.#roles[slot]) return false
     this.#hashes[slot] = hash
@@ -47,7 +47,7 @@ export class SpanIndex {
     this.#roles = new Uint8Array(2 * roles.length)
     this.#size = 0
     roles.forEach((role, slot) => {
-      if (role) this.add(hashes[slot] as number, role as Role)
+      if (role) this.add(hashes[slot] as number, role as SpanRole)
     })
   }
 }

@@ -1,12 +1,12 @@
 /** Counts round trips, and each rail's verdicts in them. Every count is of round trips, however many checks one had. */
 import type { Status } from '../verdict/status.js'
 import type { RoundTrip } from './round-trips.js'
-import type { Finding } from './rows.js'
+import type { Ruling } from './rows.js'
 
 export interface RailCounts {
   readonly name: string
   readonly type: string
-  readonly mode: Finding['mode']
+  readonly mode: Ruling['mode']
   checked: number
   block: number
   transform: number
@@ -46,14 +46,14 @@ export class Tally {
   }
   readonly #rails = new Map<string, RailTally>()
 
-  add(trip: RoundTrip, verdicts: readonly { finding: Finding; micros: number }[]): void {
+  add(trip: RoundTrip, verdicts: readonly { ruling: Ruling; micros: number }[]): void {
     const { status, start } = trip
     this.#roundTrips.total++
     this.#roundTrips[status]++
     this.#roundTrips.failed += Number(trip.failed)
-    for (const { finding, micros } of verdicts) {
-      const { counts, errors, ...rail } = this.#find(finding)
-      const { verdict, errorType } = finding
+    for (const { ruling, micros } of verdicts) {
+      const { counts, errors, ...rail } = this.#find(ruling)
+      const { verdict, errorType } = ruling
       counts.checked = rail.micros.push(micros)
       if (verdict === 'allow') continue
       counts[verdict as 'block' | 'transform' | 'error']++
@@ -108,7 +108,7 @@ export class Tally {
     return { roundTrips: this.#roundTrips, rails }
   }
 
-  #find({ name, type, mode }: Finding): RailTally {
+  #find({ name, type, mode }: Ruling): RailTally {
     const key = `${type} ${mode} ${name}`
     let rail = this.#rails.get(key)
     if (!rail) {

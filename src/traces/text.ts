@@ -4,7 +4,7 @@ import { printable } from '../util/terminal.js'
 import { truncate } from '../util/text.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
 import type { RoundTrip } from './round-trips.js'
-import type { Finding, Row } from './rows.js'
+import type { Row, Ruling } from './rows.js'
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 }
 type Style = keyof typeof CODES
@@ -41,7 +41,7 @@ export function renderRoundTrips(
 
   function renderRow(row: Row): string {
     const { arrow, type, name, verdict, time, reason } = toCells(row)
-    const style = VERDICT_STYLES.get(row.finding.verdict) ?? 'dim'
+    const style = VERDICT_STYLES.get(row.ruling.verdict) ?? 'dim'
     const columns = [
       type.padEnd(widths.type),
       name.padEnd(widths.name),
@@ -83,8 +83,8 @@ export function describeStatus({ status, rail, failed, isUnfinished }: Shown): s
 }
 
 /** A row's columns, as text that is safe in a terminal. */
-export function toCells({ finding, count, micros }: Row) {
-  const { type, name, verdict, stop, mode, target } = finding
+export function toCells({ ruling, count, micros }: Row) {
+  const { type, name, verdict, stop, mode, target } = ruling
   const times = target === 'earlier' ? ` ×${count} earlier` : count > 1 ? ` ×${count}` : ''
   const monitored = mode === 'monitor' && verdict !== 'allow' ? ' (monitor)' : ''
   return {
@@ -93,12 +93,12 @@ export function toCells({ finding, count, micros }: Row) {
     name: printable(truncate(name, 40)) + times,
     verdict: printable(truncate(stop ? verdict.toUpperCase() : verdict, 20)) + monitored,
     time: `${(micros / 1000).toFixed(1)} ms`,
-    reason: printable(truncate(shorten(finding))),
+    reason: printable(truncate(shorten(ruling))),
   }
 }
 
 /** Evidence often lists its labels and then counts each. This says each once: `email: 2`. */
-export function shorten({ reason }: Pick<Finding, 'reason'>): string {
+export function shorten({ reason }: Pick<Ruling, 'reason'>): string {
   const [, labels, counts] = /^(?:labels|entity_types): ([^;]*); (counts\..*)$/s.exec(reason) ?? []
   const isRepeat = labels?.split(', ').every((label) => counts?.includes(`counts.${label}: `))
   return isRepeat ? (counts as string).replace(/(^|; )counts\./g, '$1') : reason

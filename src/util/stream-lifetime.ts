@@ -1,6 +1,6 @@
 import { follow, onAbort, Stop } from './abort.js'
 
-export const DONE = Object.freeze({ done: true, value: undefined } as const)
+export const NO_MORE = Object.freeze({ done: true, value: undefined } as const)
 
 interface Owner {
   /** The caller's. */
@@ -49,13 +49,13 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
       reads++
       try {
         const step = await items.next()
-        if (over) return DONE
+        if (over) return NO_MORE
         stop.throwIfAborted()
         if (!step.done) return step
         over = true
-        return step.value === undefined ? DONE : { done: false, value: step.value }
+        return step.value === undefined ? NO_MORE : { done: false, value: step.value }
       } catch (error) {
-        if (over) return DONE
+        if (over) return NO_MORE
         over = true
         owner.fail(error)
         throw error
@@ -70,7 +70,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
       if (!over) stop.abort()
       over = true
       await closing
-      return DONE
+      return NO_MORE
     },
   }
 }

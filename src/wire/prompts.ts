@@ -51,7 +51,7 @@ export function entryAt(
 }
 
 /** A field of the request's JSON. */
-export type Place = readonly [holder: Json, key: string]
+export type Field = readonly [holder: Json, key: string]
 
 export interface EarlierCall {
   readonly holder: Json
@@ -61,7 +61,7 @@ export interface EarlierCall {
 
 /** An earlier reply of the model's: its texts and tool calls, and nothing that is signed. */
 export function replyEntry(
-  texts: readonly Place[],
+  texts: readonly Field[],
   calls: readonly EarlierCall[],
   owns: readonly Json[],
 ): Entry {

@@ -76,7 +76,11 @@ export function generateByHand({ model, input, output }, wrap) {
     const baggage = propagation
       .getActiveBaggage()
       .setEntry('guardrails.roundtrip.id', { value: randomUUID() })
-    const attributes = { 'gen_ai.operation.name': 'guardrails', 'guardrails.operation': 'generate' }
+    const attributes = {
+      'gen_ai.operation.name': 'guardrails',
+      'guardrails.operation': 'generate',
+      'guardrails.model': model.name,
+    }
     return context.with(propagation.setBaggage(context.active(), baggage), () =>
       inSpan('guardrails.request', attributes, (span) => run(span, messages)),
     )

@@ -65,18 +65,18 @@ export async function readCases(
   })
   await sources.readAll((span) => trips.add(span), readLine)
   for (const trip of trips) {
-    for (const { finding, texts: all = [] } of listVerdicts(trip.rows)) {
+    for (const { ruling, texts: all = [] } of listVerdicts(trip.rows)) {
       const texts = all.flatMap(({ text, toolName }) =>
         text === undefined ? [] : { text, toolName },
       )
       const isWhole =
-        all.some(({ text, verdict }) => text !== undefined && verdict === finding.verdict) &&
+        all.some(({ text, verdict }) => text !== undefined && verdict === ruling.verdict) &&
         !all.some(({ isCut }) => isCut)
       cases.push({
         texts: isWhole ? texts : [],
-        type: finding.type as RailType,
-        rail: finding.name,
-        was: finding.verdict,
+        type: ruling.type as RailType,
+        rail: ruling.name,
+        was: ruling.verdict,
         config: trip.group,
         roundTripId: trip.id,
       })

@@ -1,7 +1,8 @@
 /** Runs a configuration's rails on cases, and counts what comes out. */
+
+import { type Engine, withRails } from '../../engine/engine.js'
 import { check } from '../../engine/methods/check.js'
-import { toMessage } from '../../engine/methods/check-texts.js'
-import { type Engine, withRails } from '../../engine/options.js'
+import { toLoneMessage } from '../../engine/methods/check-texts.js'
 import { gravity } from '../../verdict/status.js'
 import type { Case } from './cases.js'
 
@@ -27,7 +28,7 @@ export async function judge(
   const verdicts: Verdicts = new Map()
   for (const { text, toolName } of texts) {
     const { checks } = await check(selected, {
-      messages: [toMessage(type, text, toolName)],
+      messages: [toLoneMessage(type, text, toolName)],
       types: [type],
       log: true,
     })

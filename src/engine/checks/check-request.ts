@@ -5,7 +5,7 @@ import { joinTextParts, type Message } from '../../content/messages.js'
 import { listTexts } from '../../content/prose.js'
 import { findLastUserText, findTurn, findUnrefused, toRailType } from '../../content/turns.js'
 import { Vault } from '../../content/vault.js'
-import { checksRequests, type Engine, hasRails } from '../options.js'
+import { checksRequests, type Engine, hasRails } from '../engine.js'
 import { type CheckScope, type RailsJob, type RailsResult, runRails } from './run-rails.js'
 
 export interface InputOptions {

@@ -11,7 +11,7 @@ import { FAILED_OUTCOME, isOutcome, type RailOutcome } from '../../verdict/outco
 import type { RailCallRecord } from '../../verdict/record.js'
 import { toReturnValue } from '../../verdict/result.js'
 import type { Origin } from '../detectors.js'
-import type { ConfiguredRail } from '../options.js'
+import type { ConfiguredRail } from '../rail-groups.js'
 import type { RailInput } from '../types.js'
 
 /** A rail's input, with what only the built-in rails read. */

@@ -3,7 +3,7 @@ import { type Message, toAssistantMessage } from '../../content/messages.js'
 import { forEachAtOnce } from '../../util/at-once.js'
 import { aKeyword, validate } from '../../util/validate.js'
 import { RAIL_TYPES, type RailType } from '../../verdict/outcome.js'
-import type { Engine } from '../options.js'
+import type { Engine } from '../engine.js'
 import type { CheckResult, CheckTextsOptions } from '../types.js'
 import { check } from './check.js'
 
@@ -29,7 +29,7 @@ export async function checkTexts(
   await forEachAtOnce(texts, Math.min(MAX_AT_ONCE, engine.concurrency), async (text, at) => {
     const result = await check(engine, {
       ...rest,
-      messages: [toMessage(type, text)],
+      messages: [toLoneMessage(type, text)],
       types: [type],
     })
     const json =
@@ -39,7 +39,7 @@ export async function checkTexts(
   return results
 }
 
-export function toMessage(type: RailType, content: string, name = ''): Message {
+export function toLoneMessage(type: RailType, content: string, name = ''): Message {
   if (type !== 'tool_call') return { role: ROLES[type], content }
   return toAssistantMessage('', [
     { id: '', type: 'function', function: { name, arguments: content } },

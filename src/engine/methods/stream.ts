@@ -6,13 +6,13 @@ import { currentContext } from '../../context/manager.js'
 import type { ChatEnding } from '../../telemetry/chat-span.js'
 import { onAbort } from '../../util/abort.js'
 import { openSource, readSource } from '../../util/read-source.js'
-import { DONE } from '../../util/stream-lifetime.js'
+import { NO_MORE } from '../../util/stream-lifetime.js'
 import { validate } from '../../util/validate.js'
+import type { Engine } from '../engine.js'
 import { type CheckedInput, GuardedCall } from '../guarded-call.js'
 import { beginCall, openStream } from '../model/call.js'
 import { StreamedReply } from '../model/deltas.js'
 import { fromParts, type ReplyPart, toParts } from '../model/reply.js'
-import type { Engine } from '../options.js'
 import { joinText, listToolCalls } from '../parts.js'
 import { streamSchema } from '../schemas.js'
 import type { RailsStream, StreamEvent, StreamRequest } from '../types.js'
@@ -53,12 +53,12 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
   const iterator: RailsStream = {
     [Symbol.asyncIterator]: () => iterator,
     async next() {
-      if (left) return DONE
+      if (left) return NO_MORE
       if (!running) {
         stopListening()
         const call = new GuardedCall(engine, 'stream', parent, request)
         onAbort(call.caller.stop, closeUnread)
-        running = call.runStream(guardReply(call, open))
+        running = call.runStream(streamReply(call, open))
       }
       return running.next()
     },
@@ -66,7 +66,7 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
       left = true
       stopListening()
       closeUnread()
-      return running?.return() ?? DONE
+      return running?.return() ?? NO_MORE
     },
   }
   return bindStream(iterator)
@@ -91,7 +91,7 @@ async function askModel(
   }
 }
 
-async function* guardReply(
+async function* streamReply(
   call: GuardedCall,
   open: (call: GuardedCall) => Promise<Opened | undefined>,
 ): AsyncGenerator<StreamEvent, StreamEvent> {

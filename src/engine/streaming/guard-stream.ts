@@ -1,7 +1,7 @@
 import { GrowingText } from '../../util/growing-text.js'
 import { type CheckedReply, checkReply, type ReplyScope } from '../checks/check-reply.js'
 import type { Block } from '../checks/run-rails.js'
-import { checksReplies, hasRails } from '../options.js'
+import { checksReplies, hasRails } from '../engine.js'
 import { joinText, type Part, withText } from '../parts.js'
 import { Windows } from './windows.js'
 

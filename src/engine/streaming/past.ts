@@ -1,7 +1,7 @@
 import { type Edit, PieceEditor } from '../../content/edits.js'
 import { GrowingText } from '../../util/growing-text.js'
 import { warnOnce } from '../../util/terminal.js'
-import type { ConfiguredRail } from '../options.js'
+import type { ConfiguredRail } from '../rail-groups.js'
 
 /** So much of a match at either end, found in what left, shows that it was not masked whole. */
 const SAMPLE = 24

@@ -6,7 +6,7 @@ import { RailsBlockedError } from '../../engine/errors.js'
 import type { Engine, GuardedCall } from '../../engine/guarded-call.js'
 import { toReadable } from '../../util/readable.js'
 import { callInward, openCall, readsReplies } from '../options.js'
-import { readPrompt } from './prompt.js'
+import { readSdkPrompt } from './prompt.js'
 import { askProvider } from './provider.js'
 import { checkGenerated, describeBlock, withoutRaw } from './reply.js'
 import { StreamedParts } from './stream.js'
@@ -36,7 +36,7 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
   async function ask<T extends Generated | Streamed>(
     send: (params: Params) => PromiseLike<T>,
   ): Promise<T | undefined> {
-    const { messages, rewrite } = readPrompt(params.prompt)
+    const { messages, rewrite } = readSdkPrompt(params.prompt)
     const input = await call.input(messages, {
       hasHiddenHistory: Object.values(providerOptions).some(
         (own) => own?.previousResponseId || own?.conversation,
@@ -56,7 +56,7 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
   return { call, ask }
 }
 
-export async function guardGenerate(step: Step): Promise<Generated> {
+export async function guardGenerateStep(step: Step): Promise<Generated> {
   const { call, ask } = begin(step, 'generate')
   return call.run(async () => {
     const raw = await ask((params) => step.model.doGenerate(params))
@@ -72,7 +72,7 @@ export async function guardGenerate(step: Step): Promise<Generated> {
   })
 }
 
-export async function guardStream(step: Step): Promise<Streamed> {
+export async function guardStreamStep(step: Step): Promise<Streamed> {
   const { call, ask } = begin(step, 'stream')
   const reply = await ask((params) => step.model.doStream(params)).catch((error) => {
     call.fail(error)

@@ -4,7 +4,7 @@ import type { Rails } from '../../engine/types.js'
 import { validate } from '../../util/validate.js'
 import { assertInstalled } from '../../util/versions.js'
 import { type MiddlewareOptions, middlewareShape, selectEngine } from '../options.js'
-import { guardGenerate, guardStream } from './calls.js'
+import { guardGenerateStep, guardStreamStep } from './calls.js'
 
 assertInstalled('railtrace/ai-sdk', 'ai', { from: '5.0.0', below: '8' })
 
@@ -26,7 +26,7 @@ export function railsMiddleware(
   const throws = onBlock === 'throw'
   return {
     specificationVersion: 'v4',
-    wrapGenerate: ({ model, params }) => guardGenerate({ engine, throws, model, params }),
-    wrapStream: ({ model, params }) => guardStream({ engine, throws, model, params }),
+    wrapGenerate: ({ model, params }) => guardGenerateStep({ engine, throws, model, params }),
+    wrapStream: ({ model, params }) => guardStreamStep({ engine, throws, model, params }),
   }
 }

@@ -1,19 +1,19 @@
 /** The AI SDK's prompt as messages for the rails, and back. */
 import { type ContentPart, joinTextParts, type Message } from '../../content/messages.js'
 import { parseJson } from '../../util/json.js'
-import type { Prompt } from './types.js'
+import type { SdkPrompt } from './types.js'
 
-type Assistant = Extract<Prompt[number], { role: 'assistant' }>
-type ToolPart = Extract<Prompt[number], { role: 'tool' }>['content'][number]
+type Assistant = Extract<SdkPrompt[number], { role: 'assistant' }>
+type ToolPart = Extract<SdkPrompt[number], { role: 'tool' }>['content'][number]
 type ToolOutput = Extract<ToolPart, { type: 'tool-result' }>['output']
 
 /** The messages that the model is to get, by their index in the prompt's messages. */
 type Checked = ReadonlyMap<number, Message | undefined>
 type Writer<T> = (checked: Checked) => T[]
 
-export function readPrompt(prompt: Prompt): {
+export function readSdkPrompt(prompt: SdkPrompt): {
   messages: Message[]
-  rewrite(checked: Checked): Prompt
+  rewrite(checked: Checked): SdkPrompt
 } {
   const messages: Message[] = []
   /** Adds a message, and returns the way to get `original`, its rewrite, or nothing if it was left out. */
@@ -25,7 +25,7 @@ export function readPrompt(prompt: Prompt): {
     }
   }
 
-  const writers = prompt.map((entry): Writer<Prompt[number]> => {
+  const writers = prompt.map((entry): Writer<SdkPrompt[number]> => {
     if (entry.role === 'assistant')
       return track(toAssistant(entry), entry, (changed) => fromAssistant(entry, changed))
     if (entry.role !== 'tool') {

@@ -6,7 +6,7 @@ type WrapStream = NonNullable<LanguageModelMiddleware['wrapStream']>
 
 export type LanguageModel = Parameters<WrapGenerate>[0]['model']
 export type Params = Parameters<WrapGenerate>[0]['params']
-export type Prompt = Params['prompt']
+export type SdkPrompt = Params['prompt']
 export type Generated = Awaited<ReturnType<WrapGenerate>>
 export type Content = Generated['content'][number]
 export type Streamed = Awaited<ReturnType<WrapStream>>

@@ -29,7 +29,9 @@ export function toMessage(message: BaseMessage): Message {
     content: typeof content === 'string' ? content : toBlocks(content),
     ...(name && { name }),
     tool_call_id,
-    tool_calls: AIMessage.isInstance(message) ? message.tool_calls?.map(toToolCall) : undefined,
+    tool_calls: AIMessage.isInstance(message)
+      ? message.tool_calls?.map(fromLangChainCall)
+      : undefined,
   }
 }
 
@@ -39,7 +41,7 @@ export function toBlocks(content: unknown): ContentPart[] {
     .map((block) => (typeof block === 'string' ? { type: 'text', text: block } : Object(block)))
 }
 
-export function toToolCall({ id = '', name, args }: LangChainCall): ToolCall {
+export function fromLangChainCall({ id = '', name, args }: LangChainCall): ToolCall {
   return { id, type: 'function', function: { name, arguments: JSON.stringify(args ?? {}) } }
 }
 

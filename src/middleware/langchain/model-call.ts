@@ -13,8 +13,14 @@ import type { CheckedInput } from '../../engine/guarded-call.js'
 import { callInward, changesReplies, findOuter, openCall, readsReplies } from '../options.js'
 import type { Guard } from './guard.js'
 import { guardModel, replaceReply, withoutStreaming } from './guarded-model.js'
-import { toMessage, toToolCall } from './messages.js'
-import { checkMessage, checkStructured, rewriteWith, type Structured, toRefusal } from './reply.js'
+import { fromLangChainCall, toMessage } from './messages.js'
+import {
+  checkMessage,
+  checkStructured,
+  rewriteWith,
+  type Structured,
+  toRefusalMessage,
+} from './reply.js'
 import { findPendingBlock, type Saved, saveBlock, saveRoundTrip } from './state.js'
 
 /** Stands in the thread where a blocked message was. */
@@ -105,7 +111,8 @@ export async function guardModelCall(
   if (isCommand(checked)) return checked
   if (!AIMessage.isInstance(checked))
     return { ...checked, messages: [...checked.messages, ...rewrites] }
-  for (const toolCall of checked.tool_calls ?? []) passed.add(conversationId, toToolCall(toolCall))
+  for (const toolCall of checked.tool_calls ?? [])
+    passed.add(conversationId, fromLangChainCall(toolCall))
   const saved: Saved = {
     ...(guard.savesRoundTrip && checked.tool_calls?.length ? saveRoundTrip(call.span) : {}),
     ...(thrown && saveBlock(thrown, checked)),
@@ -149,7 +156,7 @@ function findRewrites(request: ModelRequest, messages: BaseMessage[]): BaseMessa
 }
 
 function refuse(content: string, rewrites: BaseMessage[], thrown: object | undefined): Command {
-  const refusal = toRefusal(new AIMessage({ id: randomUUID(), content: '' }), content)
+  const refusal = toRefusalMessage(new AIMessage({ id: randomUUID(), content: '' }), content)
   return new Command({
     update: { messages: [...rewrites, refusal], ...(thrown && saveBlock(thrown, refusal)) },
   })

@@ -5,7 +5,7 @@ import { AIMessage, type BaseMessage, type ToolCall } from '@langchain/core/mess
 import type { ContentPart, Message } from '../../content/messages.js'
 import { readProse } from '../../content/prose.js'
 import { type GuardedCall, joinText, listToolCalls, type Part } from '../../engine/guarded-call.js'
-import { copyWith, toBlocks, toToolCall } from './messages.js'
+import { copyWith, fromLangChainCall, toBlocks } from './messages.js'
 
 /** What the handler returns, despite its type, when the agent has a `responseFormat`. */
 export interface Structured {
@@ -31,11 +31,11 @@ export async function checkMessage(call: GuardedCall, reply: AIMessage): Promise
     ...blocks.flatMap((source) =>
       source.type === 'text' ? { type: 'text' as const, text: source.text ?? '', source } : [],
     ),
-    ...calls.map((each) => ({ type: 'tool_call' as const, call: toToolCall(each) })),
+    ...calls.map((each) => ({ type: 'tool_call' as const, call: fromLangChainCall(each) })),
     { type: 'reasoning', text: readReasoning(reply) },
     { type: 'other', text: readProse(blocks.map((each) => [each.annotations, each.citations])) },
   ])
-  if (stop) return toRefusal(reply, stop.refusal)
+  if (stop) return toRefusalMessage(reply, stop.refusal)
   if (!modified) return reply
 
   const hasChanged = (type: Part<unknown>['type']) =>
@@ -78,7 +78,7 @@ export async function checkStructured(
     { type: 'text', text: JSON.stringify(reply.structuredResponse) },
     { type: 'reasoning', text: beside.join('\n').trim() },
   ])
-  if (block) return toRefusal(message, block.refusal)
+  if (block) return toRefusalMessage(message, block.refusal)
   if (!modified) return reply
   const json = joinText(parts)
   // The agent's own notes quote the response. Only rewritten input, which has an ID, stays.
@@ -95,7 +95,7 @@ export async function checkStructured(
   }
 }
 
-export function toRefusal(
+export function toRefusalMessage(
   { id, name, usage_metadata, response_metadata }: AIMessage,
   content: string,
 ): AIMessage {
@@ -112,23 +112,18 @@ export function rewriteWith(original: BaseMessage, given: Message, checked: Mess
     ...call,
     args: JSON.parse(checked.tool_calls?.[at]?.function.arguments ?? '{}'),
   }))
-  const { content } = checked
-  const blocks =
-    typeof content === 'string'
-      ? content
-      : toBlocks(content).filter(({ type }) => !CALL_BLOCK.test(type))
-  return rebuild(original, blocks, calls, true)
+  return rebuild(original, withoutCallBlocks(checked.content), calls, true)
 }
 
 /** The message that asked for `call`, with its new arguments. */
 export function withToolCall(asker: AIMessage, call: ToolCall): AIMessage {
   const calls = (asker.tool_calls ?? []).map((other) => (other.id === call.id ? call : other))
-  const { content } = asker
-  const blocks =
-    typeof content === 'string'
-      ? content
-      : toBlocks(content).filter(({ type }) => !CALL_BLOCK.test(type))
-  return rebuild(asker, blocks, calls, true)
+  return rebuild(asker, withoutCallBlocks(asker.content), calls, true)
+}
+
+function withoutCallBlocks(content: unknown): string | ContentPart[] {
+  if (typeof content === 'string') return content
+  return toBlocks(content).filter(({ type }) => !CALL_BLOCK.test(type))
 }
 
 /** `original` with this content and these calls, and no field that repeats the old ones. */

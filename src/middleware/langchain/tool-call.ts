@@ -14,7 +14,7 @@ import { GuardedCall, hasRails } from '../../engine/guarded-call.js'
 import type { CheckResult } from '../../engine/types.js'
 import type { Guard } from './guard.js'
 import { withoutStreaming } from './guarded-model.js'
-import { copyWith, toMessage, toToolCall } from './messages.js'
+import { copyWith, fromLangChainCall, toMessage } from './messages.js'
 import { withToolCall } from './reply.js'
 import { resumeTrace, type Saved, saveBlock } from './state.js'
 
@@ -62,7 +62,7 @@ export async function guardToolCall(
     )
   }
 
-  const asked = toToolCall(toolCall)
+  const asked = fromLangChainCall(toolCall)
   // Arguments that are not known to have passed may have been edited since the reply.
   if (hasRails(engine, 'tool_call') && !passed.has(conversationId, asked)) {
     const verdict = await checkLast(guard, ctx, request, toAssistantMessage('', [asked]))

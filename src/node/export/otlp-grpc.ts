@@ -2,7 +2,7 @@
 import { sdk } from '#sdk'
 import { messageOf } from '../../util/terminal.js'
 import { type Delivery, fromAnswer, fromUnwritable, type Sender } from './sender.js'
-import type { Answer, Signal } from './signals.js'
+import type { BackendAnswer, Signal } from './signals.js'
 
 /** A call keeps a finished process alive, so it does not get the SDK's 10 s. */
 const TIMEOUT_MS = 4000
@@ -16,7 +16,7 @@ export function createGrpcSender(signal: Signal, timeoutMillis = TIMEOUT_MS): Se
   const { convertLegacyOtlpGrpcOptions, createOtlpGrpcExportDelegate } = sdk.grpc()
   const { protobuf, counter } = signal.codecs()
   // The delegate reads an answer just before it calls back, and does not pass it on.
-  let answer: Answer = {}
+  let answer: BackendAnswer = {}
   const delegate = createOtlpGrpcExportDelegate(
     convertLegacyOtlpGrpcOptions({ timeoutMillis }, signal.name),
     { ...protobuf, deserializeResponse: (bytes) => (answer = protobuf.deserializeResponse(bytes)) },

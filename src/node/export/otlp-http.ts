@@ -9,7 +9,7 @@ import { SCOPE_NAME, VERSION } from '../../telemetry/names.js'
 import { info, messageOf } from '../../util/terminal.js'
 import { truncate } from '../../util/text.js'
 import { type Delivery, fromAnswer, fromStatus, fromUnwritable, type Sender } from './sender.js'
-import type { Answer, Signal } from './signals.js'
+import type { BackendAnswer, Signal } from './signals.js'
 
 /** A socket that is still connecting keeps the process alive, whatever is done to it. */
 const CONNECT_TIMEOUT_MS = 2000
@@ -63,7 +63,7 @@ export function createHttpSender(signal: Signal, protocol: string, timeoutMillis
   }
 
   /** `undefined` for what is no OTLP answer, such as the page of a UI or of a sign-in. */
-  function readAnswer(type: string, bytes: Buffer | undefined): Answer | undefined {
+  function readAnswer(type: string, bytes: Buffer | undefined): BackendAnswer | undefined {
     if (!bytes || /html/i.test(type)) return undefined
     if (bytes.length === 0) return {}
     try {

@@ -1,6 +1,6 @@
 import { messageOf } from '../../util/terminal.js'
 import { truncate } from '../../util/text.js'
-import type { Answer, Item } from './signals.js'
+import type { BackendAnswer, Item } from './signals.js'
 
 /** What became of one batch. */
 export type Delivery =
@@ -26,7 +26,7 @@ export function fromStatus(status: number, cause: string, retryAfterMs?: number)
   return { next: status === 413 ? 'split' : 'drop', cause }
 }
 
-export function fromAnswer({ partialSuccess }: Answer): Delivery {
+export function fromAnswer({ partialSuccess }: BackendAnswer): Delivery {
   const { rejectedSpans, rejectedLogRecords, errorMessage } = partialSuccess ?? {}
   const rejected = Math.max(0, Math.floor(Number(rejectedSpans ?? rejectedLogRecords)) || 0)
   return { next: 'done', rejected, remark: errorMessage ? truncate(errorMessage) : undefined }

@@ -16,7 +16,7 @@ export interface Item {
   readonly links?: readonly Link[]
 }
 
-export interface Answer {
+export interface BackendAnswer {
   partialSuccess?: { rejectedSpans?: number; rejectedLogRecords?: number; errorMessage?: string }
 }
 
@@ -30,8 +30,8 @@ export interface Signal {
   readonly protocol: string
   readonly grpcPath: string
   codecs(): {
-    json: ISerializer<Item[], Answer>
-    protobuf: ISerializer<Item[], Answer>
+    json: ISerializer<Item[], BackendAnswer>
+    protobuf: ISerializer<Item[], BackendAnswer>
     counter: IExporterMetricsHelper<Item[]>
   }
 }

@@ -3,10 +3,10 @@ import { check } from '../../engine/methods/check.js'
 import { toVerdict } from '../../wire/verdict.js'
 import { readBody } from '../body.js'
 import { checksSchema, parseRequest } from '../requests.js'
-import { prepare, type Route } from './route.js'
+import { prepare, type RouteHandler } from './route.js'
 
 /** Runs rails on messages, and calls no model. */
-export const checks: Route = async (served, service) => {
+export const checks: RouteHandler = async (served, service) => {
   const body = parseRequest(checksSchema, (await readBody(served)).json)
   const { config, options } = prepare(served, service, body)
   const types = body.guardrails?.rail_types ?? undefined

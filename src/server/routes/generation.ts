@@ -15,9 +15,9 @@ import { sendEvents } from '../event-stream.js'
 import { modelRequestSchema, parseRequest, requestSchema } from '../requests.js'
 import type { ServedRequest } from '../served-request.js'
 import { sendUpstream } from '../upstream.js'
-import { prepare, type Route } from './route.js'
+import { prepare, type RouteHandler } from './route.js'
 
-export const generation: Route = async (served, service) => {
+export const generation: RouteHandler = async (served, service) => {
   const { bytes, json, exact } = await readBody(served)
   const { config, options } = prepare(served, service, parseRequest(requestSchema, json))
   const { engine, upstream } = config

@@ -7,7 +7,7 @@ import { checkReplyTexts, checkRequestTexts } from '../../wire/litellm.js'
 import { readBody } from '../body.js'
 import { joinTrace } from '../request-context.js'
 import { boundedList, parseRequest } from '../requests.js'
-import { prepare, type Route } from './route.js'
+import { prepare, type RouteHandler } from './route.js'
 
 const fields = z.record(z.string(), z.unknown()).nullish()
 const webhookSchema = z.object({
@@ -23,7 +23,7 @@ const webhookSchema = z.object({
   additional_provider_specific_params: fields,
 })
 
-export const litellm: Route = async (served, service) => {
+export const litellm: RouteHandler = async (served, service) => {
   const body = parseRequest(webhookSchema, (await readBody(served)).json)
   const { model, request_data: caller, input_type } = body
   served.context = joinTrace(served.context, body.request_headers ?? {})

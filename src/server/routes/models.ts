@@ -1,9 +1,9 @@
-import type { Route } from './route.js'
+import type { RouteHandler } from './route.js'
 
 const STARTED = Math.floor(Date.now() / 1000)
 
 /** Lists the configurations that the client's key opens. */
-export const models: Route = (served, { grant }) => {
+export const models: RouteHandler = (served, { grant }) => {
   const names = grant.configs.flatMap(({ name }) => name ?? [])
   return served.reply({
     object: 'list',

@@ -11,7 +11,7 @@ export interface Service {
   readonly policy: Readonly<Record<'trustBaggage' | 'exposeLog' | 'recordUser', boolean>>
 }
 
-export type Route = (served: ServedRequest, service: Service) => Response | Promise<Response>
+export type RouteHandler = (served: ServedRequest, service: Service) => Response | Promise<Response>
 
 /** What a request says of itself. */
 interface Asked {

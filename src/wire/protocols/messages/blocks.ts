@@ -25,7 +25,7 @@ export const hasRun = (block: Json): boolean => block.type !== 'tool_use'
 /** The provider refuses these in a later turn if they were edited. */
 export const isSealed = (block: Json): boolean => /^(?:thinking|compaction)$/.test(block.type)
 
-export function readMessage(message: Json): Piece[] {
+export function readReplyMessage(message: Json): Piece[] {
   const blocks = toList(message.content).filter(isRecord)
   const pieces = blocks.flatMap((block) => {
     if (block.type === 'thinking' && !block.signature)

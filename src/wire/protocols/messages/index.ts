@@ -2,9 +2,9 @@
 import { readAnthropicReply } from '../../../outcomes/anthropic.js'
 import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
-import { readMessage } from './blocks.js'
+import { readReplyMessage } from './blocks.js'
 import { readRequest } from './request.js'
-import { MessagesStream, toRefusal } from './stream.js'
+import { MessagesStream, toRefusedMessage } from './stream.js'
 
 const ERROR_TYPES: Record<number, string> = {
   401: 'authentication_error',
@@ -17,10 +17,10 @@ const ERROR_TYPES: Record<number, string> = {
 export const messages: Protocol = {
   provider: 'anthropic',
   readRequest,
-  readReply: readMessage,
+  readReply: readReplyMessage,
   readStream: (request) => new MessagesStream(request),
   readHostedChecks: readAnthropicReply,
-  refuse: toRefusal,
+  refuse: toRefusedMessage,
 
   readFacts(data) {
     const { id, stop_reason, usage } = data.message ?? data

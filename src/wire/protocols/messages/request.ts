@@ -4,7 +4,7 @@ import {
   assertOneSpelling,
   type Entry,
   entryAt,
-  type Place,
+  type Field,
   replyEntry,
   toContent,
   toRecords,
@@ -44,7 +44,7 @@ function toEntries(message: Json, path: string, split: Map<Json, Json[]>): Entry
   const blocks = toList(toContent(message.content, path))
   if (role === 'assistant') {
     const texts = blocks.filter(({ type, text }) => type === 'text' && typeof text === 'string')
-    const places: Place[] =
+    const places: Field[] =
       typeof message.content === 'string'
         ? [[message, 'content']]
         : texts.map((block) => [block, 'text'])

@@ -3,7 +3,7 @@ import { isRecord, type Json } from '../../../util/json.js'
 import { namedEvent, type ServerEvent } from '../../events.js'
 import { callAt, keys, othersIn, StreamedArguments, sealed } from '../../pieces.js'
 import type { Piece, Refusal, StreamReader } from '../../protocol.js'
-import { hasRun, INPUT, isCall, isSealed, MESSAGE, readBlock, readMessage } from './blocks.js'
+import { hasRun, INPUT, isCall, isSealed, MESSAGE, readBlock, readReplyMessage } from './blocks.js'
 
 const EVENT = keys('message content_block delta error')
 
@@ -30,7 +30,7 @@ export class MessagesStream implements StreamReader {
     this.isComplete ||= data.type === 'message_stop'
     this.#usage = data.usage ?? this.#usage
     const pieces = othersIn(data, EVENT)
-    if (isRecord(data.message)) pieces.push(...readMessage((this.#message = data.message)))
+    if (isRecord(data.message)) pieces.push(...readReplyMessage((this.#message = data.message)))
     if (isRecord(data.content_block)) pieces.push(...this.#start(data.index, data.content_block))
     if (data.type === 'content_block_delta')
       pieces.push(...this.#add(data.index, Object(data.delta)))
@@ -105,7 +105,7 @@ export class MessagesStream implements StreamReader {
       stop_reason,
       guardrails,
       ...whole
-    } = toRefusal(refusal, this.#request, this.#message)
+    } = toRefusedMessage(refusal, this.#request, this.#message)
     const index = open.get(count - 1) === 'text' ? count - 1 : count
     const text = hasText ? `\n\n${refusal.text}` : refusal.text
     return [
@@ -133,7 +133,7 @@ export class MessagesStream implements StreamReader {
   }
 }
 
-export function toRefusal({ text, id, guardrails }: Refusal, request: Json, reply?: Json) {
+export function toRefusedMessage({ text, id, guardrails }: Refusal, request: Json, reply?: Json) {
   return {
     id: reply?.id ?? `msg_${id}`,
     type: 'message',

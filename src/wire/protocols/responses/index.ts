@@ -4,7 +4,7 @@ import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
 import { toOpenAIError } from '../openai-error.js'
 import { readResponse } from './items.js'
-import { toRefusal } from './refusal.js'
+import { toRefusedResponse } from './refusal.js'
 import { readRequest } from './request.js'
 import { ResponsesStream } from './stream.js'
 
@@ -14,7 +14,7 @@ export const responses: Protocol = {
   readReply: readResponse,
   readStream: (request) => new ResponsesStream(request),
   readHostedChecks: readOpenAIReply,
-  refuse: toRefusal,
+  refuse: toRefusedResponse,
 
   readFacts(data) {
     const { id, status, incomplete_details, usage } = data.response ?? data

@@ -58,13 +58,13 @@ export function readItem(item: Json): Piece[] {
   const parts = [...toList(item.summary), ...toList(item.content)].filter(isRecord)
   return [
     ...(Array.isArray(item.content) ? [] : textAt(item, 'content')),
-    ...parts.flatMap((part) => readPart(part, item.type === 'reasoning')),
+    ...parts.flatMap((part) => readItemPart(part, item.type === 'reasoning')),
     ...othersIn(item, MESSAGE),
   ]
 }
 
 /** A part of an item's content, or an event that repeats its text. */
-export function readPart(part: Json, isReasoning: boolean, known = TEXT_PART): Piece[] {
+export function readItemPart(part: Json, isReasoning: boolean, known = TEXT_PART): Piece[] {
   const key = 'refusal' in part ? 'refusal' : 'text'
   if (isReasoning) return [...proseAt(part, key, 'reasoning'), ...othersIn(part, known)]
   const text = new Rewrite()

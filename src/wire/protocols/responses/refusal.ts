@@ -19,7 +19,7 @@ export function skipRefusals(id: Json): Json {
   return found ? found[1] : id
 }
 
-export function toMessage(text: string) {
+export function toRefusalItem(text: string) {
   const content = [{ type: 'output_text', text, annotations: [], logprobs: [] }]
   return {
     id: OWN_MESSAGE + randomUUID().slice(-12),
@@ -30,7 +30,7 @@ export function toMessage(text: string) {
   }
 }
 
-export function toRefusal({ text, guardrails }: Refusal, request: Json, reply?: Json) {
+export function toRefusedResponse({ text, guardrails }: Refusal, request: Json, reply?: Json) {
   const previous = skipRefusals(request.previous_response_id)
   const { id, created_at, model, usage } = reply ?? {}
   return {
@@ -42,7 +42,7 @@ export function toRefusal({ text, guardrails }: Refusal, request: Json, reply?: 
     incomplete_details: { reason: 'content_filter' },
     error: null,
     model: model ?? request.model ?? '',
-    output: [toMessage(text)],
+    output: [toRefusalItem(text)],
     usage: usage ?? {
       input_tokens: 0,
       input_tokens_details: { cached_tokens: 0 },

@@ -6,7 +6,7 @@ import {
   assertOneSpelling,
   type Entry,
   entryAt,
-  type Place,
+  type Field,
   replyEntry,
   toRecords,
   toRole,
@@ -102,13 +102,13 @@ function toOther(item: Json, isReplied: boolean, at: number): Entry | undefined 
 }
 
 function toReply(items: readonly Json[]): Entry {
-  const texts = items.flatMap((item): Place[] => {
+  const texts = items.flatMap((item): Field[] => {
     if (!item.role) return []
     if (typeof item.content === 'string') return [[item, 'content']]
     return toList(item.content).flatMap((part) =>
       ['text', 'refusal']
         .filter((key) => typeof part?.[key] === 'string')
-        .map((key): Place => [part, key]),
+        .map((key): Field => [part, key]),
     )
   })
   const calls = items.flatMap((holder) => {

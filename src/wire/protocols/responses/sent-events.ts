@@ -1,7 +1,7 @@
 import type { Json } from '../../../util/json.js'
 import { namedEvent, type ServerEvent } from '../../events.js'
 import type { Refusal } from '../../protocol.js'
-import { toMessage, toRefusal } from './refusal.js'
+import { toRefusalItem, toRefusedResponse } from './refusal.js'
 
 /** What the client has got of a streamed response, so that a refusal can close all that is open. */
 export class SentEvents {
@@ -33,7 +33,7 @@ export class SentEvents {
   }
 
   refuse(refusal: Refusal): ServerEvent[] {
-    const response = toRefusal(refusal, this.#request, this.response)
+    const response = toRefusedResponse(refusal, this.#request, this.response)
     const begun = {
       ...response,
       status: 'in_progress',
@@ -52,7 +52,7 @@ export class SentEvents {
     }
 
     const text = this.#hasText ? `\n\n${refusal.text}` : refusal.text
-    const item = toMessage(text)
+    const item = toRefusalItem(text)
     const output_index = Math.max(-1, ...this.#items.keys()) + 1
     const at = { item_id: item.id, output_index, content_index: 0 }
     events.push(

@@ -16,7 +16,7 @@ import {
 } from '../../pieces.js'
 import type { Piece, Refusal, StreamReader } from '../../protocol.js'
 import { Rewrite } from '../../rewrites.js'
-import { describeCall, readItem, readPart, readResponse } from './items.js'
+import { describeCall, readItem, readItemPart, readResponse } from './items.js'
 import { SentEvents } from './sent-events.js'
 
 const EVENT = 'response item part annotation size quality background error'
@@ -81,7 +81,7 @@ export class ResponsesStream implements StreamReader {
     if (/\.done$/.test(type) && !item && !part) {
       const call = this.#findCall(data)
       const where = toArguments(data)
-      if (!call) return readPart(data, isReasoning, TEXT_DONE)
+      if (!call) return readItemPart(data, isReasoning, TEXT_DONE)
       if (where.key in data)
         return [
           callAt(data, where, call.id, call.name, call.hasRun),
@@ -92,7 +92,7 @@ export class ResponsesStream implements StreamReader {
     return [
       ...(isRecord(response) ? readResponse(response) : []),
       ...(isRecord(item) ? this.#readItem(data) : []),
-      ...(isRecord(part) ? readPart(part, isReasoning) : []),
+      ...(isRecord(part) ? readItemPart(part, isReasoning) : []),
       ...proseAt(data, 'annotation'),
       ...othersIn(data, ANY_EVENT),
       ...(data.annotation && text

@@ -1,0 +1,92 @@
+/** An engine's rails and settings, and what its callers ask of them. */
+import { declareRequests } from '../telemetry/metrics.js'
+import { validate } from '../util/validate.js'
+import { RAIL_TYPES, type RailDirection, type RailType, toDirection } from '../verdict/outcome.js'
+import { optionsSchema } from './options.js'
+import {
+  type ConfiguredRail,
+  findHoldBack,
+  groupRails,
+  type RailGroups,
+  toRailGroups,
+} from './rail-groups.js'
+import { Slots } from './slots.js'
+import type { Model, RailsOptions } from './types.js'
+
+export type Engine = ReturnType<typeof configure>
+
+export function configure(options: RailsOptions) {
+  const { parallel, speculative, refusedTurns, refusal, streaming, queue } = validate(
+    optionsSchema,
+    options,
+    'createRails',
+  )
+  const rails: Record<RailType, RailGroups> = {
+    input: groupRails('input', options.input),
+    output: groupRails('output', options.output),
+    tool_call: groupRails('tool_call', options.toolCall),
+    tool_result: groupRails('tool_result', options.toolResult),
+  }
+  const model: Model | undefined = options.model
+  if (model) declareRequests()
+  return {
+    model,
+    rails,
+    parallel,
+    speculative,
+    refusedTurns,
+    refusal,
+    streaming,
+    holdBack: findHoldBack(rails.output, streaming.contextSize),
+    concurrency: queue.concurrency,
+    slots: new Slots(queue),
+  }
+}
+
+export function hasRails({ rails }: Engine, type: RailType): boolean {
+  return rails[type].all.length > 0
+}
+
+/** Whether a rail may stop or change a request. A monitor does neither. */
+export function checksRequests({ rails }: Engine): boolean {
+  return rails.input.enforces || rails.tool_result.enforces
+}
+
+export function checksReplies({ rails }: Engine): boolean {
+  return rails.output.enforces || rails.tool_call.enforces
+}
+
+/** `engine` with the rails of these directions alone. It shares the queue. */
+export function withDirections(engine: Engine, directions: readonly RailDirection[]): Engine {
+  const rails = { ...engine.rails }
+  for (const type of RAIL_TYPES)
+    if (!directions.includes(toDirection(type))) rails[type] = groupRails(type)
+  return {
+    ...engine,
+    rails,
+    refusedTurns: directions.includes('Input') ? engine.refusedTurns : 'keep',
+  }
+}
+
+/** `engine` with what `select` makes of the rails of one type, and no others. */
+export function withRails(
+  engine: Engine,
+  type: RailType,
+  select: (rails: readonly ConfiguredRail[]) => ConfiguredRail[],
+): Engine {
+  const none = withDirections(engine, [])
+  return { ...none, rails: { ...none.rails, [type]: toRailGroups(select(engine.rails[type].all)) } }
+}
+
+export const ENGINE = Symbol.for('railtrace.engine')
+
+export function isEngine(rails: unknown): boolean {
+  return ENGINE in Object(rails)
+}
+
+/** The engine behind a result of `createRails`, for the server and the middlewares. */
+export function getEngine(rails: unknown, caller: string): Engine {
+  const engine = (rails as { [ENGINE]?: Engine } | null | undefined)?.[ENGINE]
+  if (!engine) throw new TypeError(`railtrace: ${caller}: expected the result of createRails()`)
+  return engine
+}
