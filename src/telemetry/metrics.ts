@@ -101,7 +101,9 @@ function createInstruments(meter: Meter) {
   }
 }
 
-const declared = new Map<string, (instruments: Instruments) => void>()
+const declaredRails = new Map<string, (instruments: Instruments) => void>()
+/** The configurations whose counts of requests wait for a meter. */
+const unstarted = new Set<string | undefined>()
 
 export function withConfig(config: string | undefined) {
   return config === undefined ? undefined : { [ATTR.config]: config }
@@ -114,18 +116,21 @@ function toKey({ name, type, mode }: RailIdentity, config: string | undefined): 
 /** Starts a rail's series at zero, now or as soon as there is a meter. */
 export function declareRail({ name, type, mode }: RailIdentity, config?: string): void {
   const rail = { name, type, mode }
-  declare(toKey(rail, config), ({ startRail }) => startRail(rail, config))
-}
-
-/** The same for the counts of requests. */
-export function declareRequests(config?: string): void {
-  for (const operation of ['generate', 'stream', 'check'])
-    declare(`${operation} ${config}`, ({ startRequests }) => startRequests(operation, config))
-}
-
-function declare(key: string, start: (instruments: Instruments) => void): void {
-  if (declared.size < MAX_RAILS) declared.set(key, start)
+  const start = ({ startRail }: Instruments) => startRail(rail, config)
+  if (declaredRails.size < MAX_RAILS) declaredRails.set(toKey(rail, config), start)
   measure(currentInstruments(), start)
+}
+
+/** The same for the counts of requests, for one meter. */
+export function declareRequests(config?: string): void {
+  if (unstarted.size < MAX_RAILS) unstarted.add(config)
+  measure(currentInstruments(), startUnstarted)
+}
+
+function startUnstarted({ startRequests }: Instruments): void {
+  for (const config of unstarted)
+    for (const operation of ['generate', 'stream', 'check']) startRequests(operation, config)
+  unstarted.clear()
 }
 
 let cache: { source: Meter | MeterProvider; instruments: Instruments | undefined } | undefined
@@ -140,7 +145,8 @@ export function currentInstruments(): Instruments | undefined {
     try {
       const meter = own ?? metrics.getMeter(SCOPE_NAME, VERSION)
       if (meter !== createNoopMeter()) cache.instruments = createInstruments(meter)
-      for (const start of declared.values()) measure(cache.instruments, start)
+      for (const start of [...declaredRails.values(), startUnstarted])
+        measure(cache.instruments, start)
     } catch (error) {
       reportFault(error)
     }
