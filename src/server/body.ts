@@ -56,6 +56,7 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
   memory.assertRoom(declared || 0)
   const stalled = new Stop()
   const timer = setTimeout(() => stalled.abort(tooSlow()), STALL_MS)
+  let reader: ReadableStreamDefaultReader<Uint8Array> | undefined
   try {
     // Reading a web stream takes longer than all the rails, so a small body is taken whole.
     if (declared > 0 && declared <= SMALL) {
@@ -65,7 +66,7 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
       return new Uint8Array(bytes)
     }
     const chunks: Uint8Array[] = []
-    const reader = request.body?.getReader()
+    reader = request.body?.getReader()
     for (let [size, due] = [0, SMALL]; reader; ) {
       const { done, value } = await race(reader.read(), stalled)
       if (done) break
@@ -77,9 +78,17 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
       timer.refresh()
     }
     return Buffer.concat(chunks)
+  } catch (error) {
+    if (reader && !stalled.aborted) discardRest(reader).catch(() => {})
+    throw error
   } finally {
     clearTimeout(timer)
   }
+}
+
+/** Many clients read no answer until they have sent all of their body. */
+async function discardRest(reader: ReadableStreamDefaultReader<Uint8Array>): Promise<void> {
+  for (let left = MAX_BYTES; left > 0; ) left -= (await reader.read()).value?.length ?? left
 }
 
 function assertSize(bytes: number): void {

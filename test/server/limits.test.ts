@@ -1,8 +1,11 @@
+import { connect } from 'node:net'
+import { text } from 'node:stream/consumers'
 import { createRails } from 'railtrace'
 import { createHandler } from 'railtrace/server'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { gate, saying } from '../support/fixtures.ts'
 import { posting } from '../support/wire.ts'
+import { startServer } from './serve-handler.ts'
 
 const MiB = 2 ** 20
 
@@ -76,4 +79,14 @@ test('an upload goes on while it makes headway, and a trickle does not count', a
     await new Promise(setImmediate)
     expect(status).toBe(expected)
   }
+})
+
+test('a client that writes its whole body before it reads gets the refusal, and keeps its connection', async () => {
+  const { url } = await startServer()
+  const socket = connect(new URL(url).port, '127.0.0.1')
+  const head = 'host: a\r\ncontent-type: application/json\r\ntransfer-encoding: chunked'
+  const chunks = `100000\r\n${'x'.repeat(2 ** 20)}\r\n`.repeat(22)
+  socket.write(`POST /v1/checks HTTP/1.1\r\n${head}\r\n\r\n${chunks}0\r\n\r\n`)
+  socket.write('GET /healthz HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n')
+  expect((await text(socket)).match(/HTTP\/1\.1 \d+/g)).toEqual(['HTTP/1.1 413', 'HTTP/1.1 200'])
 })
