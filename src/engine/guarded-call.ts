@@ -135,14 +135,18 @@ export class GuardedCall {
   /** Runs the input side and then, unless a rail blocks, `send`. A speculative engine starts it earlier. */
   async ask<T>(
     messages: readonly Message[],
-    options: Pick<InputOptions, 'texts' | 'hasHiddenHistory'>,
+    { texts, hasHiddenHistory }: Pick<InputOptions, 'texts' | 'hasHiddenHistory'>,
     send: (checked: CheckedInput) => Promise<T>,
   ): Promise<T | undefined> {
     let answer: Promise<T> | undefined
-    const checked = await this.input(messages, { ...options, looksBack: true }, (early) => {
-      answer = send(early)
-      answer.catch(() => {})
-    })
+    const checked = await this.input(
+      messages,
+      { texts, hasHiddenHistory, looksBack: true },
+      (early) => {
+        answer = send(early)
+        answer.catch(() => {})
+      },
+    )
     if (!checked.block) return answer ?? send(checked)
     // The block has aborted it. Its span ends before the request's does.
     await answer?.catch(() => {})

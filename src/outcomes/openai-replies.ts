@@ -31,19 +31,18 @@ const MAX_DEPTH = 8
 export function readOpenAIReply(piece: Json): HostedCheck[] {
   const reply = piece?.response ?? piece ?? {}
   const checks: HostedCheck[] = []
-  for (const prompt of toList(reply.prompt_filter_results ?? reply.prompt_annotations))
-    checks.push(...readFilter('input', prompt))
+  const prompts = reply.prompt_filter_results ?? reply.prompt_annotations
+  if (prompts) checks.push(...toList(prompts).flatMap((prompt) => readFilter('input', prompt)))
   for (const choice of toList(reply.choices)) {
-    checks.push(...readFilter('output', choice))
+    if (hasFilterResults(choice)) checks.push(...readFilter('output', choice))
     if (choice?.finish_reason === 'content_filter') checks.push(FILTERED)
     if ((choice?.message ?? choice?.delta)?.refusal) checks.push(REFUSAL)
     if (choice?.error) checks.push(...readError(choice.error, 'output'))
   }
-  checks.push(...readResponseFilters(reply.content_filters))
+  if (reply.content_filters) checks.push(...readResponseFilters(reply.content_filters))
   if (reply.incomplete_details?.reason === 'content_filter' && !hasBlock(checks))
     checks.push(FILTERED)
-  const parts = toList(reply.output).flatMap((item) => toList(item?.content))
-  if (piece?.type === 'response.refusal.delta' || parts.some((part) => part?.type === 'refusal'))
+  if (piece?.type === 'response.refusal.delta' || toList(reply.output).some(hasRefusal))
     checks.push(REFUSAL)
   for (const type of reply.moderation ? (['input', 'output'] as const) : []) {
     const result = reply.moderation[type]
@@ -53,6 +52,10 @@ export function readOpenAIReply(piece: Json): HostedCheck[] {
   if (reply.error || reply.type === 'error')
     checks.push(...readError(reply.error ?? reply, 'output'))
   return checks
+}
+
+function hasRefusal(item: Json): boolean {
+  return toList(item?.content).some((part) => part?.type === 'refusal')
 }
 
 /**
@@ -120,9 +123,13 @@ function readResponseFilters(filters: Json): HostedCheck[] {
   )
 }
 
-/** Reads the results that `holder` has, which Azure names in the plural and in the singular. */
+/** Azure names them in the plural and in the singular. */
+function hasFilterResults(holder: Json): boolean {
+  return Boolean(holder?.content_filter_results || holder?.content_filter_result)
+}
+
 function readFilter(type: Direction, holder: Json, isBlocked?: unknown): HostedCheck[] {
-  if (!(holder?.content_filter_results || holder?.content_filter_result || isBlocked)) return []
+  if (!hasFilterResults(holder) && !isBlocked) return []
   const { error, ...results } = {
     ...holder.content_filter_result,
     ...holder.content_filter_results,

@@ -62,7 +62,7 @@ export class ChatSpan extends IdSpan<ChatEnding> {
     for (const type of ['input', 'output'] as const) {
       const tokens = usage?.[`${type}Tokens`]
       if (tokens !== undefined)
-        instruments.tokenUsage.record(tokens, { ...labels, [ATTR.tokenType]: type })
+        instruments.tokenUsage.record(tokens, { [ATTR.tokenType]: type, ...labels })
     }
   }
 }

@@ -98,7 +98,7 @@ export class HostedChecks {
     for (const type of ['input', 'output']) {
       for (const { check, at } of found.filter((each) => each.check.type === type)) {
         const startTime = type === 'input' ? this.#start : at
-        startRailSpan({ ...check, startTime }, span?.context ?? this.#parent).end(
+        startRailSpan({ startTime, ...check }, span?.context ?? this.#parent).end(
           toEnding(check),
           startTime,
         )

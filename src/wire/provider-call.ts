@@ -88,7 +88,7 @@ export class ProviderCall {
     }
     this.#checks.end()
     const message = toAssistantMessage(this.#written?.text ?? '', this.#written?.calls)
-    this.#span.end({ reply: { ...this.#facts, message } })
+    this.#span.end({ reply: { message, ...this.#facts } })
   }
 
   fail(error: unknown, cancelled = false): void {

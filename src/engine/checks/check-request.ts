@@ -13,7 +13,7 @@ export interface InputOptions {
   /** Checks the last thing that the user said, if this turn has nothing of theirs. */
   readonly looksBack?: boolean
   /** Texts that the model gets beside the messages, such as a prediction. Input rails check each. */
-  readonly texts?: readonly string[]
+  readonly texts?: readonly string[] | undefined
   /** Whether the provider holds earlier turns that the request does not repeat. */
   readonly hasHiddenHistory?: boolean | undefined
 }

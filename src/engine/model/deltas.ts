@@ -33,6 +33,6 @@ export class StreamedReply {
   /** The reply, without its text. */
   end(): ModelReply {
     const message = { role: 'assistant', ...this.#fields, tool_calls: this.#calls.calls } as const
-    return parseReply({ ...this.#facts, message })
+    return parseReply({ message, ...this.#facts })
   }
 }

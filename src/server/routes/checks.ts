@@ -11,7 +11,7 @@ export const checks: RouteHandler = async (served, service) => {
   const { config, options } = prepare(served, service, body)
   const types = body.guardrails?.rail_types ?? undefined
   const result = await context.with(served.context, () =>
-    check(config.engine, { ...options, messages: body.messages, types }, served.onOpen),
+    check(config.engine, { messages: body.messages, types, ...options }, served.onOpen),
   )
   // After a block they would hold the text that must go nowhere.
   const messages = result.status === 'blocked' ? undefined : result.messages

@@ -27,7 +27,7 @@ export const generation: RouteHandler = async (served, service) => {
     ? { name: String(body.model ?? ''), provider: protocol.provider }
     : (engine.model as Model)
   const operation = body.stream ? 'stream' : 'generate'
-  const call = new GuardedCall(engine, operation, served.context, { ...options, model: model.name })
+  const call = new GuardedCall(engine, operation, served.context, { model: model.name, ...options })
   served.onOpen(call)
 
   const headers: Record<string, string> = {}
