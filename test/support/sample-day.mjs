@@ -10,7 +10,7 @@ const hex = (seed, digits) => createHash('sha256').update(seed).digest('hex').sl
 const chance = (seed) => Number.parseInt(hex(seed, 8), 16) / 2 ** 32
 const read = (line, key) => new RegExp(`"${key}","value":{"stringValue":"(.*?)"`).exec(line)?.[1]
 
-/** The lines of the demo's round trips, by the rail that blocked, else by status. */
+/** The lines of the demo's round trips, by the rail that blocked or would have, else by status. */
 function recordDemo() {
   const env = { OTEL_TRACES_EXPORTER: 'otlp/stdout', OTEL_NODE_RESOURCE_DETECTORS: 'env' }
   const lines = execFileSync(process.execPath, [CLI, 'demo'], { env, encoding: 'utf8' }).match(
@@ -19,8 +19,10 @@ function recordDemo() {
   const trips = {}
   for (const root of lines.filter((line) => !line.includes('parentSpanId'))) {
     const id = read(root, 'guardrails.roundtrip.id')
-    trips[read(root, 'guardrails.triggered_rail') ?? read(root, 'guardrails.status')] =
-      lines.filter((line) => line.includes(id))
+    const own = lines.filter((line) => line.includes(id))
+    const blocker = own.find((line) => /^(?:block|error)$/.test(read(line, 'rail.verdict')))
+    if (read(root, 'guardrails.operation'))
+      trips[blocker ? read(blocker, 'rail.name') : read(root, 'guardrails.status')] = own
   }
   return trips
 }
@@ -36,6 +38,7 @@ export function writeSampleDay(path, spans) {
       injection: probing,
       secrets: 0.012,
       'json-payload': hour > 20 && hour < 21 ? 0.08 : 0,
+      legal: 0.02,
       modified: 0.12,
       passed: 1,
     }

@@ -17,14 +17,14 @@ export function toModelReply(raw: Json): ModelReply | undefined {
   const choice = raw.choices?.[0]
   // Azure leaves the message out when it has filtered all of it.
   const message = choice?.message ?? (choice?.finish_reason === 'content_filter' && { content: '' })
-  return choice && { ...readFacts(raw), message, raw }
+  return choice && { message, raw, ...readFacts(raw) }
 }
 
 export function toModelDelta(raw: Json): ModelDelta {
   const { role: _, content, tool_calls, ...fields } = firstChoice(raw)?.delta ?? {}
   const text = typeof content === 'string' ? content : undefined
   const rest = text === undefined ? { ...fields, content } : fields
-  return { ...readFacts(raw), text, toolCalls: tool_calls ?? undefined, fields: rest, raw }
+  return { text, toolCalls: tool_calls ?? undefined, fields: rest, raw, ...readFacts(raw) }
 }
 
 export function toCompletion(head: object, reply: ModelReply): Json {
@@ -67,7 +67,7 @@ export function toFinishReason({ finishReason, message }: ModelReply): string {
 }
 
 function withHead(head: object, raw: Json, object: string) {
-  return { ...head, object, ...(raw?.created && { created: raw.created }) }
+  return { object, ...head, ...(raw?.created && { created: raw.created }) }
 }
 
 function readUsage(usage: Json): Usage | undefined {
