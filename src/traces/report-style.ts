@@ -2,7 +2,7 @@
 export const STYLE = `
 :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --text: #1c2230; --muted: #626b7d; --rule: #e2e5eb;
   --block: #c4342d; --transform: #96610a; --error: #8a3cb8; --allow: #23794a }
-@media (prefers-color-scheme: dark) { :root { --page: #13161c; --card: #1c2029; --text: #e7e9ee; --muted: #9aa3b4; --rule: #303644;
+@media screen and (prefers-color-scheme: dark) { :root { --page: #13161c; --card: #1c2029; --text: #e7e9ee; --muted: #9aa3b4; --rule: #303644;
   --block: #f47d75; --transform: #e3b04b; --error: #c995ec; --allow: #63c58d } }
 * { box-sizing: border-box }
 body { margin: 0; background: var(--page); color: var(--text); font: 15px/1.5 system-ui, sans-serif; font-variant-numeric: tabular-nums }
@@ -33,8 +33,8 @@ time { position: absolute; top: 100%; left: 0; padding: 3px 0 0 3px; border-left
 .legend u + u { margin-left: 12px }
 table { width: 100%; border-collapse: collapse }
 th, td { padding: 7px 10px; text-align: right }
-td, thead th { white-space: nowrap }
-thead th { color: var(--muted); font-size: 13px; font-weight: 500 }
+td { white-space: nowrap }
+thead th { color: var(--muted); font-size: 13px; font-weight: 500; overflow-wrap: normal }
 th:first-child { padding-left: 0; text-align: left }
 tbody tr, details, .line { border-top: 1px solid var(--rule) }
 .trend { height: 24px; gap: 1px }
@@ -54,7 +54,7 @@ summary::before { content: '+'; width: 1ch; color: var(--muted) }
 @media (max-width: 760px) {
   .figures { grid-template-columns: 1fr 1fr }
   .bar small:not(.peak), time.wide, thead, .reason:empty { display: none }
-  tbody tr { display: grid; grid-template-columns: repeat(3, 1fr); padding: 8px 0 }
+  tbody tr { display: grid; grid-template-columns: repeat(3, 1fr); column-gap: 8px; padding: 8px 0 }
   th, td { padding: 2px 0; text-align: left; white-space: normal; overflow-wrap: normal }
   tbody th { overflow-wrap: anywhere }
   tbody th, td:has(.trend), .reason { grid-column: 1 / -1 }
@@ -64,6 +64,7 @@ summary::before { content: '+'; width: 1ch; color: var(--muted) }
   .reason { padding-left: 14px }
 }
 @media print {
+  :root { color-scheme: light }
   body { background: none }
   .card, tr, .turn { break-inside: avoid }
   details::details-content { content-visibility: visible }

@@ -110,8 +110,19 @@ test.each([1100, 375])(
     expect(labels.slice(1).every(([, box], at) => box.left >= labels[at][1].right)).toBe(true)
     await page.locator('summary').first().click()
     if (process.env.SCREENSHOTS && width > 1000)
-      await page.screenshot({ path: `${process.env.SCREENSHOTS}/report.png` })
-    await page.emulateMedia({ media: 'print' })
+      await page.screenshot({
+        path: `${process.env.SCREENSHOTS}/report.png`,
+        fullPage: true,
+        clip: { x: 0, y: 0, width, height: 1260 },
+      })
+    // A sheet of A4, from a browser in dark mode.
+    await page.setViewportSize({ width: 790, height: 1100 })
+    await page.emulateMedia({ media: 'print', colorScheme: 'dark' })
+    const printed = await page.locator('.card:has(table)').evaluate((card) => ({
+      overflow: card.scrollWidth - card.clientWidth,
+      ink: getComputedStyle(card).color,
+    }))
+    expect(printed).toEqual({ overflow: 0, ink: 'rgb(28, 34, 48)' })
     expect(
       await page
         .locator('.timeline u')
