@@ -56,12 +56,13 @@ const optionsSchema = z.strictObject({
 export function piiRail(options: PiiRailOptions = {}): Rail {
   const { entities, regions, ...rest } = validate(optionsSchema, options, 'piiRail')
   const labels = ENTITIES.filter((entity) => entities.includes(entity))
-  let detector: Detector | Promise<Detector> | undefined
-  const prepare = () =>
-    (detector ??= labels.includes('phone')
-      ? loadPhoneFinder(regions).then((phone) => (detector = toDetector(labels, phone)))
-      : toDetector(labels, () => {}))
-  return createDetectorRail(rest, prepare, {
+  let detector: Detector | Promise<Detector> = toDetector(labels, () => {})
+  if (labels.includes('phone')) {
+    // Now, so that the first request need not wait for it. A failure is that of each check.
+    detector = loadPhoneFinder(regions).then((phone) => (detector = toDetector(labels, phone)))
+    detector.catch(() => {})
+  }
+  return createDetectorRail(rest, () => detector, {
     own: [labels, regions],
     labels,
     findOpen: findOpenRun,

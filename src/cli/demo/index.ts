@@ -16,10 +16,12 @@ type Route = (
   messages: Message[],
 ) => Promise<{ reply: string; result: CheckResult | undefined }>
 
-function guarded({ restore = false, stream }: { restore?: boolean; stream?: true } = {}): Route {
+const [masking, restoring] = [createDemoRails(false), createDemoRails(true)]
+
+function guarded(rails = masking, stream?: true): Route {
   return async (endpoint, messages) => {
     let result: CheckResult | undefined
-    const send = guardFetch(createDemoRails(restore), { onResult: (own) => (result = own) })
+    const send = guardFetch(rails, { onResult: (own) => (result = own) })
     return { reply: await ask(endpoint, send, messages, stream), result }
   }
 }
@@ -27,11 +29,10 @@ function guarded({ restore = false, stream }: { restore?: boolean; stream?: true
 /** For an application that calls the model itself: two checks, joined by `withRoundTrip`. */
 const checkedTwice: Route = (endpoint, messages) =>
   withRoundTrip(async () => {
-    const rails = createDemoRails(false)
-    const result = await rails.check({ messages })
+    const result = await masking.check({ messages })
     if (result.status === 'blocked') return { reply: result.content, result }
     const written = toAssistantMessage(await ask(endpoint, fetch, result.messages))
-    const { content } = await rails.check({ messages: [...result.messages, written] })
+    const { content } = await masking.check({ messages: [...result.messages, written] })
     return { reply: content, result }
   })
 
@@ -41,7 +42,7 @@ const CONVERSATIONS: Conversation[] = [
   [
     'demo-shopper',
     'the model never sees the address, and the user gets it back',
-    guarded({ restore: true }),
+    guarded(restoring),
     'Where is my order?',
     'Send the receipt to pat@example.com',
   ],
@@ -59,7 +60,7 @@ const CONVERSATIONS: Conversation[] = [
     'My lawyer will hear of this.',
   ],
   ['demo-broken-rail', 'a rail that throws refuses the request', guarded(), '{ this is not JSON'],
-  ['demo-streamed', 'a mask in a stream', guarded({ stream: true }), 'How do I return it?'],
+  ['demo-streamed', 'a mask in a stream', guarded(masking, true), 'How do I return it?'],
   ['demo-two-checks', 'rails.check round a call of your own', checkedTwice, 'Has my order left?'],
 ]
 
@@ -86,6 +87,8 @@ export async function demo(args: string[]): Promise<void> {
       ? [['demo-your-text', 'your own words', guarded(), positionals.join(' ')]]
       : CONVERSATIONS
 
+  // Untraced, so that no span shows the time that a rail takes to load.
+  await masking.checkTexts(['Hello'])
   const telemetry = startCommandTelemetry('railtrace-demo')
   const scripted = baseURL ? undefined : await startScriptedProvider()
   const endpoint = {
