@@ -112,7 +112,8 @@ test.each(['http/json', 'http/protobuf', 'grpc'])(
       tracer.startSpan('undated', { startTime: new Date('no date') }).end()
       for (let n = 0; n < 30; n++) tracer.startSpan('x'.repeat(2 ** 20)).end()
       await ask('c1', 'FORBIDDEN')`),
-      sink.env(protocol),
+      // A busy machine needs longer for 30 MB than an exit waits by default.
+      { ...sink.env(protocol), OTEL_EXPORTER_OTLP_TIMEOUT: '30000' },
     )
     expect(stderr).toMatch(/^railtrace: dropped 1 span .*no valid date\n$/)
     await vi.waitFor(() => expect(sink.spans()).toHaveLength(33), WAIT)

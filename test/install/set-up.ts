@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process'
-import { mkdtempSync, rmSync } from 'node:fs'
+import { mkdtempSync } from 'node:fs'
+import { rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { condaProgram } from '../support/conda.ts'
@@ -10,5 +11,5 @@ export default function setUp({ provide }) {
   execFileSync('npm', ['pack', '--ignore-scripts', '--silent', '--pack-destination', outside])
   for (const major of [20, 22, 24]) condaProgram(`nodejs=${major}`, 'node')
   provide('outside', outside)
-  return () => rmSync(outside, { recursive: true })
+  return () => rm(outside, { recursive: true })
 }
