@@ -1,6 +1,7 @@
-import { createRequire, register } from 'node:module'
+import { createRequire } from 'node:module'
 import { pathToFileURL } from 'node:url'
 import type { Instrumentation } from '@opentelemetry/instrumentation'
+import { registerHook } from '../util/register-hook.js'
 import { info } from '../util/terminal.js'
 
 const HOOK = '@opentelemetry/instrumentation/hook.mjs'
@@ -21,7 +22,7 @@ export function hookImportsFor(instrumentations: readonly Patching[]): void {
     const fromHook = createRequire(createRequire(import.meta.url).resolve(HOOK))
     // The query makes this an instance of its own, so that its list narrows nobody else's hook.
     const url = `${pathToFileURL(fromHook.resolve('import-in-the-middle/hook.mjs'))}?railtrace`
-    register(url, { data: { include } })
+    registerHook(url, { include })
   } catch {
     info('further instrumentations see no `import`, since a bundle has no hook file')
   }

@@ -3,7 +3,7 @@ import { ATTR, SCOPE_NAME } from '../telemetry/names.js'
 import { RoundTrips } from '../traces/round-trips.js'
 import type { PlainSpan } from '../traces/span.js'
 import { renderRoundTrips } from '../traces/text.js'
-import { hasColour } from '../util/terminal.js'
+import { hasColour, printBeside } from '../util/terminal.js'
 
 const MAX_ROUND_TRIPS = 1000
 /** How long a finished round trip waits for others of its conversation. */
@@ -83,9 +83,8 @@ function print(gathered: Gathering[]): void {
   const trips = gathered
     .flatMap(({ ended, open }) => [...ended].map((trip) => ({ ...trip, isUnfinished: open > 0 })))
     .filter(({ rows, status }) => rows.length > 0 || status !== 'passed')
-  // Through `console`, which survives a closed stderr.
   if (trips.length > 0)
-    console.error('%s', renderRoundTrips(trips, { colour: hasColour(process.stderr) }))
+    printBeside('stderr', renderRoundTrips(trips, { colour: hasColour(process.stderr) }))
 }
 
 function toPlainSpan(span: ReadableSpan): PlainSpan {

@@ -4,9 +4,10 @@
  * one initialisation and reports only to its own copy of the package.
  */
 import { existsSync } from 'node:fs'
-import { createRequire, register } from 'node:module'
+import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
 import { isMainThread, parentPort } from 'node:worker_threads'
+import { registerHook } from '../util/register-hook.js'
 import { shared } from '../util/shared.js'
 import { info } from '../util/terminal.js'
 
@@ -50,7 +51,7 @@ export function watchImports(modules: readonly string[], onImport: OnImport): vo
     info('sees no `import()` of a library, since a hook would run your --require files twice')
     return
   }
-  register(`data:text/javascript,${encodeURIComponent(HOOKS)}`, { data: modules })
+  registerHook(`data:text/javascript,${encodeURIComponent(HOOKS)}`, modules)
 }
 
 /** A CommonJS application can do without the hook, whose thread runs every `--require` again. */

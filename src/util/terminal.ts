@@ -11,9 +11,26 @@ export function printable(text: unknown): string {
   )
 }
 
+const guards = { stdout: { writes: 0, isClosed: false }, stderr: { writes: 0, isClosed: false } }
+const onClosed = {
+  stdout: () => void (guards.stdout.isClosed = true),
+  stderr: () => void (guards.stderr.isClosed = true),
+}
+
+/** Prints a line in the application's process. A reader such as `head` may have left, and Node would end the process for that. */
+export function printBeside(name: 'stdout' | 'stderr', line: string): void {
+  const [stream, guard] = [process[name], guards[name]]
+  if (guard.isClosed) return
+  if (guard.writes++ === 0) stream.on('error', onClosed[name])
+  console[name === 'stdout' ? 'log' : 'error'](line)
+  const release = () => --guard.writes === 0 && stream.off('error', onClosed[name])
+  // The error of a write comes after its callback.
+  stream.write('', () => setImmediate(release).unref())
+}
+
 /** One line on stderr, for what an operator must see although `diag` is silent by default. */
 export function warn(message: string): void {
-  console.error(`railtrace: ${printable(message.replace(/^railtrace: /, ''))}`)
+  printBeside('stderr', `railtrace: ${printable(message.replace(/^railtrace: /, ''))}`)
 }
 
 export function messageOf(error: unknown): string {

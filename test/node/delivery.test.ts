@@ -104,8 +104,47 @@ async function startGrpc(...answers) {
   const endpoint = `http://127.0.0.1:${server.address().port}`
   return { OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc', OTEL_EXPORTER_OTLP_ENDPOINT: endpoint }
 }
-const RETRY_INFO = btoa(
-  '\x1a\x30\x0a\x28type.googleapis.com/google.rpc.RetryInfo\x12\x04\x0a\x02\x08\x01',
+const field = (tag, bytes) => `${String.fromCharCode(tag, bytes.length)}${bytes}`
+/** A status whose `RetryInfo` has this `Duration`. */
+const retryInfo = (duration) =>
+  btoa(
+    field(
+      0x1a,
+      field(0x0a, 'type.googleapis.com/google.rpc.RetryInfo') + field(0x12, field(0x0a, duration)),
+    ),
+  )
+const RETRY_INFO = retryInfo('\x08\x01')
+
+test.each([
+  ['300 s', '\x08\xac\x02', 300_000],
+  ['0.5 s', '\x10\x80\xca\xb5\xee\x01', 500],
+  ['1.5 s', '\x08\x01\x10\x80\xca\xb5\xee\x01', 1500],
+])('a RetryInfo of %s sets the next attempt', async (_, duration, ms) => {
+  const busy = { 'grpc-status': 14, 'grpc-status-details-bin': retryInfo(duration) }
+  const { stdout } = await runNode(
+    app(`const real = setTimeout
+      globalThis.setTimeout = (run, ms, ...args) => (console.log(Math.round(ms)), real(run, ms, ...args))
+      checks(1)`),
+    await startGrpc(busy, {}),
+  )
+  expect(stdout.split('\n')).toContain(String(ms))
+})
+
+test.each(['otlp', 'zipkin'])(
+  'with %s, a 200 whose body is cut is not sent again',
+  async (name) => {
+    let requests = 0
+    const url = await listen((_request, _body, response) => {
+      requests++
+      response.writeHead(200, { 'content-length': 9 }).write('{', () => response.destroy())
+    })
+    const { stderr } = await runNode(app('checks(3)'), {
+      OTEL_TRACES_EXPORTER: name,
+      OTEL_EXPORTER_OTLP_ENDPOINT: url,
+      OTEL_EXPORTER_ZIPKIN_ENDPOINT: url,
+    })
+    expect([requests, stderr]).toEqual([1, ''])
+  },
 )
 
 test.each([
@@ -231,7 +270,8 @@ const FAULTS = {
   503: answering(503),
   page: (response) => void response.writeHead(200, { 'content-type': 'text/html' }).end('<p>'),
   reset: (response) => void response.destroy(),
-  'half an answer': (response) => void response.writeHead(200).write('{', () => response.destroy()),
+  'half an answer': (response, count) =>
+    void response.writeHead(200).write('{', () => response.destroy()) ?? count,
   silence() {},
 }
 

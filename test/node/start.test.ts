@@ -151,9 +151,9 @@ test('a backend that refuses every batch is still sent one at a time', async () 
   expect(Math.max(...openOnArrival)).toBe(0)
 })
 
-test('spans that process.exit() cuts off are reported, and flush saves them', async () => {
+test('routine spans that process.exit() cuts off are reported, and flush saves them', async () => {
   const { env, spans } = await startReceiver()
-  const source = `import { startTelemetry } from 'railtrace/node'\n${APP}\nawait startTelemetry().flush()\n${BLOCK}\nprocess.exit(3)`
+  const source = `import { startTelemetry } from 'railtrace/node'\n${APP}\nawait startTelemetry().flush()\n;(await import('@opentelemetry/api')).trace.getTracer('app').startSpan('routine').end()\nprocess.exit(3)`
   expect(await runNode(registered(source), env)).toMatchObject({
     code: 3,
     stderr: expect.stringMatching(/dropped 1 span at exit/),

@@ -22,7 +22,11 @@ const SPAN_PROCESSORS: Record<string, () => SpanProcessor> = {
   zipkin() {
     const endpoint = sdk.core().getStringFromEnv('OTEL_EXPORTER_ZIPKIN_ENDPOINT')
     if (endpoint) assertUrl(endpoint, 'the Zipkin endpoint', 'http://localhost:9411/api/v2/spans')
-    return new ExportProcessor(TRACES, createZipkinSender(), withoutSecrets(endpoint ?? 'Zipkin'))
+    return new ExportProcessor(
+      TRACES,
+      createZipkinSender(endpoint),
+      withoutSecrets(endpoint ?? 'Zipkin'),
+    )
   },
   console() {
     const { SimpleSpanProcessor, ConsoleSpanExporter } = sdk.trace()

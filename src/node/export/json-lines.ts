@@ -6,13 +6,13 @@ import type { ReadableSpan, SpanProcessor } from '@opentelemetry/sdk-trace'
 import { sdk } from '#sdk'
 import { SCOPE_NAME } from '../../telemetry/names.js'
 import { spanTap } from '../../telemetry/span.js'
-import { info, messageOf, warnOnce } from '../../util/terminal.js'
+import { info, messageOf, printBeside, warnOnce } from '../../util/terminal.js'
 import { findFlaw } from './flaws.js'
 
 export function createStdoutProcessor(): SpanProcessor {
   return toProcessor((span) => {
     try {
-      console.log('%s', toLine(span))
+      printBeside('stdout', toLine(span))
     } catch (error) {
       warnOnce(`spans are missing from standard output: ${messageOf(error)}`)
     }
@@ -32,7 +32,7 @@ export function startTracesFile(): SpanProcessor | undefined {
   function append(span: ReadableSpan): void {
     try {
       // One write for each line, so the lines of several processes do not mix.
-      appendFileSync(path, `${lineEnd}${toLine(span)}\n`)
+      appendFileSync(path, `${lineEnd}${toLine(span)}\n`, { mode: 0o600 })
       lineEnd = ''
     } catch (error) {
       lineEnd = '\n'

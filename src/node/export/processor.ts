@@ -5,6 +5,7 @@ import { sdk } from '#sdk'
 import { info, messageOf, warn, warnOnce } from '../../util/terminal.js'
 import { findFlaw, withSafeNumbers } from './flaws.js'
 import { Flush } from './flush.js'
+import { type LastPost, postBeforeExit, readExitWait } from './last-posts.js'
 import { Losses } from './losses.js'
 import { ExportQueue, type Queued } from './queue.js'
 import type { Delivery, Sender } from './sender.js'
@@ -14,10 +15,12 @@ import { countUnsettled } from './workers.js'
 
 /** How many batches may be on their way to a backend that took the last one. */
 const CONCURRENCY = 8
-const BACKOFF_MS = { first: 250, last: 2000, asked: 60_000 }
+const BACKOFF_MS = { first: 250, last: 2000, asked: 600_000 }
 /** How long a flush waits with none of its batches answered. */
 const PATIENCE_MS = 2000
 const OUTAGE_WARNING_MS = 35_000
+/** Long enough for a blocked request's other spans to end, and for a burst to share a batch. */
+const VITAL_DELAY_MS = 100
 /** A worker can end at any time with no chance to flush. */
 const WORKER_DELAY_MS = 50
 
@@ -34,11 +37,13 @@ export class ExportProcessor implements SpanProcessor {
   readonly #losses: Losses
   readonly #batchSize: number
   readonly #delayMs: number
-  readonly #sending = new Set<{ size: number; isWritten: boolean }>()
+  readonly #sending = new Set<{ batch: Queued[]; isWritten: boolean }>()
   readonly #flushes = new Set<Flush>()
   /** Set from a failure that is being retried until the next answer. */
   #outage: { since: number; cause: string; attempts: number; isReported?: boolean } | undefined
   #timer: NodeJS.Timeout | undefined
+  /** The reading of `performance.now()` at which the timer fires. */
+  #timerAt = 0
   /** While it backs off: the reading of `performance.now()` at which it sends again. Else 0. */
   #resumeAt = 0
   /** Whether batches are to leave although they are not full. */
@@ -148,8 +153,8 @@ export class ExportProcessor implements SpanProcessor {
 
   #countSending(isWritten?: boolean): number {
     let count = 0
-    for (const batch of this.#sending)
-      if (batch.isWritten === (isWritten ?? batch.isWritten)) count += batch.size
+    for (const sending of this.#sending)
+      if (sending.isWritten === (isWritten ?? sending.isWritten)) count += sending.batch.length
     return count
   }
 
@@ -163,11 +168,14 @@ export class ExportProcessor implements SpanProcessor {
       void context.with(sdk.core().suppressTracing(ROOT_CONTEXT), () => this.#send(batch))
     }
     if (queue.length === 0) this.#isDue = false
-    else if (!this.#isDue && !this.#timer) this.#pumpAfter(this.#delayMs)
+    if (queue.length === 0 || this.#isDue) return
+    const delayMs = queue.hasVital ? Math.min(this.#delayMs, VITAL_DELAY_MS) : this.#delayMs
+    if (!this.#timer || performance.now() + delayMs < this.#timerAt) this.#pumpAfter(delayMs)
   }
 
   #pumpAfter(ms: number): void {
     clearTimeout(this.#timer)
+    this.#timerAt = performance.now() + ms
     this.#timer = setTimeout(() => {
       this.#timer = undefined
       this.#resumeAt = 0
@@ -177,7 +185,7 @@ export class ExportProcessor implements SpanProcessor {
   }
 
   async #send(batch: Queued[]): Promise<void> {
-    const sending = { size: batch.length, isWritten: false }
+    const sending = { batch, isWritten: false }
     const items = batch.map(({ item }) => item)
     const start = performance.now()
     this.#sending.add(sending)
@@ -251,5 +259,37 @@ export class ExportProcessor implements SpanProcessor {
     setImmediate(() => (this.#isCrashing = false)).unref()
   }
 
-  readonly #onExit = () => this.abandon()
+  readonly #onExit = () => {
+    try {
+      // A flush that has just given up has had the backend's answer.
+      if (!this.#hasGivenUp) this.#sendAtExit()
+    } catch (error) {
+      warn(`could not send ${this.#signal.noun}s at the exit: ${messageOf(error)}`)
+    }
+    this.abandon()
+  }
+
+  /** If a block or a rail error is waiting, sends the queue and holds the exit for it. */
+  #sendAtExit(): void {
+    const queue = this.#queue
+    for (const sending of this.#sending)
+      if (!sending.isWritten && this.#sending.delete(sending)) queue.restore(sending.batch)
+    if (!queue.hasVital) return
+    const batches: Queued[][] = []
+    const posts: LastPost[] = []
+    // Vital items come first. Most of the wait is kept for the backend.
+    for (const until = 0.75 * readExitWait(); queue.length > 0 && readExitWait() > until; ) {
+      const batch = queue.take(this.#batchSize, 0)
+      try {
+        posts.push(this.#sender.toLastPost(batch.map(({ item }) => item)))
+        batches.push(batch)
+      } catch (error) {
+        this.#settle(batch, batch.length, messageOf(error))
+      }
+    }
+    const cause = this.#outage?.cause ?? 'it did not take them before the process ended'
+    const areTaken = postBeforeExit(posts)
+    for (const [at, batch] of batches.entries())
+      this.#settle(batch, areTaken[at] ? 0 : batch.length, cause)
+  }
 }

@@ -36,6 +36,10 @@ export class ExportQueue {
     return this.#vital.length + this.#routine.length
   }
 
+  get hasVital(): boolean {
+    return this.#vital.length > 0
+  }
+
   /** The `order` that the next item will have. */
   get nextOrder(): number {
     return this.#count

@@ -1,5 +1,7 @@
 import { messageOf } from '../../util/terminal.js'
 import { truncate } from '../../util/text.js'
+import type { LastPost } from './last-posts.js'
+import type { Answer } from './post.js'
 import type { BackendAnswer, Item } from './signals.js'
 
 /** What became of one batch. */
@@ -17,13 +19,32 @@ export type Delivery =
 export interface Sender {
   /** `onWritten` is called once the backend has been handed all of the batch. */
   send(items: Item[], onWritten: () => void): Promise<Delivery>
+  /** The request that `send` would make, for an exit, at which nothing can be awaited. */
+  toLastPost(items: Item[]): LastPost
   shutdown(): Promise<void>
 }
 
 /** For an HTTP status that is no success. Only these four may be retried, by OTLP's rules. */
-export function fromStatus(status: number, cause: string, retryAfterMs?: number): Delivery {
-  if ([429, 502, 503, 504].includes(status)) return { next: 'retry', cause, retryAfterMs }
-  return { next: status === 413 ? 'split' : 'drop', cause }
+export function fromRefusal({ response, bytes }: Answer): Delivery {
+  const { statusCode: status = 0, statusMessage, headers } = response
+  const cause = `it answered ${status} ${statusMessage}`
+  if ([429, 502, 503, 504].includes(status))
+    return { next: 'retry', cause, retryAfterMs: readRetryAfter(headers['retry-after']) }
+  // The Collector says this with a 400, where the specification has 413.
+  const isTooLarge = status === 413 || (status === 400 && bytes.includes('too large'))
+  return { next: isTooLarge ? 'split' : 'drop', cause }
+}
+
+function readRetryAfter(header: string | undefined): number | undefined {
+  const ms = /^\s*\d+\s*$/.test(header ?? '')
+    ? Number(header) * 1000
+    : Date.parse(header ?? '') - Date.now()
+  return ms > 0 ? ms : undefined
+}
+
+/** For a request that got no answer. A TypeError is a bad header or setting, which no retry mends. */
+export function fromFailure(error: unknown): Delivery {
+  return { next: error instanceof TypeError ? 'drop' : 'retry', cause: messageOf(error) }
 }
 
 export function fromAnswer({ partialSuccess }: BackendAnswer): Delivery {

@@ -1,4 +1,6 @@
 /** The standard variables. The SDK ignores a bad one with a word only to `diag`, which is silent. */
+
+import { existsSync, readFileSync } from 'node:fs'
 import { sdk } from '#sdk'
 import { warnOnce } from '../../util/terminal.js'
 
@@ -18,6 +20,20 @@ export function readOtlpSetting<T = string>(
   read = (variable: string) => (process.env[variable]?.trim() || undefined) as T | undefined,
 ): T | undefined {
   return read(`OTEL_EXPORTER_OTLP_${signal}_${name}`) ?? read(`OTEL_EXPORTER_OTLP_${name}`)
+}
+
+/** A signal's own headers, over those for all signals. */
+export function readOtlpHeaders(signal: string): Record<string, string> {
+  const read = (name: string) => sdk.core().parseKeyPairsIntoRecord(process.env[name])
+  return { ...read('OTEL_EXPORTER_OTLP_HEADERS'), ...read(`OTEL_EXPORTER_OTLP_${signal}_HEADERS`) }
+}
+
+export function readOtlpTls(signal: string): Record<'ca' | 'cert' | 'key', string | undefined> {
+  function read(name: string) {
+    const path = readOtlpSetting(signal, name)
+    return path && existsSync(path) ? readFileSync(path, 'utf8') : undefined
+  }
+  return { ca: read('CERTIFICATE'), cert: read('CLIENT_CERTIFICATE'), key: read('CLIENT_KEY') }
 }
 
 /** The names in a variable such as `OTEL_TRACES_EXPORTER` that are among `known`, or `undefined` if it is not set. */

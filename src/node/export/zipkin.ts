@@ -1,30 +1,42 @@
 import type { ReadableSpan } from '@opentelemetry/sdk-trace'
 import { sdk } from '#sdk'
-import { messageOf } from '../../util/terminal.js'
-import { type Delivery, fromStatus, fromUnwritable, type Sender } from './sender.js'
+import { type Post, post } from './post.js'
+import { fromFailure, fromRefusal, fromUnwritable, type Sender } from './sender.js'
+import type { Item } from './signals.js'
 
-/** Zipkin's exporter sets no limit, so a backend that hangs would hold its batch for good. */
 const TIMEOUT_MS = 10_000
 
-export function createZipkinSender(): Sender {
-  const exporter = new (sdk.zipkin().ZipkinExporter)()
+export function createZipkinSender(url = 'http://localhost:9411/api/v2/spans'): Sender {
+  // The exporter is the only way to the SDK's conversion. Its own transport has no time limit.
+  let converted: unknown
+  const exporter = Object.assign(new (sdk.zipkin().ZipkinExporter)() as object, {
+    _send(spans: unknown, done: (result: object) => void) {
+      converted = spans
+      done({ code: 0 })
+    },
+  }) as unknown as { _sendSpans(spans: ReadableSpan[], service: string): void }
+
+  function toPost(items: Item[]): Post {
+    exporter._sendSpans(items as ReadableSpan[], 'OpenTelemetry Service')
+    const body = Buffer.from(JSON.stringify(converted))
+    return { url, headers: { 'content-type': 'application/json' }, body }
+  }
+
   return {
-    send: (spans) =>
-      new Promise<Delivery>((resolve) => {
-        const late: Delivery = { next: 'retry', cause: `no answer within ${TIMEOUT_MS} ms` }
-        const timer = setTimeout(resolve, TIMEOUT_MS, late).unref()
-        exporter.export(spans as ReadableSpan[], ({ code, error }) => {
-          clearTimeout(timer)
-          resolve(code === 0 ? { next: 'done' } : fromError(error))
-        })
-      }).catch(fromUnwritable),
-    // It holds nothing open, and its own shutdown would wait for a request that hangs.
+    async send(items, onWritten) {
+      let request: Post
+      try {
+        request = toPost(items)
+      } catch (error) {
+        return fromUnwritable(error)
+      }
+      return post(request, { timeoutMs: TIMEOUT_MS }, onWritten).then(
+        (answer) =>
+          Number(answer.response.statusCode) < 300 ? { next: 'done' } : fromRefusal(answer),
+        fromFailure,
+      )
+    },
+    toLastPost: toPost,
     async shutdown() {},
   }
-}
-
-function fromError(error: unknown): Delivery {
-  const cause = messageOf(error)
-  const status = /status code from zipkin: (\d+)/.exec(cause)?.[1]
-  return status ? fromStatus(Number(status), cause) : { next: 'retry', cause }
 }

@@ -1,0 +1,14 @@
+import { register } from 'node:module'
+
+/**
+ * Registers a module hook. Node pipes the hook thread's output into the process's own, and with that
+ * pipe's listener on them, `console` no longer survives a reader that has left.
+ */
+export function registerHook(url: string, data: unknown): void {
+  const streams = [process.stdout, process.stderr]
+  const before = streams.flatMap((stream) => stream.listeners('error'))
+  register(url, { data })
+  for (const stream of streams)
+    for (const listener of stream.listeners('error'))
+      if (!before.includes(listener)) stream.off('error', listener as () => void)
+}
