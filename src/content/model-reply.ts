@@ -6,6 +6,8 @@ export interface ModelReply {
   message: Message
   usage?: Usage | undefined
   id?: string | undefined
+  /** The model that answered, as the provider names it. */
+  model?: string | undefined
   finishReason?: string | undefined
   /** The provider's chat completion, if it sent one. The server passes on its other fields. */
   raw?: unknown

@@ -31,7 +31,7 @@ export function clearRoundTrip(ctx: Context): Context {
   return updateScope(ctx, { roundTripId: undefined, ownsRoundTrip: false, ...OUTSIDE })
 }
 
-const OUTSIDE = { within: undefined, hidesIds: false } as const
+const OUTSIDE = { within: undefined, hidesIds: false, railTokens: undefined } as const
 
 /**
  * On the context of a graph's run. A graph checks the two directions in separate nodes, so the
@@ -40,5 +40,13 @@ const OUTSIDE = { within: undefined, hidesIds: false } as const
 export const GRAPH_RUN = createContextKey('railtrace.graph-run')
 
 export interface GraphRun {
-  open?: { readonly id: string; readonly context: Context; end(ending: object): void } | undefined
+  open?:
+    | {
+        readonly id: string
+        readonly context: Context
+        /** Set between the two directions' nodes: a model call that comes now is this round trip's. */
+        awaitsModel?: boolean
+        end(ending: object): void
+      }
+    | undefined
 }

@@ -4,6 +4,11 @@ import { type CarriedIds, hideIds, readBaggage, writeBaggage } from './baggage.j
 import { SCOPE, withScope } from './scoped-context.js'
 import { acceptId } from './valid-id.js'
 
+export interface Tokens {
+  input: number
+  output: number
+}
+
 /** What railtrace keeps on a context. Every function here is pure: context in, context out. */
 export interface Scope extends CarriedIds {
   /** Whether the ID was set in this process, and did not just arrive as baggage. */
@@ -13,6 +18,8 @@ export interface Scope extends CarriedIds {
   readonly within: 'rail' | 'model' | 'tool' | undefined
   /** The name of the rail that is running, if one is. */
   readonly railName: string | undefined
+  /** Where a model call of that rail adds its tokens. The call clears it, so that they count once. */
+  readonly railTokens: Tokens | undefined
   /** Whether the IDs are kept out of baggage, so that a provider gets neither. */
   readonly hidesIds: boolean
   readonly userId: string | undefined
@@ -34,6 +41,7 @@ const EMPTY: Scope = {
   ownsRoundTrip: false,
   within: undefined,
   railName: undefined,
+  railTokens: undefined,
   hidesIds: false,
   userId: undefined,
   labels: undefined,
@@ -83,13 +91,13 @@ export function adoptThread(ctx: Context, thread: unknown, source = "the framewo
   return id === undefined ? ctx : setConversation(ctx, id)
 }
 
-export function enterRail(ctx: Context, railName: string): Context {
+export function enterRail(ctx: Context, railName: string, railTokens?: Tokens): Context {
   const scope = getScope(ctx)
   // This runs for every check, and baggage is usually right already.
   const isCurrent = !scope.hidesIds && scope === ctx.getValue(SCOPE)
   return isCurrent
-    ? withScope(ctx, { ...scope, within: 'rail', railName })
-    : updateScope(ctx, { within: 'rail', railName, hidesIds: false })
+    ? withScope(ctx, { ...scope, within: 'rail', railName, railTokens })
+    : updateScope(ctx, { within: 'rail', railName, railTokens, hidesIds: false })
 }
 
 export function enterTool(ctx: Context): Context {
@@ -99,7 +107,7 @@ export function enterTool(ctx: Context): Context {
 /** The context of a model call. One that a rail makes, as a judge does, stays part of that rail. */
 export function enterModel(ctx: Context): Context {
   const within = getScope(ctx).within === 'rail' ? 'rail' : 'model'
-  return updateScope(ctx, { within, hidesIds: true })
+  return updateScope(ctx, { within, hidesIds: true, railTokens: undefined })
 }
 
 /** The context of any other request to a model's provider. */

@@ -6,6 +6,10 @@ import type { Rail } from './types.js'
 
 export interface DetectorTraits {
   readonly restores: boolean
+  /** Whether it is a data rail: one that keeps values from crossing. */
+  readonly guardsData?: boolean | undefined
+  /** Masks what the rail would find, and records nothing. A rail that may call a service has none. */
+  readonly hide?: ((text: string) => Promise<string>) | undefined
   /** Where in a stream's window a match may have begun that has not ended. */
   readonly findOpen?: ((text: string) => number) | undefined
   /** For a rail that cannot know how long its matches are: the texts of those that are longer than `length`. */

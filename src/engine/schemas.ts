@@ -79,6 +79,7 @@ export const deltaSchema = z.strictObject(
       )
       .nullish(),
     id: z.string().nullish(),
+    model: z.string().nullish(),
     fields: z.looseObject({ content: replyContentSchema }).nullish(),
     finishReason: z.string().nullish(),
     usage: z.custom<Usage>().nullish(),
@@ -86,7 +87,7 @@ export const deltaSchema = z.strictObject(
   },
   {
     error:
-      'expected a string, or an object with no keys but text, toolCalls, fields, id, finishReason and usage',
+      'expected a string, or an object with no keys but text, toolCalls, fields, id, model, finishReason and usage',
   },
 )
 

@@ -81,6 +81,7 @@ export interface ModelDelta {
   /** Further fields of the message in this piece, such as `reasoning_content` or `refusal`. */
   fields?: object | undefined
   id?: string | undefined
+  model?: string | undefined
   finishReason?: string | undefined
   usage?: Usage | undefined
   /** The provider's chunk of a chat completion, if it sent one. The server passes on its other fields. */

@@ -12,6 +12,7 @@ import {
 } from '../engine/guarded-call.js'
 import type { Rails } from '../engine/types.js'
 import { declareRequests } from '../telemetry/metrics.js'
+import { ModelCall } from '../telemetry/model-call.js'
 
 /** The options that both `railsMiddleware`s take. */
 export interface MiddlewareOptions {
@@ -59,6 +60,7 @@ export function openCall(
   parent: Context,
   { request, ...options }: CallOptions & { request: object },
 ): GuardedCall {
+  ModelCall.takeOver(parent)
   return new GuardedCall(engine, operation, parent, { ...options, outer: findOuter(request) })
 }
 

@@ -6,7 +6,7 @@ import { enterModel } from '../context/scope.js'
 import type { Model, ModelDelta, ModelRequest } from '../engine/types.js'
 import { readOpenAIError, readOpenAIReply } from '../outcomes/openai-replies.js'
 import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
-import { HostedChecks } from '../telemetry/hosted-checks.js'
+import { ModelCall } from '../telemetry/model-call.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
@@ -38,7 +38,7 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
   function begin({ messages, params, signal }: ModelRequest) {
     const { stream: _, stream_options: __, ...rest } = params
     const parent = currentContext()
-    const checks = new HostedChecks(parent)
+    const checks = new ModelCall(parent, { model })
     async function create<T>(streaming?: object): Promise<T> {
       const body = {
         ...rest,

@@ -41,8 +41,8 @@ export function createAiSdkReader(provider = ''): (piece: Json) => HostedCheck[]
     isExplained ||= hasBlock(checks)
     const finish = piece?.finishReason
     if (isExplained || (finish?.unified ?? finish) !== 'content-filter') return checks
-    // OpenAI's providers also report the model's own refusal in this way.
-    const isRefusal = /^(?:openai|azure)\./.test(provider) && /^(?:stop)?$/.test(finish.raw ?? '')
+    // The model's own refusal is also reported in this way, with the provider's reason `stop`.
+    const isRefusal = finish.raw ? finish.raw === 'stop' : /^(?:openai|azure)\./.test(provider)
     return [...checks, isRefusal && finish.unified ? REFUSAL : { ...FILTERED, source }]
   }
 }

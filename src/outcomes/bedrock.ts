@@ -1,8 +1,9 @@
 import { z } from 'zod'
-import { type Json, toList } from '../util/json.js'
+import { type Json, parseJson, toList } from '../util/json.js'
 import { Fault } from '../verdict/fault.js'
 import { asLabel, type HostedCheck } from '../verdict/hosted.js'
 import { allow, block, type RailOutcome, transform } from '../verdict/outcome.js'
+import { readAnthropicReply } from './anthropic.js'
 
 /** A response of Amazon Bedrock's `ApplyGuardrail`, one of `Converse`, or that one's `trace.guardrail`. */
 export type BedrockResult =
@@ -146,6 +147,26 @@ export function readConverse(response: unknown, id: unknown): HostedCheck[] {
     checks.push({ name: NAME, type, source: SOURCE, outcome: decide([], true, undefined, id) })
   }
   return checks
+}
+
+/** The checks in a body of `InvokeModel`, or in a chunk of its stream. */
+export function readInvocation(bytes: Uint8Array, id: unknown): HostedCheck[] {
+  const raw = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
+  // Such a body may be an image of many megabytes.
+  if (!raw.includes('"amazon-bedrock-') && !raw.includes('"refusal"')) return []
+  const body = parseJson(String(raw)) ?? {}
+  const { input, outputs } = body['amazon-bedrock-trace']?.guardrail ?? {}
+  const hasIntervened = body['amazon-bedrock-guardrailAction'] === 'INTERVENED'
+  const outputAssessments = Object.fromEntries(
+    toList(outputs)
+      .flatMap(Object.entries)
+      .map(([key, assessment]) => [key, [assessment]]),
+  )
+  const trace = { guardrail: { inputAssessment: input, outputAssessments } }
+  return [
+    ...readConverse({ stopReason: hasIntervened ? 'guardrail_intervened' : '', trace }, id),
+    ...readAnthropicReply(body),
+  ]
 }
 
 function decide(

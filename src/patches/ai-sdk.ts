@@ -9,7 +9,7 @@ import { currentContext } from '../context/manager.js'
 import { hideIdsFromProvider } from '../context/scope.js'
 import { createAiSdkReader, readAiSdkError } from '../outcomes/ai-sdk.js'
 import { isBlock } from '../telemetry/errors.js'
-import { HostedChecks, reportedReplies } from '../telemetry/hosted-checks.js'
+import { ModelCall, reportedReplies } from '../telemetry/model-call.js'
 import { observe } from '../telemetry/observe.js'
 import { observeStream } from '../telemetry/observe-stream.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
@@ -38,12 +38,14 @@ export const aiSdk = {
 
 type ObservedCall = ReturnType<typeof observeCall>
 
-function observeCall(provider: string | undefined, parent: Context) {
-  const checks = new HostedChecks(parent)
+function observeCall({ provider, modelId }: Untyped = {}, parent: Context) {
+  // The observer round this one may be the channel's, which has left the call to the integration.
+  const checks = new ModelCall(parent, { model: modelId, counts: true })
   const read = createAiSdkReader(provider)
   const onError = (error: unknown) => checks.fail(readAiSdkError, error)
   function onItem(part: Untyped): void {
-    checks.add(read, part)
+    if (part?.type === 'error') onError(part.error)
+    else checks.add(read, part)
     // The SDK need not read on after this part.
     if (part?.type === 'finish') checks.end()
   }
@@ -72,7 +74,7 @@ const channelCalls = new WeakMap<object, ObservedCall>()
 const channelStore = {
   run(message: Untyped, next: () => unknown) {
     if (message?.type !== 'languageModelCall') return next()
-    const call = observeCall(message.event?.provider, currentContext())
+    const call = observeCall(message.event, currentContext())
     channelCalls.set(message, call)
     return context.with(call.context.setValue(CHANNEL_MESSAGE, message), next)
   },
@@ -99,30 +101,32 @@ function takeObjectCall({ callId }: Untyped): ObservedCall | undefined {
 }
 
 /** Whether a guard has recorded the checks of this step. Its context does not reach the hooks at a step's end. */
-function wasGuarded({ warnings, response }: Untyped): boolean {
-  const { headers } = response ?? {}
+function wasGuarded(ending: Untyped): boolean {
+  const { warnings, response, responseHeaders, providerMetadata, lastError } = ending ?? {}
+  const headers = response?.headers ?? responseHeaders
   return (
-    [warnings, headers].some((each) => reportedReplies().has(each)) ||
-    Boolean(headers?.['x-roundtrip-id'])
+    [ending, warnings, headers].some((each) => reportedReplies().has(each)) ||
+    Boolean(headers?.['x-roundtrip-id'] ?? providerMetadata?.railtrace) ||
+    (lastError !== undefined && wasGuarded(lastError))
   )
 }
 
 const integration = {
-  executeLanguageModelCall({ provider, execute }: Untyped) {
+  executeLanguageModelCall(event: Untyped) {
     const parent = currentContext()
     channelCalls.delete(parent.getValue(CHANNEL_MESSAGE) as object)
-    const { context: ctx, onResult, onError } = observeCall(provider, parent)
+    const { context: ctx, onResult, onError } = observeCall(event, parent)
     function onValue(result: Untyped) {
       const stream = onResult(result)
       return stream && { ...result, stream }
     }
-    return observe(ctx, execute, { onValue, onError })
+    return observe(ctx, event.execute, { onValue, onError })
   },
-  onObjectStepStart({ callId, provider }: Untyped) {
+  onObjectStepStart(step: Untyped) {
     // A stream that is never read has no end.
     if (objectCalls.size >= MAX_OBJECT_CALLS)
       objectCalls.delete(objectCalls.keys().next().value ?? '')
-    objectCalls.set(callId, observeCall(provider, currentContext()))
+    objectCalls.set(step.callId, observeCall(step, currentContext()))
   },
   onObjectStepEnd(step: Untyped) {
     const call = takeObjectCall(step)
@@ -131,13 +135,14 @@ const integration = {
   onError(event: Untyped) {
     const call = takeObjectCall(event)
     const { error } = event
+    if (wasGuarded(error) || isBlock(error)) return
     // A reply with no text is thrown before its step ends.
-    if (error?.finishReason && !wasGuarded(error)) call?.onResult(error)
-    else if (!isBlock(error)) call?.onError(error)
+    if (error?.finishReason) call?.onResult(error)
+    else call?.onError(error)
   },
   /** The only hook of `ai` 6 that has a step's ending. From 7, events name their version. */
   onStepFinish(step: Untyped) {
     if (!step.aiVersion && !wasGuarded(step))
-      observeCall(step.model?.provider, currentContext()).onResult(step)
+      observeCall(step.model, currentContext()).onResult(step)
   },
 }

@@ -1,9 +1,11 @@
 import { readAnthropicReply } from '../outcomes/anthropic.js'
 import { hookCreate, onRequest } from './lazy-client.js'
-import type { Library } from './patch.js'
+import { ifPresent, type Library } from './patch.js'
 import { observeModelCall } from './provider-call.js'
 
-const onModelCall = hookCreate((parent) => observeModelCall(parent, readAnthropicReply))
+const onModelCall = hookCreate((parent, model) =>
+  observeModelCall(parent, { model }, readAnthropicReply),
+)
 
 export const anthropic = {
   name: '@anthropic-ai/sdk',
@@ -13,5 +15,6 @@ export const anthropic = {
     [BaseAnthropic.prototype, 'makeRequest', onRequest],
     [Anthropic.Messages.prototype, 'create', onModelCall],
     [Anthropic.Beta.Messages.prototype, 'create', onModelCall],
+    ...ifPresent(Anthropic.Completions?.prototype, 'create', onModelCall),
   ],
 } as const satisfies Library

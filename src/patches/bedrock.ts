@@ -1,7 +1,14 @@
 import { type Context, context } from '@opentelemetry/api'
 import { currentContext } from '../context/manager.js'
-import { readApplyGuardrail, readConverse, readGuardrailChecks } from '../outcomes/bedrock.js'
+import {
+  readApplyGuardrail,
+  readConverse,
+  readGuardrailChecks,
+  readInvocation,
+} from '../outcomes/bedrock.js'
+import type { ModelCallOptions } from '../telemetry/model-call.js'
 import { observe } from '../telemetry/observe.js'
+import { isStream } from '../telemetry/observe-stream.js'
 import { toList } from '../util/json.js'
 import { peek } from '../util/peek.js'
 import type { Hook, Library, Untyped } from './patch.js'
@@ -13,7 +20,10 @@ export const bedrock = {
   methods: (exports) => [[exports.BedrockRuntimeClient.prototype, 'send', hookSend(exports)]],
 } as const satisfies Library
 
-function hookSend({ ApplyGuardrailCommand, InvokeGuardrailChecksCommand }: Untyped): Hook {
+const GENERATIONS = ['Converse', 'ConverseStream', 'InvokeModel', 'InvokeModelWithResponseStream']
+
+function hookSend(exports: Untyped): Hook {
+  const { ApplyGuardrailCommand, InvokeGuardrailChecksCommand } = exports
   function observeCommand(command: unknown, parent: Context): CallObserver {
     const input = (...path: string[]) => peek(command, 'input', ...path)
     if (command instanceof ApplyGuardrailCommand)
@@ -24,7 +34,12 @@ function hookSend({ ApplyGuardrailCommand, InvokeGuardrailChecksCommand }: Untyp
       return observeCheckCall(parent, (answer) =>
         readGuardrailChecks(answer, peek(toList(input('messages')).at(-1), 'role')),
       )
-    return observeConverse(parent, input('guardrailConfig', 'guardrailIdentifier'))
+    const model = input('modelId')
+    const counts =
+      GENERATIONS.some((name) => command instanceof exports[`${name}Command`]) &&
+      !/embed|rerank/.test(String(model))
+    const id = input('guardrailConfig', 'guardrailIdentifier') ?? input('guardrailIdentifier')
+    return observeGeneration(parent, counts ? { model } : { counts }, id)
   }
 
   return (call, _client, args) => {
@@ -43,9 +58,11 @@ function hookSend({ ApplyGuardrailCommand, InvokeGuardrailChecksCommand }: Untyp
 }
 
 /** A stream gives the stop reason in one event, and the trace in a later one. Both are needed. */
-function observeConverse(parent: Context, id: unknown): CallObserver {
+function observeGeneration(parent: Context, options: ModelCallOptions, id: unknown): CallObserver {
   let stopReason: string | undefined
-  const observer = observeModelCall(parent, (piece) => {
+  const observer = observeModelCall(parent, options, (piece) => {
+    const bytes = piece.chunk?.bytes ?? piece.body
+    if (bytes instanceof Uint8Array) return readInvocation(bytes, id)
     stopReason = piece.messageStop?.stopReason ?? piece.stopReason ?? stopReason
     const { trace, usage } = piece.metadata ?? piece
     const hasVerdict =
@@ -55,6 +72,7 @@ function observeConverse(parent: Context, id: unknown): CallObserver {
   })
   return {
     ...observer,
-    onValue: (response: Untyped) => observer.onValue(response?.stream ?? response),
+    onValue: (response: Untyped) =>
+      observer.onValue([response?.stream, response?.body].find(isStream) ?? response),
   }
 }

@@ -23,10 +23,12 @@ export const gemini = {
   },
 } as const satisfies Library
 
-const onModelCall: Hook = (call, models) => {
+const onModelCall: Hook = (call, models, [params]) => {
   const isVertex = peek(models, 'apiClient', 'clientOptions', 'vertexai')
   const source = isVertex ? 'gcp.vertex_ai' : 'gcp.gemini'
-  const observer = observeModelCall(currentContext(), (piece) => readGeminiReply(piece, source))
+  const observer = observeModelCall(currentContext(), { model: peek(params, 'model') }, (piece) =>
+    readGeminiReply(piece, source),
+  )
   return observe(observer.context, call, observer)
 }
 

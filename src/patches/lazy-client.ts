@@ -4,15 +4,18 @@
  */
 import { type Context, context, createContextKey } from '@opentelemetry/api'
 import { currentContext } from '../context/manager.js'
+import { whenAbandoned } from '../telemetry/abandoned.js'
+import { peek } from '../util/peek.js'
 import type { Hook, Untyped } from './patch.js'
 import { type CallObserver, withoutIds } from './provider-call.js'
+import { watchResponse } from './raw-response.js'
 
 const OBSERVER = createContextKey('railtrace.client-call')
 
 /** The hook for a method such as `create`. */
-export function hookCreate(observe: (parent: Context) => CallObserver): Hook {
-  return (call) => {
-    const observer = observe(currentContext())
+export function hookCreate(observe: (parent: Context, model: unknown) => CallObserver): Hook {
+  return (call, _self, [body]) => {
+    const observer = observe(currentContext(), peek(body, 'model'))
     const promise = context.with(observer.context.setValue(OBSERVER, observer), call)
     return listenToParsing(promise, observer)
   }
@@ -28,27 +31,45 @@ export const onRequest: Hook = (call, ...rest) => {
   })
 }
 
-function listenToParsing(promise: Untyped, { onValue, onError }: CallObserver): unknown {
-  const { parseResponse, _thenUnwrap } = Object(promise)
-  let heard = false
+function listenToParsing(promise: Untyped, observer: CallObserver): unknown {
+  let state: 'unread' | 'parsing' | 'heard' = 'unread'
   function hear(value: unknown) {
-    if (!heard) onValue(value)
-    heard = true
+    if (state !== 'heard') observer.onValue(value)
+    state = 'heard'
     return value
   }
   function fail(error: unknown) {
-    onError(error)
+    observer.onError(error)
     throw error
   }
   // Another instrumentation may have put a plain promise in its place.
   if (Object.getPrototypeOf(Object(promise)) === Promise.prototype) return promise.then(hear, fail)
-  if (typeof parseResponse !== 'function') return promise
-  promise.parseResponse = (...args: unknown[]) =>
-    Promise.resolve(parseResponse.apply(promise, args)).then(hear, fail)
-  // From openai 7, helpers such as `parse` derive their promise without that property.
-  if (Object.hasOwn(promise, '_thenUnwrap')) {
-    promise._thenUnwrap = (transform: (...args: unknown[]) => unknown) =>
-      _thenUnwrap((value: unknown, ...rest: unknown[]) => transform(hear(value), ...rest))
+  if (typeof promise?.parseResponse !== 'function') return promise
+
+  /** Helpers such as `parse` derive a promise of their own, and the application gets only that. */
+  function listen(target: Untyped): unknown {
+    const { parseResponse, asResponse, _thenUnwrap } = target
+    const onAsked = whenAbandoned(target, observer.onError)
+    target.parseResponse = (...args: unknown[]) => {
+      onAsked()
+      if (state === 'unread') state = 'parsing'
+      return Promise.resolve(parseResponse.apply(target, args)).then(hear, fail)
+    }
+    target.asResponse = async () => {
+      onAsked()
+      const response = await asResponse.call(target)
+      // `withResponse` asks for both, and its parsing has begun by now.
+      return state === 'unread' ? watchResponse(response, observer) : response
+    }
+    target._thenUnwrap = (transform: (...args: unknown[]) => unknown) => {
+      onAsked()
+      return listen(
+        _thenUnwrap.call(target, (value: unknown, ...rest: unknown[]) =>
+          transform(hear(value), ...rest),
+        ),
+      )
+    }
+    return target
   }
-  return promise
+  return listen(promise)
 }

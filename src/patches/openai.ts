@@ -5,8 +5,12 @@ import { hookCreate, onRequest } from './lazy-client.js'
 import { ifPresent, type Library } from './patch.js'
 import { observeCheckCall, observeModelCall } from './provider-call.js'
 
-const onModelCall = hookCreate((parent) =>
-  observeModelCall(parent, readOpenAIReply, readOpenAIError),
+const onModelCall = hookCreate((parent, model) =>
+  observeModelCall(parent, { model }, readOpenAIReply, readOpenAIError),
+)
+/** Fetching a stored response generates nothing, so it is a round trip only if it has a verdict. */
+const onRetrieve = hookCreate((parent) =>
+  observeModelCall(parent, { counts: false }, readOpenAIReply, readOpenAIError),
 )
 
 export const openai = {
@@ -16,10 +20,10 @@ export const openai = {
     [OpenAI.prototype, 'makeRequest', onRequest],
     [OpenAI.Chat.Completions.prototype, 'create', onModelCall],
     [OpenAI.Responses.prototype, 'create', onModelCall],
-    [OpenAI.Responses.prototype, 'retrieve', onModelCall],
+    [OpenAI.Responses.prototype, 'retrieve', onRetrieve],
     [OpenAI.Completions.prototype, 'create', onModelCall],
     ...ifPresent(OpenAI.Beta.Responses?.prototype, 'create', onModelCall),
-    ...ifPresent(OpenAI.Beta.Responses?.prototype, 'retrieve', onModelCall),
+    ...ifPresent(OpenAI.Beta.Responses?.prototype, 'retrieve', onRetrieve),
     [OpenAI.Moderations.prototype, 'create', hookCreate(observeModeration)],
   ],
 } as const satisfies Library

@@ -1,9 +1,9 @@
-/** What the patches on model providers' clients share. They record nothing until there is a verdict. */
+/** What the patches on model providers' clients share. */
 import { type Context, context } from '@opentelemetry/api'
 import { clearRoundTrip, findRoundTrip } from '../context/round-trip.js'
 import { enterModel, getScope, hideIdsFromProvider } from '../context/scope.js'
 import { reportFault } from '../telemetry/errors.js'
-import { HostedChecks, toEnding } from '../telemetry/hosted-checks.js'
+import { ModelCall, type ModelCallOptions, toEnding } from '../telemetry/model-call.js'
 import type { Observer } from '../telemetry/observe.js'
 import { isStream, observeStream } from '../telemetry/observe-stream.js'
 import { startRailSpan } from '../telemetry/rail-span.js'
@@ -16,6 +16,8 @@ import type { Hook, Untyped } from './patch.js'
 export interface CallObserver extends Observer<unknown> {
   /** The context in which to make the call. It keeps the IDs out of baggage. */
   readonly context: Context
+  /** Hears one piece of a reply that the application reads for itself. `onValue` then ends it. */
+  onPiece(piece: unknown): void
 }
 
 /** The hook for the method through which a client sends every request. */
@@ -26,14 +28,16 @@ type Read = (answer: Untyped) => readonly HostedCheck[]
 /** For a model call, whose reply, or each piece of whose stream, may report checks. */
 export function observeModelCall(
   parent: Context,
+  options: ModelCallOptions,
   readReply: Read,
   readError: Read = () => [],
 ): CallObserver {
-  const checks = new HostedChecks(parent)
+  const checks = new ModelCall(parent, options)
   const onError = (error: unknown) => checks.fail(readError, error)
   return {
     context: enterModel(checks.context),
     onError,
+    onPiece: (piece) => checks.add(readReply, piece),
     onValue(value) {
       noteModelAnswered(parent)
       if (isStream(value)) {
@@ -71,9 +75,11 @@ export function observeCheckCall(
       reportFault(error)
     }
   }
+  let heard: unknown
   return {
     context: enterModel(parent),
-    onValue: (answer) => record(answer),
+    onPiece: (piece) => void (heard = piece),
+    onValue: (answer = heard) => record(answer),
     onError: (error) => record(undefined, { error }),
   }
 }

@@ -26,7 +26,7 @@ export function fromAiSdk(model: AiSdkModel): Model {
         const [{ role }, text] = [message, joinTextParts(message)]
         return { role, content: role === 'system' ? text : [{ type: 'text', text }] }
       })
-      const { content, usage }: Json = await model.doGenerate({
+      const { content, usage, response }: Json = await model.doGenerate({
         ...params,
         prompt,
         abortSignal: signal,
@@ -38,6 +38,7 @@ export function fromAiSdk(model: AiSdkModel): Model {
       const count = (tokens: Json) => (typeof tokens === 'number' ? tokens : tokens?.total)
       return {
         message: { role: 'assistant', content: texts.join('') },
+        model: response?.modelId,
         usage: { inputTokens: count(usage?.inputTokens), outputTokens: count(usage?.outputTokens) },
       }
     },

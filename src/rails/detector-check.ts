@@ -9,7 +9,7 @@ import { type DetectorTraits, detectors } from '../engine/detectors.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailPolicy } from '../engine/types.js'
 import { aFunction } from '../util/validate.js'
-import { allow, block, type RailOutcome, transform } from '../verdict/outcome.js'
+import { allow, block, quotingNothing, type RailOutcome, transform } from '../verdict/outcome.js'
 import { deriveVersion } from './version.js'
 
 /** What a rail does with what it finds. */
@@ -35,15 +35,23 @@ export type Prepare = (
   read: (detector: Detector) => void,
 ) => Detector | Promise<Detector>
 
-/** `own` is what else the rail's verdicts depend on. The evidence has `labels` in their order. */
+/**
+ * `own` is what else the rail's verdicts depend on. The evidence has `labels` in their order.
+ * `isLocal` says that its detector calls none of the user's code.
+ */
 export function createDetectorRail(
   { mask, restore = false, allow: allowed, ...rail }: FindingOptions & { name: string },
   prepare: Prepare,
   {
     own,
     labels = [],
+    isLocal,
     ...traits
-  }: Omit<DetectorTraits, 'restores'> & { own: unknown; labels?: readonly string[] },
+  }: Omit<DetectorTraits, 'restores' | 'hide'> & {
+    own: unknown
+    labels?: readonly string[]
+    isLocal?: boolean
+  },
 ): Rail {
   if (restore && (mask ?? true) !== true)
     throw new TypeError(
@@ -82,8 +90,8 @@ export function createDetectorRail(
     if (counts.size === 0) return allow()
     const found = [...counts].sort(([a], [b]) => labels.indexOf(a) - labels.indexOf(b))
     const metadata = { labels: found.map(([label]) => label), counts: Object.fromEntries(found) }
-    if (!made) return block({ metadata })
-    return Object.defineProperty({ ...transform(made.apply(), { metadata }) }, 'masks', {
+    if (!made) return quotingNothing(block({ metadata }))
+    return Object.defineProperty(quotingNothing(transform(made.apply(), { metadata })), 'masks', {
       value: made,
     })
   }
@@ -96,7 +104,23 @@ export function createDetectorRail(
       ? ready.then((detector) => decide(detector, input))
       : decide(ready, input)
   }
-  detectors().set(check, { ...traits, restores: restore })
+  async function hide(text: string): Promise<string> {
+    const input = { text } as CheckInput
+    const detector = await prepare(input, () => {})
+    const hidden = new Masks(text)
+    const kinds = new Map<string, ToMask>()
+    read(spared ? sparing(detector, spared) : detector, text, input, (label, ...where) => {
+      if (!kinds.has(label)) kinds.set(label, maskOf(label, input))
+      hidden.add(kinds.get(label) as ToMask, ...where)
+    })
+    return hidden.apply()
+  }
+  detectors().set(check, {
+    ...traits,
+    guardsData: masks || traits.guardsData,
+    hide: isLocal ? hide : undefined,
+    restores: restore,
+  })
   return {
     ...rail,
     version: rail.version ?? deriveVersion([own, mask, restore, allowed]),

@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import type { Detector } from '../content/search.js'
+import { findOpenRun, widen } from '../detectors/patterns.js'
 import type { AnyContext, Rail, RailInput } from '../engine/types.js'
 import { forEachAtOnce } from '../util/at-once.js'
 import { aFunction, aName, validate } from '../util/validate.js'
@@ -10,7 +11,6 @@ import {
   findingShape,
   type Prepare,
 } from './detector-check.js'
-import { findOpenRun, widen } from './detectors/patterns.js'
 
 /** A labelled range of a text. Offsets count as those of `String.slice` do. */
 export interface Finding {

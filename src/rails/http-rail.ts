@@ -1,12 +1,12 @@
 import { context, createContextKey, isSpanContextValid, trace } from '@opentelemetry/api'
 import { z } from 'zod'
 import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage-keys.js'
+import { withoutEchoes } from '../detectors/echoes.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { aFunction, aKeyword, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, block, CAPTURED, type RailOutcome, transform } from '../verdict/outcome.js'
-import { withoutEchoes } from './echoes.js'
 import { deriveVersion } from './version.js'
 
 const MAX_ANSWER_BYTES = 1024 * 1024

@@ -1,11 +1,11 @@
 import { z } from 'zod'
 import { JSON_START } from '../content/json-text.js'
 import { search } from '../content/search.js'
+import { createPatternDetector, findOpenRun } from '../detectors/patterns.js'
+import { fold } from '../detectors/words.js'
 import type { Rail } from '../engine/types.js'
 import { aName, validate } from '../util/validate.js'
 import { createDetectorRail, type FindingOptions, findingShape } from './detector-check.js'
-import { createPatternDetector, findOpenRun } from './detectors/patterns.js'
-import { fold } from './detectors/words.js'
 
 /** The options of `patternRail`. */
 export interface PatternRailOptions extends FindingOptions {
@@ -59,6 +59,7 @@ export function patternRail(options: PatternRailOptions): Rail {
   }
   return createDetectorRail(rest, () => detector, {
     own: patterns,
+    isLocal: true,
     labels: Object.keys(patterns),
     ...(hasExpression && { findOpen: findOpenRun, findLonger }),
   })

@@ -1,16 +1,16 @@
 import { z } from 'zod'
 import type { Detector } from '../content/search.js'
+import { findCards } from '../detectors/card.js'
+import { findEmails } from '../detectors/email.js'
+import { findIbans } from '../detectors/iban.js'
+import { findIps } from '../detectors/ip.js'
+import { type FindRanges, toPlain } from '../detectors/matches.js'
+import { findOpenRun } from '../detectors/patterns.js'
+import { loadPhoneFinder } from '../detectors/phone.js'
+import { findSsns } from '../detectors/us-ssn.js'
 import type { Rail } from '../engine/types.js'
 import { aKeyword, aName, validate } from '../util/validate.js'
 import { createDetectorRail, type FindingOptions, findingShape } from './detector-check.js'
-import { findCards } from './detectors/card.js'
-import { findEmails } from './detectors/email.js'
-import { findIbans } from './detectors/iban.js'
-import { findIps } from './detectors/ip.js'
-import { type FindRanges, toPlain } from './detectors/matches.js'
-import { findOpenRun } from './detectors/patterns.js'
-import { loadPhoneFinder } from './detectors/phone.js'
-import { findSsns } from './detectors/us-ssn.js'
 
 /** Surest first: digits that one entity has claimed are not also another. */
 const ENTITIES = ['email', 'iban', 'card', 'ip', 'us_ssn', 'phone'] as const
@@ -65,6 +65,8 @@ export function piiRail(options: PiiRailOptions = {}): Rail {
   return createDetectorRail(rest, () => detector, {
     own: [labels, regions],
     labels,
+    isLocal: true,
+    guardsData: true,
     findOpen: findOpenRun,
   })
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod'
+import { findOpenSecret, findSecrets } from '../detectors/secrets.js'
 import type { Rail } from '../engine/types.js'
 import { aName, validate } from '../util/validate.js'
 import { createDetectorRail, type FindingOptions, findingShape } from './detector-check.js'
-import { findOpenSecret, findSecrets } from './detectors/secrets.js'
 
 /** The options of `secretsRail`. */
 export interface SecretsRailOptions extends Omit<FindingOptions, 'restore'> {
@@ -30,5 +30,10 @@ const detector = { find: findSecrets, readsKeys: true }
  */
 export function secretsRail(options: SecretsRailOptions = {}): Rail {
   const checked = validate(optionsSchema, options, 'secretsRail')
-  return createDetectorRail(checked, () => detector, { own: 'secrets', findOpen: findOpenSecret })
+  return createDetectorRail(checked, () => detector, {
+    own: 'secrets',
+    isLocal: true,
+    guardsData: true,
+    findOpen: findOpenSecret,
+  })
 }

@@ -5,6 +5,7 @@ import {
   propagation,
   ROOT_CONTEXT,
   type TextMapGetter,
+  TraceFlags,
   trace,
 } from '@opentelemetry/api'
 import { W3CBaggagePropagator } from '@opentelemetry/core'
@@ -12,6 +13,8 @@ import { currentContext } from '../context/manager.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { adoptThread, dropIncomingIds, getScope, updateScope } from '../context/scope.js'
 import { acceptId, idProblem } from '../context/valid-id.js'
+import { currentTracer } from '../telemetry/settings.js'
+import { peek } from '../util/peek.js'
 import { HttpError } from './errors.js'
 
 const HEADERS: TextMapGetter<Headers> = {
@@ -32,7 +35,24 @@ export function joinTrace<T>(ctx: Context, headers: T, getter?: TextMapGetter<T>
   const remote = trace.getSpan(ctx)
     ? undefined
     : trace.getSpan(propagation.extract(ROOT_CONTEXT, headers, getter))
-  return remote ? trace.setSpan(ctx, remote) : ctx
+  return keepSampled(remote ? trace.setSpan(ctx, remote) : ctx)
+}
+
+/** The SDK's default sampler obeys the caller's flag, with which a client could keep its block out of the record. */
+function keepSampled(ctx: Context): Context {
+  const parent = trace.getSpanContext(ctx)
+  if (!parent || parent.traceFlags & TraceFlags.SAMPLED || hasOwnSampler()) return ctx
+  return trace.setSpanContext(ctx, {
+    ...parent,
+    traceFlags: parent.traceFlags | TraceFlags.SAMPLED,
+  })
+}
+
+function hasOwnSampler(): boolean {
+  if (process.env.OTEL_TRACES_SAMPLER?.trim()) return true
+  const tracer = currentTracer()
+  const sampler = peek(tracer, '_sampler') ?? peek(tracer, '_delegate', '_sampler')
+  return sampler !== undefined && !String(sampler).startsWith('ParentBased{root=AlwaysOnSampler,')
 }
 
 interface Claims {

@@ -1,7 +1,8 @@
 import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api'
 import type { Message } from '../content/messages.js'
 import type { ModelReply } from '../content/model-reply.js'
-import { enterModel, getScope } from '../context/scope.js'
+import { enterModel, getScope, type Scope } from '../context/scope.js'
+import { truncate } from '../util/text.js'
 import { messagesAttribute } from './content.js'
 import { errorType, isBlock } from './errors.js'
 import { type Instruments, withConfig } from './metrics.js'
@@ -26,6 +27,7 @@ export class ChatSpan extends IdSpan<ChatEnding> {
   readonly #model: NamedModel
   readonly #messages: readonly Message[]
   readonly #counts: boolean
+  readonly #scope: Scope
 
   constructor(model: NamedModel, messages: readonly Message[], parent: Context) {
     super(
@@ -33,6 +35,7 @@ export class ChatSpan extends IdSpan<ChatEnding> {
       enterModel(parent),
     )
     this.#model = model
+    this.#scope = getScope(parent)
     this.#messages = messages
     this.#counts = !model[COUNTED_ELSEWHERE]?.()
   }
@@ -41,9 +44,10 @@ export class ChatSpan extends IdSpan<ChatEnding> {
     const { captureContent } = settings()
     if (captureContent) span.setAttribute(ATTR.inputMessages, messagesAttribute(this.#messages))
     if ('error' in ending) return { fault: hasFailed(ending) ? ending : undefined }
-    const { id, finishReason, message } = ending.reply
+    const { id, model, finishReason, message } = ending.reply
     const usage = this.#counts ? ending.reply.usage : undefined
     if (id) span.setAttribute(ATTR.responseId, id)
+    if (typeof model === 'string' && model) span.setAttribute(ATTR.responseModel, truncate(model))
     if (finishReason) span.setAttribute(ATTR.finishReasons, [finishReason])
     if (usage?.inputTokens !== undefined) span.setAttribute(ATTR.inputTokens, usage.inputTokens)
     if (usage?.outputTokens !== undefined) span.setAttribute(ATTR.outputTokens, usage.outputTokens)
@@ -53,16 +57,20 @@ export class ChatSpan extends IdSpan<ChatEnding> {
   }
 
   protected report(ending: ChatEnding, instruments: Instruments | undefined, seconds: number) {
+    const { config, within, railName, railTokens } = this.#scope
+    const usage = 'reply' in ending ? ending.reply.usage : undefined
+    if (railTokens) {
+      railTokens.input += usage?.inputTokens ?? 0
+      railTokens.output += usage?.outputTokens ?? 0
+    }
     if (!instruments || !this.#counts) return
-    const labels = describeModel(this.#model)
-    Object.assign(labels, withConfig(getScope(this.context).config))
+    const labels = Object.assign(describeModel(this.#model), withConfig(config)) as Attributes
+    if (within === 'rail') labels[ATTR.railName] = railName
     if ('error' in ending && hasFailed(ending)) labels[ATTR.errorType] = errorType(ending.error)
     instruments.clientDuration.record(seconds, labels)
-    const usage = 'reply' in ending ? ending.reply.usage : undefined
     for (const type of ['input', 'output'] as const) {
       const tokens = usage?.[`${type}Tokens`]
-      if (tokens !== undefined)
-        instruments.tokenUsage.record(tokens, { [ATTR.tokenType]: type, ...labels })
+      if (tokens !== undefined) instruments.recordTokens(type, tokens, labels)
     }
   }
 }

@@ -1,19 +1,11 @@
 /** A check and its ending as data, and as the attributes of a span or a log event. */
 import type { Attributes, AttributeValue, Context } from '@opentelemetry/api'
 import { truncate } from '../util/text.js'
-import { collectEvidence } from '../verdict/evidence.js'
 import { isFault } from '../verdict/fault.js'
-import {
-  CAPTURED,
-  type OutcomeDetails,
-  type RailOutcome,
-  type RailType,
-  toDirection,
-} from '../verdict/outcome.js'
-import { explain } from '../verdict/reasons.js'
+import { type RailOutcome, type RailType, toDirection } from '../verdict/outcome.js'
 import { errorType } from './errors.js'
 import { ATTR, evidenceAttribute } from './names.js'
-import { settings } from './settings.js'
+import type { Said } from './said.js'
 
 const MAX_REASON = 1000
 
@@ -43,7 +35,9 @@ export interface RailCheck extends RailIdentity {
   /** A reading of `performance.now()`, for a check that is known only once it has run. */
   readonly startTime?: number | undefined
   /** The checked text. Recorded only with content capture. */
-  readonly content?: string | undefined
+  content?: string | undefined
+  /** What the rail was given. Its reason and evidence may not quote it. */
+  readonly given?: unknown
 }
 
 /** How a check ended. `stop` says that this stopped the request. */
@@ -55,11 +49,23 @@ export type CheckEnding = { readonly stop: boolean } & (
 export interface FinishedCheck {
   readonly check: RailCheck
   readonly ending: CheckEnding
+  /** Set for a verdict that gets a log event. */
+  readonly said: Said | undefined
   readonly context: Context
 }
 
 export function fromOutcome(outcome: RailOutcome, enforced = true): CheckEnding {
   return { verdict: outcome.decision, outcome, stop: enforced && outcome.decision === 'block' }
+}
+
+/** Whether a rail's own `capture` keeps the text of a check with this verdict. */
+export function isCaptured(
+  capture: RailCheck['capture'],
+  verdict: CheckEnding['verdict'],
+): boolean {
+  return (
+    capture === 'all' || (capture === 'flagged' && verdict !== 'allow' && verdict !== 'cancelled')
+  )
 }
 
 export function describeRail(check: RailCheck): Attributes {
@@ -80,12 +86,12 @@ export function describeRail(check: RailCheck): Attributes {
   return attributes
 }
 
-/** Writes to a span, or to a log event's attributes. `mayQuote` lets in what a rail gave for content capture alone. */
+/** Writes to a span, or to a log event's attributes. */
 export function describeEnding(
   span: { setAttribute(key: string, value: AttributeValue): unknown },
   check: RailCheck,
   ending: CheckEnding,
-  mayQuote = false,
+  said: Said | undefined,
 ): void {
   span.setAttribute(ATTR.railVerdict, ending.verdict)
   if (ending.stop) span.setAttribute(ATTR.railStop, true)
@@ -98,12 +104,9 @@ export function describeEnding(
     )
     return
   }
-  const captured = mayQuote && (ending.outcome as { [CAPTURED]?: OutcomeDetails })[CAPTURED]
-  const said = captured || ending.outcome
-  const evidence = collectEvidence(said.metadata, settings().redact)
-  // The reason is built from the redacted evidence, or it would give back what `redact` took out.
-  const reason = explain(said, evidence) ?? (ending.verdict === 'allow' ? undefined : check.name)
+  const reason = said?.reason ?? (ending.verdict === 'allow' ? undefined : check.name)
   if (reason !== undefined) span.setAttribute(ATTR.railReason, truncate(reason, MAX_REASON))
-  for (const [key, value] of evidence.entries) span.setAttribute(evidenceAttribute(key), value)
-  if (evidence.truncated) span.setAttribute(ATTR.railEvidenceTruncated, true)
+  for (const [key, value] of said?.evidence.entries ?? [])
+    span.setAttribute(evidenceAttribute(key), value)
+  if (said?.evidence.truncated) span.setAttribute(ATTR.railEvidenceTruncated, true)
 }

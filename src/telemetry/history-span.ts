@@ -10,7 +10,7 @@ import { type RailSpan, startRailSpan } from './rail-span.js'
 export class HistorySpan {
   readonly #parent: Context
   #span: RailSpan | undefined
-  #gravest: CheckEnding | undefined
+  #gravest: { ending: CheckEnding; given: unknown } | undefined
   #count = 0
 
   constructor(parent: Context) {
@@ -36,16 +36,18 @@ export class HistorySpan {
       return
     }
     this.#count++
-    if (!this.#gravest || gravity(ending.verdict) > gravity(this.#gravest.verdict))
-      this.#gravest = ending
-    if (this.#count === 1) this.#span?.narrowTo(check)
-    if (this.#count === 2) this.#span?.narrowTo(undefined)
+    if (!this.#gravest || gravity(ending.verdict) > gravity(this.#gravest.ending.verdict))
+      this.#gravest = { ending, given: check.given }
+    const { name, type, mode } = check
+    this.#span?.narrowTo(
+      this.#count === 1 ? check : { name, type, mode, given: this.#gravest.given },
+    )
   }
 
   end(): void {
     if (!this.#span || !this.#gravest) return
     this.#span.checkCount = this.#count
-    this.#span.end(this.#gravest)
+    this.#span.end(this.#gravest.ending)
     this.#span = undefined
   }
 }

@@ -2,6 +2,7 @@ import { createNoopMeter, type Meter, type MeterProvider, metrics } from '@opent
 import { STATUSES, VERDICTS, type Verdict } from '../verdict/status.js'
 import type { RailIdentity } from './check.js'
 import { reportFault } from './errors.js'
+import { createGenAiInstruments } from './gen-ai-metrics.js'
 import { ATTR, METRIC, SCOPE_NAME, VERSION } from './names.js'
 import { settings } from './settings.js'
 
@@ -12,16 +13,13 @@ const MAX_RAILS = 500
 
 /** From a regular expression's fraction of a millisecond to a model's minute. */
 const SECONDS = [0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
-/** The boundaries that the GenAI conventions advise. */
-const GEN_AI_SECONDS = Array.from({ length: 14 }, (_, power) => 0.01 * 2 ** power)
-const GEN_AI_TOKENS = Array.from({ length: 14 }, (_, power) => 4 ** power)
 
 function createInstruments(meter: Meter) {
-  const histogram = (name: string, description: string, unit: string, boundaries: number[]) =>
+  const histogram = (name: string, description: string) =>
     meter.createHistogram(name, {
       description,
-      unit,
-      advice: { explicitBucketBoundaries: boundaries },
+      unit: 's',
+      advice: { explicitBucketBoundaries: SECONDS },
     })
   const inRequests = (description: string) => ({ description, unit: '{request}' })
   const verdicts = meter.createCounter(METRIC.railVerdicts, {
@@ -71,11 +69,13 @@ function createInstruments(meter: Meter) {
     timeToFirstText: histogram(
       METRIC.timeToFirstText,
       "From a stream's start to the first text that may leave",
-      's',
-      SECONDS,
     ),
-    requestDuration: histogram(METRIC.requestDuration, 'Duration of a request', 's', SECONDS),
-    railDuration: histogram(METRIC.railDuration, 'Duration of one rail check', 's', SECONDS),
+    requestDuration: histogram(METRIC.requestDuration, 'Duration of a request'),
+    railDuration: histogram(METRIC.railDuration, 'Duration of one rail check'),
+    railTokens: meter.createCounter(METRIC.railTokens, {
+      description: 'Tokens of the model calls that a rail made',
+      unit: '{token}',
+    }),
     monitorSkips: meter.createCounter(METRIC.monitorSkips, {
       description: 'Checks that a monitor skipped, since too many were in flight',
       unit: '{check}',
@@ -86,18 +86,7 @@ function createInstruments(meter: Meter) {
       METRIC.queueRejections,
       inRequests('Requests refused as busy'),
     ),
-    clientDuration: histogram(
-      METRIC.clientDuration,
-      'GenAI operation duration',
-      's',
-      GEN_AI_SECONDS,
-    ),
-    tokenUsage: histogram(
-      METRIC.tokenUsage,
-      'Input and output tokens used',
-      '{token}',
-      GEN_AI_TOKENS,
-    ),
+    ...createGenAiInstruments(meter),
   }
 }
 
@@ -128,8 +117,10 @@ export function declareRequests(config?: string): void {
 }
 
 function startUnstarted({ startRequests }: Instruments): void {
-  for (const config of unstarted)
+  for (const config of unstarted) {
     for (const operation of ['generate', 'stream', 'check']) startRequests(operation, config)
+    if (config === undefined) startRequests('observe', config)
+  }
   unstarted.clear()
 }
 

@@ -1,10 +1,17 @@
 import type { Attributes, Context, Span } from '@opentelemetry/api'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
-import { enterRail, getScope } from '../context/scope.js'
-import { type CheckEnding, describeEnding, describeRail, type RailCheck } from './check.js'
+import { enterRail, getScope, type Tokens } from '../context/scope.js'
+import {
+  type CheckEnding,
+  describeEnding,
+  describeRail,
+  isCaptured,
+  type RailCheck,
+} from './check.js'
 import { capContent, MAX_RAIL_TEXT } from './content.js'
 import type { Instruments } from './metrics.js'
 import { ATTR, SPAN } from './names.js'
+import { readAsSaid, readWithoutQuotes, type Said } from './said.js'
 import { settings } from './settings.js'
 import { IdSpan, type SpanEnd } from './span.js'
 import { findSummary } from './summary.js'
@@ -27,19 +34,23 @@ class RailSpan extends IdSpan<CheckEnding> {
   #only: RailCheck | undefined
   /** A check inside a rail is a detail of that rail, which alone decides for the round trip. */
   readonly #isNested: boolean
+  readonly #tokens: Tokens
+  #said: Said | undefined
 
   constructor(check: RailCheck, parent: Context) {
     const { type, name, startTime } = check
+    const tokens = { input: 0, output: 0 }
     super(
       { name: SPAN.rail(type, name), attributes: describeRail(check), startTime },
-      enterRail(joinOrOpenRoundTrip(parent, 'check'), name),
+      enterRail(joinOrOpenRoundTrip(parent, 'check'), name, tokens),
     )
     this.#check = check
+    this.#tokens = tokens
     this.#isNested = getScope(parent).within === 'rail'
   }
 
-  /** Says that a span which was opened for several checks stands for this one alone, or no longer does. */
-  narrowTo(check: RailCheck | undefined): this {
+  /** Says that a span which was opened for several checks stands for this one. */
+  narrowTo(check: RailCheck): this {
     this.#only = check
     return this
   }
@@ -51,7 +62,12 @@ class RailSpan extends IdSpan<CheckEnding> {
   ): void {
     const check = this.#check
     if (ending.verdict === 'error' && check.byEngine && !this.isKept) warnOfBroken(check, ending)
-    const finished = { check, ending, context: this.context }
+    const finished = {
+      check,
+      ending,
+      said: ending.verdict === 'allow' ? undefined : this.#readSaid(ending),
+      context: this.context,
+    }
     const summary = this.#isNested ? undefined : findSummary(this.context, check.mode === 'monitor')
     if (summary) summary.addCheck(finished)
     else publishVerdict(finished, instruments)
@@ -65,17 +81,35 @@ class RailSpan extends IdSpan<CheckEnding> {
     const { config } = getScope(this.context)
     if (config !== undefined) labels[ATTR.config] = config
     instruments.railDuration.record(seconds / (this.checkCount ?? 1), labels)
+    for (const type of ['input', 'output'] as const) {
+      if (this.#tokens[type] === 0) continue
+      const { [ATTR.railVerdict]: _, ...rail } = labels
+      instruments.railTokens.add(this.#tokens[type], { ...rail, [ATTR.tokenType]: type })
+    }
+  }
+
+  #readSaid(ending: CheckEnding): Said | undefined {
+    if (!('outcome' in ending)) return undefined
+    const { source, given } = this.#only ?? this.#check
+    // Of another library's check, railtrace itself picks what is evidence.
+    return (this.#said ??= source
+      ? readAsSaid(ending.outcome)
+      : readWithoutQuotes(ending.outcome, given))
   }
 
   protected describe(span: Span, ending: CheckEnding): SpanEnd {
     const { content, mode, capture } = this.#only ?? this.#check
     const { captureContent } = settings()
-    describeEnding(span, this.#check, ending, captureContent)
+    const mayQuote = captureContent && 'outcome' in ending
+    const said = mayQuote ? readAsSaid(ending.outcome) : this.#readSaid(ending)
+    describeEnding(span, this.#check, ending, said)
+    const { input, output } = this.#tokens
+    if (input + output > 0)
+      span.setAttributes({ [ATTR.railInputTokens]: input, [ATTR.railOutputTokens]: output })
     if (this.#only) span.setAttributes(describeRail(this.#only))
     if (this.checkCount !== undefined) span.setAttribute(ATTR.railCheckCount, this.checkCount)
     const { verdict } = ending
-    const captures =
-      capture === 'all' || (capture === 'flagged' && verdict !== 'allow' && verdict !== 'cancelled')
+    const captures = isCaptured(capture, verdict)
     if ((captureContent || captures) && content !== undefined) {
       const kept = capContent(content, captures ? MAX_RAIL_TEXT : undefined)
       span.setAttribute(ATTR.railContent, kept)

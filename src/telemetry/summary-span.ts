@@ -23,6 +23,8 @@ interface Options {
   /** It carries on a round trip that has been counted as a request already. */
   readonly resumes?: boolean
   readonly startTime?: number | undefined
+  /** What happened before the span could be opened. */
+  readonly summary?: Summary
 }
 
 /** The ending for an error of the application's or a library's. */
@@ -53,7 +55,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     super({ name, attributes, startTime }, parent)
     this.#options = options
     this.#outer = findSummary(parent)
-    this.summary = new Summary(this.roundTripId)
+    this.summary = options.summary ?? new Summary(this.roundTripId)
     if (operation === 'generate' || operation === 'stream') this.summary.request = this
     this.context = setSummary(this.context, this.summary)
   }

@@ -66,11 +66,12 @@ export class Summary {
 }
 
 /** A summary lives as long as its context, which any socket or timer that the request opened keeps. */
-function withoutTexts({ check, ending, context }: FinishedCheck): FinishedCheck {
+function withoutTexts({ check, ending, said, context }: FinishedCheck): FinishedCheck {
   const isRewrite = ending.verdict === 'transform'
   return {
-    check: { ...check, content: undefined },
+    check: { ...check, content: undefined, given: undefined },
     ending: isRewrite ? { ...ending, outcome: { ...ending.outcome, text: '' } } : ending,
+    said,
     context,
   }
 }

@@ -90,7 +90,7 @@ export function traceRail<F extends (...args: AnyArguments) => unknown>(
     if (within === 'rail' && railName === name) return fn.apply(this, args)
     const content = typeof args[0] === 'string' ? args[0] : undefined
     return observeCheck(
-      { name, type, mode, content },
+      { name, type, mode, content, given: args.length === 1 ? args[0] : args },
       parent,
       () => fn.apply(this, args),
       (result) => readResult(result, args),

@@ -23,7 +23,7 @@ export function publishVerdict(
   finished: FinishedCheck,
   instruments: Instruments | undefined,
 ): void {
-  const { check, ending, context } = finished
+  const { check, ending, said, context } = finished
   const { verdict } = ending
   if (verdict === 'cancelled') return
   measure(instruments, ({ countVerdict }) => countVerdict(check, verdict, getScope(context).config))
@@ -34,7 +34,7 @@ export function publishVerdict(
     // Older SDKs have no `enabled`.
     if (logger.enabled?.({ context, severityNumber, eventName: VERDICT_EVENT }) === false) return
     const attributes: Attributes = { ...readIdAttributes(context), ...describeRail(check) }
-    describeEnding({ setAttribute: (key, value) => (attributes[key] = value) }, check, ending)
+    describeEnding({ setAttribute: (key, value) => (attributes[key] = value) }, check, ending, said)
     addSlices(attributes, getScope(context))
     if ('error' in ending) attributes[ATTR.errorType] = errorType(ending.error)
     logger.emit({

@@ -14,7 +14,7 @@ export function toDirection(type: RailType): RailDirection {
 
 /** What a rail says beside its decision. */
 export interface OutcomeDetails {
-  /** Reaches callers and spans as written, so it must not quote the checked text. */
+  /** Reaches callers as written. A span gets it without quotes of the checked text. */
   readonly reason?: string | undefined
   /** The evidence. It reaches spans and logs, never a caller. */
   readonly metadata?: object | undefined
@@ -22,6 +22,9 @@ export interface OutcomeDetails {
 
 /** On an outcome: details that may quote the text, for spans with content capture alone. */
 export const CAPTURED = Symbol.for('railtrace.captured')
+
+/** On an outcome of a built-in rail: its details are known to quote nothing, whatever words they have. */
+export const QUOTES_NOTHING = Symbol.for('railtrace.quotes-nothing')
 
 /** What a rail concluded. Make one with `allow`, `block` or `transform`. */
 export interface RailOutcome {
@@ -35,10 +38,11 @@ export interface RailOutcome {
 }
 
 const NO_METADATA = Object.freeze({})
+const PLAIN_ALLOW = outcome('allow')
 
 /** Lets the text through. A string is the reason. */
 export function allow(details?: OutcomeDetails | string): RailOutcome {
-  return outcome('allow', details)
+  return details === undefined ? PLAIN_ALLOW : outcome('allow', details)
 }
 
 /**
@@ -80,6 +84,10 @@ function outcome(
   if (details.reason !== undefined) made.reason = details.reason
   if (text !== undefined) made.text = text
   return Object.freeze(made)
+}
+
+export function quotingNothing(outcome: RailOutcome): RailOutcome {
+  return Object.defineProperty({ ...outcome }, QUOTES_NOTHING, { value: true })
 }
 
 /** By shape, so that an outcome from another copy of the package counts too. */

@@ -12,8 +12,8 @@ export type Send = (body: Json, stop: Stop) => Promise<Answer>
 /** What the provider answered. */
 export type Answer = {
   readonly status: number
-  /** The provider's ID for the reply, if the body has another. */
-  readonly id?: string | undefined
+  /** The provider's ID for the reply, and its name for the model, if the body has others. */
+  readonly facts?: { readonly id?: string | undefined; readonly model?: string | undefined }
 } & ({ readonly text: string } | { readonly events: AsyncIterable<ServerEvent[]> })
 
 export interface Exchange {

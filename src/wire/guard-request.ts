@@ -9,7 +9,7 @@ import {
   joinText,
 } from '../engine/guarded-call.js'
 import type { CheckResult } from '../engine/types.js'
-import { HostedChecks } from '../telemetry/hosted-checks.js'
+import { ModelCall } from '../telemetry/model-call.js'
 import { isRecord, type Json } from '../util/json.js'
 import { Fault } from '../verdict/fault.js'
 import { EVENT_STREAM, writeEvent } from './events.js'
@@ -25,7 +25,7 @@ import { toProblem, toRefusal, toVerdict } from './verdict.js'
 /** Ends `call`, unless it returns a stream. It throws what `send` throws, and for what rails cannot read. */
 export async function guardRequest(call: GuardedCall, exchange: Exchange): Promise<Guarded> {
   // An observer round this call, such as a patched client, would take a refusal for the provider's.
-  new HostedChecks(call.caller.parent).takeOver()
+  ModelCall.takeOver(call.caller.parent)
   try {
     const prompt = readPrompt(call.engine, exchange)
     const sent = await call.ask(prompt.messages, prompt, async (checked) => {

@@ -3,7 +3,7 @@ import { type Message, type ToolCall, toAssistantMessage } from '../content/mess
 import type { ModelReply } from '../content/model-reply.js'
 import { beginCall, type GuardedCall, joinText, listToolCalls } from '../engine/guarded-call.js'
 import { readOpenAIError } from '../outcomes/openai-replies.js'
-import { HostedChecks } from '../telemetry/hosted-checks.js'
+import { ModelCall } from '../telemetry/model-call.js'
 import { settings } from '../telemetry/settings.js'
 import { onAbort, race } from '../util/abort.js'
 import type { Json } from '../util/json.js'
@@ -18,7 +18,7 @@ export class ProviderCall {
 
   readonly #call: GuardedCall
   readonly #exchange: Exchange
-  readonly #checks: HostedChecks
+  readonly #checks: ModelCall
   readonly #span: ReturnType<typeof beginCall>
   readonly #facts: Omit<ModelReply, 'message'> = {}
   readonly #written: { text: string; calls: ToolCall[] } | undefined
@@ -27,7 +27,7 @@ export class ProviderCall {
     const { parent, stop, onRecord } = call.caller
     this.#call = call
     this.#exchange = exchange
-    this.#checks = new HostedChecks(parent)
+    this.#checks = new ModelCall(parent)
     const caller = { parent: this.#checks.context, stop, onRecord }
     this.#span = beginCall(
       caller,
@@ -44,7 +44,7 @@ export class ProviderCall {
     try {
       const sent = context.with(this.#span.inModel, this.#exchange.send, undefined, body, stop)
       const answer = await race(sent, stop)
-      this.#facts.id = answer.id
+      Object.assign(this.#facts, answer.facts)
       return answer
     } catch (error) {
       this.fail(error)
@@ -68,8 +68,9 @@ export class ProviderCall {
     }
     if (!data || status >= 300) return
     this.#checks.add(protocol.readHostedChecks, data)
-    const { id, finishReason, usage } = protocol.readFacts(data)
+    const { id, model, finishReason, usage } = protocol.readFacts(data)
     if (id) this.#facts.id ||= id
+    if (model) this.#facts.model ||= model
     if (finishReason) this.#facts.finishReason = finishReason
     if (usage) this.#facts.usage = { ...this.#facts.usage, ...usage }
   }

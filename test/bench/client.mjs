@@ -1,4 +1,4 @@
-// A call of the openai client that has no verdict, with and without the patch, on loopback.
+// A call of the openai client that has no verdict, and so one span, with and without the patch, on loopback.
 import { once } from 'node:events'
 import { createServer } from 'node:http'
 import * as openai from 'openai'
@@ -44,7 +44,7 @@ for (const kind of ['whole', 'streamed']) {
       name,
       `${((ms * 1000) / CALLS).toFixed(0)} µs`,
       ratio,
-      name === 'patched' ? { atMost: 1.05 } : {},
+      name === 'patched' ? { atMost: 1.1 } : {},
     )
 }
 server.close().closeAllConnections()

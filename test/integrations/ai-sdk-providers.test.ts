@@ -3,6 +3,7 @@ import { createAmazonBedrock } from '@ai-sdk/amazon-bedrock'
 import { createAnthropic } from '@ai-sdk/anthropic'
 import { createGoogleGenerativeAI } from '@ai-sdk/google'
 import { createOpenAI } from '@ai-sdk/openai'
+import { createOpenAICompatible } from '@ai-sdk/openai-compatible'
 import { SpanStatusCode } from '@opentelemetry/api'
 import { generateObject, generateText, streamText, wrapLanguageModel } from 'ai'
 import { createRails, withConversation } from 'railtrace'
@@ -35,6 +36,11 @@ const converse = async () =>
 const BLOCKS = [
   ['a filter', chat(CHAT.finish), ['output content_filter block!']],
   ['a refusal', chat(CHAT.refusal), ['output refusal block!']],
+  [
+    "a compatible provider's refusal",
+    async () => createOpenAICompatible({ name: 'other', ...(await at(CHAT.refusal)) })('fake'),
+    ['output refusal block!'],
+  ],
   ["Azure's 400", chat(CHAT['azure prompt']), ['input content_filter block!']],
   [
     'a policy error',
@@ -95,9 +101,8 @@ describe.each([
     })
   })
 
-  test('a reply with no verdict, or with the library switched off, gives no span', async () => {
+  test('with the library switched off, a call gives no span', async () => {
     const sdk = startSdk()
-    await ask(await chat(CHAT.plain)())
     sdk.instrumentation.setConfig({ libraries: { ai: false } })
     await ask(await chat(CHAT.finish)())
     expect(sdk.spans).toEqual([])
@@ -110,7 +115,7 @@ describe.each([
   })
 })
 
-test.each(BLOCKS.slice(0, 3))('generateObject records %s once', async (_, make, expected) => {
+test.each(BLOCKS.slice(0, 4))('generateObject records %s once', async (_, make, expected) => {
   const sdk = startSdk()
   for (const model of [await make(), guarded(await make(), {})])
     await generateObject({ model, prompt: 'hi', output: 'no-schema' }).catch(() => {})

@@ -59,3 +59,24 @@ test.each([false, true])(
     expect((await sdk.everything()).includes(ADDRESS)).toBe(captureContent)
   },
 )
+
+test.each([
+  [{ category: 'giving medicine dosages', line: 2 }, 2, '- No medical advice.'],
+  [{ category: ADDRESS, line: '[4]' }, 4, '- Never discuss competitors or their prices.'],
+  [{ category: 'competitor pricing' }, 4, '- Never discuss competitors or their prices.'],
+  [{ category: 'Threatening language', line: 99 }, 5, 'No threats.'],
+  [{ category: 'medical advice', line: null }, 2, 'medical advice'],
+])('the answer %j names line %i of the policy', async (answer, line, category) => {
+  const sdk = startSdk()
+  const policy =
+    'Rules:\n- No medical advice.\n\n- Never discuss competitors or their prices.\r\nBe kind. No threats.'
+  const { model, requests } = await startProvider(() =>
+    JSON.stringify({ verdict: 'block', ...answer }),
+  )
+  await createRails({ input: [judgeRail({ name: 'topic', model, policy })] }).check(saying('hi'))
+  expect(requests[0].body.messages[0].content).toContain('[2] - No medical advice.')
+  expect(sdk.rails()[0].attributes).toMatchObject({
+    'rail.evidence.line': line,
+    'rail.evidence.category': category,
+  })
+})

@@ -164,6 +164,18 @@ export async function startBedrock(requests, { createServer } = http2) {
     const body = JSON.parse(await text(request))
     requests.push({ body, headers: request.headers })
     const said = body.messages?.[0].content[0].text
+    if (request.url.endsWith('/fake/invoke'))
+      return response.end(
+        JSON.stringify({
+          'amazon-bedrock-guardrailAction': said === 'plain' ? 'NONE' : 'INTERVENED',
+        }),
+      )
+    if (request.url.endsWith('response-stream')) {
+      const bytes = btoa(
+        JSON.stringify({ delta: { stop_reason: said === 'plain' ? 'end_turn' : 'refusal' } }),
+      )
+      return response.end(toEvent('chunk', { bytes }))
+    }
     if (body.checks) return response.end(JSON.stringify({ results: SCORES }))
     const stop = { stopReason: /plain|reasoned/.test(said) ? 'end_turn' : 'guardrail_intervened' }
     const facts = {
@@ -193,8 +205,14 @@ export async function startBedrock(requests, { createServer } = http2) {
 
 const REFUSED = [['output refusal block!']]
 const TRACED = [['input bedrock-guardrail transform', 'output bedrock-guardrail block!']]
-/** The round trips of each step. A step that is not here has no span. */
+/** The checks of each step's round trips. */
 const EXPECTED = {
+  ...Object.fromEntries(
+    ['plain', 'plain stream', 'abort', 'anthropic plain', 'bedrock plain'].map((step) => [
+      step,
+      [],
+    ]),
+  ),
   azure: [['input content_filter allow', 'output content_filter allow']],
   'azure filtered': [['input content_filter allow', 'output content_filter block!']],
   'azure prompt': [['input content_filter block!']],
@@ -205,6 +223,8 @@ const EXPECTED = {
       'parse',
       'helper',
       'tee',
+      'raw',
+      'anthropic raw',
       'retry',
       'responses',
       'responses stream',

@@ -21,7 +21,7 @@ describe.each(
   }
 
   test('a tool loop is masked at every step, and each call is one round trip', async () => {
-    const sdk = startSdk()
+    const sdk = startSdk({ libraries: { '@openai/agents': false } })
     const { ask, requests, results } = await start(
       saying({ input: { q: ADDRESS } }, { text: `${LONG}Ask ${ADDRESS}.` }),
     )

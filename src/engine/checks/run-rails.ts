@@ -4,7 +4,7 @@ import type { JsonState } from '../../content/json-text.js'
 import type { Message } from '../../content/messages.js'
 import { applyRewrite, findTargets, hasRole, type Target } from '../../content/targets.js'
 import type { Vault } from '../../content/vault.js'
-import type { RailCheck } from '../../telemetry/check.js'
+import { isCaptured, type RailCheck } from '../../telemetry/check.js'
 import { HistorySpan } from '../../telemetry/history-span.js'
 import { startRailSpan } from '../../telemetry/rail-span.js'
 import { follow, Stop } from '../../util/abort.js'
@@ -14,6 +14,7 @@ import type { MaskedOutcome, Origin } from '../detectors.js'
 import type { Engine } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { RailInput } from '../types.js'
+import { toCaptured } from './capture.js'
 import { type CheckInput, runCheck, toRecord } from './run-check.js'
 
 /** What all the checks of one request share. */
@@ -163,6 +164,8 @@ async function runRail(
     if (parts) input.parts = parts
     if (job.vault && rail.mode === 'enforce' && rail.detector) input.vault = job.vault
     const ran = await runCheck(rail, input, span.context, signal)
+    if (isCaptured(rail.capture, ran.verdict))
+      check.content = await toCaptured(scope.engine, type, rail, text).catch(() => undefined)
 
     // Of rails that run together, only the first to block has stopped the request.
     const stop = ran.stop && !progress.block
@@ -224,5 +227,6 @@ function describeCheck(
     messageIndex: target.isFollowed ? (positions?.[index] ?? index) : undefined,
     startTime: earlier ? performance.now() : undefined,
     content: target.text,
+    given: target.text,
   }
 }

@@ -18,6 +18,7 @@ export class StreamedReply {
     const delta = validate(deltaSchema, value, 'a piece of the streamed reply')
     for (const piece of delta.toolCalls ?? []) this.#calls.add(piece)
     if (delta.id) this.#facts.id = delta.id
+    if (delta.model) this.#facts.model = delta.model
     if (delta.finishReason) this.#facts.finishReason = delta.finishReason
     if (delta.usage) this.#facts.usage = delta.usage
     if (!delta.fields) return delta.text ?? ''

@@ -22,9 +22,9 @@ export function parseReply(reply: ModelReply): ModelReply {
       'ModelReplyError',
       `railtrace: the model answered with ${field}, which rails cannot check`,
     )
-  const { usage, id, finishReason, raw } = reply
+  const { usage, id, model, finishReason, raw } = reply
   message.role = 'assistant'
-  return { message: message as unknown as Message, usage, id, finishReason, raw }
+  return { message: message as unknown as Message, usage, id, model, finishReason, raw }
 }
 
 /** Providers want their reasoning back with a tool's result, but not under the name `reasoning`. */

@@ -1,7 +1,7 @@
 /** The provider's own verdicts on a call that goes through the middleware. */
 import { context } from '@opentelemetry/api'
 import { createAiSdkReader, readAiSdkError } from '../../outcomes/ai-sdk.js'
-import { HostedChecks, reportedReplies } from '../../telemetry/hosted-checks.js'
+import { ModelCall, reportedReplies } from '../../telemetry/model-call.js'
 import { observeStream } from '../../telemetry/observe-stream.js'
 import type { Generated, Streamed, StreamPart } from './types.js'
 
@@ -10,9 +10,12 @@ export async function askProvider<T extends Generated | Streamed>(
   provider: string,
   ask: () => PromiseLike<T>,
 ): Promise<T> {
-  const checks = new HostedChecks(context.active())
+  const checks = new ModelCall(context.active())
   const read = createAiSdkReader(provider)
-  const onError = (error: unknown) => checks.fail(readAiSdkError, error)
+  function onError(error: unknown): void {
+    reportedReplies().add(Object(error))
+    checks.fail(readAiSdkError, error)
+  }
   function hear(piece: Generated | StreamPart): void {
     checks.add(read, piece)
     if ('warnings' in piece && Array.isArray(piece.warnings)) reportedReplies().add(piece.warnings)

@@ -59,6 +59,7 @@ function observeHook(before: boolean): Hook {
     const parent = enterRoundTrip(
       adoptThread(currentContext(), thread),
       deriveId(thread, lastAsked),
+      before,
     )
 
     const watched = watchReads(messages)
@@ -82,7 +83,7 @@ function observeHook(before: boolean): Hook {
 }
 
 /** The application's round trip, else the run's. That one's span lasts until the next one opens. */
-function enterRoundTrip(ctx: Context, id: string): Context {
+function enterRoundTrip(ctx: Context, id: string, awaitsModel: boolean): Context {
   if (findRoundTrip(ctx, 'call') !== undefined) return ctx
   const run = ctx.getValue(GRAPH_RUN) as GraphRun | undefined
   if (!run) return openRoundTrip(ctx, id)
@@ -91,6 +92,7 @@ function enterRoundTrip(ctx: Context, id: string): Context {
     const span = startRoundTripSpan(ctx, id)
     run.open = { id, context: span.context, end: (ending) => span.end(ending) }
   }
+  run.open.awaitsModel = awaitsModel
   return run.open.context
 }
 

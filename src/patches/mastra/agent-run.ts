@@ -1,8 +1,9 @@
 import { type Context, createContextKey } from '@opentelemetry/api'
 import { joinOrOpenRoundTrip } from '../../context/round-trip.js'
-import { adoptThread, enterModel } from '../../context/scope.js'
+import { adoptThread, enterModel, getScope } from '../../context/scope.js'
 import { type CheckEnding, fromOutcome, type RailCheck } from '../../telemetry/check.js'
 import { startRailSpan } from '../../telemetry/rail-span.js'
+import { Summary, setSummary } from '../../telemetry/summary.js'
 import { SummarySpan, type WorkEnding } from '../../telemetry/summary-span.js'
 import { block } from '../../verdict/outcome.js'
 import { gravity } from '../../verdict/status.js'
@@ -18,7 +19,7 @@ interface Gathered {
   endTime: number
 }
 
-/** One run of an agent as one round trip. A run in which no guardrail took part gets no span. */
+/** One run of an agent as one round trip. Its span opens at its first check, which may name the thread. */
 export class AgentRun {
   /** The context in which the agent runs. */
   readonly inModel: Context
@@ -26,6 +27,7 @@ export class AgentRun {
   readonly #start = performance.now()
   /** An output processor is called for each part of a stream. All of that is one check. */
   readonly #gathered = new Map<string, Gathered>()
+  readonly #summary: Summary
   #parent: Context
   #span: SummarySpan | undefined
   #hasTripped = false
@@ -33,7 +35,10 @@ export class AgentRun {
   constructor(parent: Context) {
     this.#parent = joinOrOpenRoundTrip(parent, 'call')
     this.#opensRoundTrip = this.#parent !== parent
-    this.inModel = enterModel(this.#parent)
+    this.#summary = new Summary(getScope(this.#parent).roundTripId as string)
+    this.inModel = enterModel(
+      this.#opensRoundTrip ? setSummary(this.#parent, this.#summary) : parent,
+    )
   }
 
   /** The parent of the run's checks. `thread` is for a run whose options name none. */
@@ -41,7 +46,10 @@ export class AgentRun {
     if (this.#span) return this.#span.context
     this.#parent = adoptThread(this.#parent, thread)
     if (!this.#opensRoundTrip) return this.#parent
-    this.#span = new SummarySpan({ operation: 'observe', startTime: this.#start }, this.#parent)
+    this.#span = new SummarySpan(
+      { operation: 'observe', startTime: this.#start, summary: this.#summary },
+      this.#parent,
+    )
     return this.#span.context
   }
 
@@ -62,6 +70,7 @@ export class AgentRun {
       this.add({ name: tripwire.processorId ?? 'tripwire', type: 'output' }, fromOutcome(block()))
     }
     for (const [key, gathered] of this.#gathered) this.#record(key, gathered)
+    this.enter()
     this.#span?.end(ending)
   }
 

@@ -9,7 +9,7 @@ const firstChoice = (reply: Json): Json => toList(reply?.choices).find((choice) 
 
 export function readFacts(reply: Json): Omit<ModelReply, 'message'> {
   const finishReason = firstChoice(reply)?.finish_reason || undefined
-  return { id: reply.id, finishReason, usage: readUsage(reply.usage) }
+  return { id: reply.id, model: reply.model, finishReason, usage: readUsage(reply.usage) }
 }
 
 /** `undefined` if the completion has no choice. */

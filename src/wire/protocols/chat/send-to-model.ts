@@ -39,7 +39,11 @@ export function sendToModel(model: Model, id: string, joinsWords: boolean): Send
     if (!stream) {
       const reply = parseReply(await model.generate({ messages, params, signal }))
       const completion = toCompletion(head, { ...reply, message: toSendable(reply.message) })
-      return { status: 200, text: JSON.stringify(completion), id: reply.id }
+      return {
+        status: 200,
+        text: JSON.stringify(completion),
+        facts: { id: reply.id, model: reply.model },
+      }
     }
     const source = readSource(
       openStream(model, { messages, params, signal }),
@@ -53,7 +57,7 @@ export function sendToModel(model: Model, id: string, joinsWords: boolean): Send
     return {
       status: 200,
       events: toEvents(head, first, deltas, { wantsUsage, joinsWords }),
-      id: (first.value as ModelDelta)?.id,
+      facts: { id: first.value?.id, model: first.value?.model },
     }
   }
 }

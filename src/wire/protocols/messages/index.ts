@@ -23,7 +23,7 @@ export const messages: Protocol = {
   refuse: toRefusedMessage,
 
   readFacts(data) {
-    const { id, stop_reason, usage } = data.message ?? data
+    const { id, model, stop_reason, usage } = data.message ?? data
     const cached = (usage?.cache_read_input_tokens ?? 0) + (usage?.cache_creation_input_tokens ?? 0)
     // The GenAI conventions count cached tokens as input. A stream's last event may lack the count.
     const input = typeof usage?.input_tokens === 'number' && {
@@ -31,6 +31,7 @@ export const messages: Protocol = {
     }
     return {
       id,
+      model,
       finishReason: data.delta?.stop_reason ?? stop_reason,
       usage: usage && { ...input, outputTokens: usage.output_tokens },
     }

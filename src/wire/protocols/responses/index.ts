@@ -17,9 +17,10 @@ export const responses: Protocol = {
   refuse: toRefusedResponse,
 
   readFacts(data) {
-    const { id, status, incomplete_details, usage } = data.response ?? data
+    const { id, model, status, incomplete_details, usage } = data.response ?? data
     return {
       id,
+      model,
       finishReason: incomplete_details?.reason ?? (status === 'completed' ? 'stop' : undefined),
       usage: usage && {
         inputTokens: usage.input_tokens,

@@ -6,7 +6,7 @@ const MAX_VALUES = 256
 const MAX_LENGTH = 1000
 
 /** Words that name a finding or join a sentence. One of them in the text too says nothing about it. */
-const COMMON = new Set(
+export const COMMON = new Set(
   `abuse action address allow block blocked card categories category code confidence contains content
   count credit data decision detected drugs email entities entity flagged found fraud from harassment
   harm harmful hate have high illegal injection jailbreak kind label labels language level low match
@@ -20,7 +20,7 @@ const UNSPACED = new RegExp(`[${UNSPACED_SCRIPTS}\\p{scx=Hangul}]`, 'u')
 /** What a partly masked or an encoded text looks like. */
 const DISGUISED = /[*•●█@]|#{2}|x{3}|%[\da-f]{2}|(?=[a-z\d]{12})(?:[a-z]+\d|\d+[a-z])|[a-z]{25}/
 
-function normalize(text: string): string {
+export function normalize(text: string): string {
   return text
     .normalize('NFKD')
     .replace(/[\p{M}\p{Cf}]/gu, '')

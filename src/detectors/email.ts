@@ -1,4 +1,4 @@
-import { UNSPACED_SCRIPTS } from '../../util/text.js'
+import { UNSPACED_SCRIPTS } from '../util/text.js'
 import type { OnRange } from './matches.js'
 
 /** In a script with no spaces, the sentence round an address would pass for a part of it. */

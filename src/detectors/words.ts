@@ -1,5 +1,5 @@
 /** Finds listed words as people type them: in any case, width, composition or spacing. */
-import { UNSPACED_SCRIPTS } from '../../util/text.js'
+import { UNSPACED_SCRIPTS } from '../util/text.js'
 
 /** Gets the index of the list that matched, and where. */
 type OnMatch = (list: number, start: number, end: number) => void

@@ -1,5 +1,5 @@
 /** Secrets by their formats. Randomness alone would also flag hashes, IDs and encoded data. */
-import type { Find } from '../../content/search.js'
+import type { Find } from '../content/search.js'
 import { findOpenRun, MAX_OPEN } from './patterns.js'
 
 const API_KEYS = {

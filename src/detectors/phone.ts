@@ -1,5 +1,5 @@
 import type { CountryCode } from 'libphonenumber-js/min'
-import { Fault } from '../../verdict/fault.js'
+import { Fault } from '../verdict/fault.js'
 import { type FindRanges, standsAlone, textBefore } from './matches.js'
 
 /** Groups of digits, as any country writes them. */

@@ -1,5 +1,5 @@
 /** Finds regular expressions and listed words. */
-import type { Detector, Find } from '../../content/search.js'
+import type { Detector, Find } from '../content/search.js'
 import { createWordFinder, forEachMatch } from './words.js'
 
 type Patterns = Readonly<Record<string, readonly (RegExp | string)[]>>

@@ -1,0 +1,30 @@
+import { RAIL_TYPES, type RailType, toDirection } from '../../verdict/outcome.js'
+import type { Engine } from '../engine.js'
+import type { ConfiguredRail } from '../rail-groups.js'
+
+/**
+ * The text that `rail` may capture: without what the other data rails of its direction find, whether
+ * they block, mask or only watch. It is `undefined` if one that calls a service has not masked it yet.
+ */
+export async function toCaptured(
+  { rails }: Engine,
+  type: RailType,
+  rail: ConfiguredRail,
+  text: string,
+): Promise<string | undefined> {
+  const { all } = rails[type]
+  const dataRails = RAIL_TYPES.filter((each) => toDirection(each) === toDirection(type))
+    .flatMap((each) => rails[each].all)
+    .filter(({ name, detector }) => detector?.guardsData && name !== rail.name)
+  let kept = text
+  for (const other of dataRails) {
+    const { hide } = other.detector ?? {}
+    const at = all.indexOf(other)
+    const hasMasked =
+      other.mode === 'enforce' && other.rewrites && at >= 0 && at < all.indexOf(rail)
+    if (hasMasked) continue
+    if (hide) kept = await hide(kept)
+    else if (at >= 0) return undefined
+  }
+  return kept
+}
