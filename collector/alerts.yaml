@@ -10,8 +10,12 @@ groups:
           summary: The {{ $labels.rail_type }} rail {{ $labels.rail_name }} is failing
           description: Unless it is a monitor or has onError allow, each failure refuses a request.
 
+      # A provider says nothing of these three on a call that passes, so their share is of all the job's requests.
       - record: rail:block_share:10m
         expr: |
+          sum by (job, rail_name, rail_type) (rate(guardrails_rail_verdicts_total{rail_name=~"refusal|content_filter|usage_policy", rail_mode="enforce", rail_verdict="block"}[10m]))
+          / on (job) group_left () (sum by (job) (rate(guardrails_requests_total[10m])) > 0)
+          or
           sum by (job, rail_name, rail_type) (rate(guardrails_rail_verdicts_total{rail_mode="enforce", rail_verdict="block"}[10m]))
           / (sum by (job, rail_name, rail_type) (rate(guardrails_rail_verdicts_total{rail_mode="enforce"}[10m])) > 0)
 

@@ -26,6 +26,25 @@ processors:
     trace_statements:
       - set(span.attributes["service.name"], resource.attributes["service.name"]) where span.attributes["request.id"] != nil
 
+  # Jaeger's timeline shows a span's name and none of its attributes. These are the names that
+  # RAILTRACE_SPAN_NAMES=verdict gives. A name that has its verdict already is left alone.
+  transform/verdict_names:
+    error_mode: ignore
+    trace_statements:
+      - conditions:
+          - span.attributes["rail.verdict"] != nil and span.attributes["rail.verdict"] != "allow" and span.name == Concat(["guardrails.", span.attributes["rail.type"], " ", span.attributes["rail.name"]], "")
+        statements:
+          - set(span.cache["said"], span.attributes["rail.verdict"])
+          - set(span.cache["said"], Concat(["would", span.attributes["rail.verdict"]], " ")) where span.attributes["rail.mode"] == "monitor" and IsMatch(span.attributes["rail.verdict"], "^(block|transform)$")
+          - 'set(span.name, Concat([span.name, span.cache["said"]], ": "))'
+      - conditions:
+          - (span.name == "guardrails.request" or span.name == "guardrails.roundtrip") and span.attributes["guardrails.status"] != nil and span.attributes["guardrails.status"] != "passed"
+        statements:
+          - set(span.cache["said"], span.attributes["guardrails.status"])
+          - set(span.cache["said"], Concat(["blocked by", span.attributes["guardrails.triggered_rail"]], " ")) where span.attributes["guardrails.triggered_rail"] != nil
+          - set(span.cache["said"], Concat(["failed in", span.attributes["guardrails.triggered_rail"]], " ")) where span.attributes["guardrails.failed"] == true
+          - 'set(span.name, Concat([span.name, span.cache["said"]], ": "))'
+
 exporters:
   otlp_grpc/jaeger:
     endpoint: jaeger:4317
@@ -58,7 +77,7 @@ service:
   pipelines:
     traces:
       receivers: [otlp]
-      processors: [memory_limiter, transform/service_tag]
+      processors: [memory_limiter, transform/service_tag, transform/verdict_names]
       exporters: [otlp_grpc/jaeger]
     logs:
       receivers: [otlp]

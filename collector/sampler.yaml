@@ -51,4 +51,4 @@ exporters:
 service:
   pipelines:
     traces:
-      processors: [memory_limiter, tail_sampling, transform/service_tag]
+      processors: [memory_limiter, tail_sampling, transform/service_tag, transform/verdict_names]

@@ -91,3 +91,24 @@ test('a new rail that blocks most requests is an alert within minutes', async ()
     .exited
   expect(stdout + stderr).toMatch(/^\s*SUCCESS/m)
 })
+
+test("a provider's refusals are a share of all calls", async () => {
+  const input_series = [
+    {
+      series:
+        'guardrails_rail_verdicts_total{job="a",rail_name="refusal",rail_type="output",rail_mode="enforce",rail_verdict="block"}',
+      values: '0+20x10',
+    },
+    { series: 'guardrails_requests_total{job="a"}', values: '0+320x10' },
+  ]
+  const exp_samples = [{ labels: '{}', value: 0.0625 }]
+  const promql_expr_test = [{ eval_time: '10m', expr: 'sum(rail:block_share:10m)', exp_samples }]
+  const unit = {
+    rule_files: [join(ROOT, 'collector/alerts.yaml')],
+    tests: [{ interval: '1m', input_series, promql_expr_test }],
+  }
+  const cwd = writeFiles({ 'unit.json': JSON.stringify(unit) })
+  const { stdout, stderr } = await startProgram('promtool', ['test', 'rules', 'unit.json'], { cwd })
+    .exited
+  expect(stdout + stderr).toMatch(/^\s*SUCCESS/m)
+})

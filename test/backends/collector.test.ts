@@ -188,3 +188,34 @@ test("the Collector's file gives the true counts", async () => {
     JSON.parse((await runNode([CLI, 'report', '--json', '--from', file])).stdout),
   ).toMatchObject(TRUE_COUNTS)
 })
+
+test('the gateway gives spans the names that RAILTRACE_SPAN_NAMES=verdict does, and only once', async () => {
+  const sinks = [await startSink(newFile()), await startSink(newFile()), await startSink(newFile())]
+  const [plain, named] = await Promise.all(
+    sinks
+      .slice(1)
+      .map(({ addresses }) => startCollector(['gateway.yaml'], sendingTo(addresses.grpc))),
+  )
+  const verdict = { RAILTRACE_SPAN_NAMES: 'verdict' }
+  for (const env of [
+    { ...sinks[0].env(), ...verdict },
+    plain.env(),
+    { ...named.env(), ...verdict },
+  ])
+    await sendTraffic(env)
+  await vi.waitFor(() => {
+    const [direct, ...others] = sinks.map((sink) =>
+      sink
+        .spans()
+        .map(({ name }) => name)
+        .sort(),
+    )
+    expect(direct).toEqual(
+      expect.arrayContaining([
+        'guardrails.request: blocked by words',
+        'guardrails.output trial: would block',
+      ]),
+    )
+    expect(others).toEqual([direct, direct])
+  }, WAIT)
+})
