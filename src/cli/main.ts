@@ -20,7 +20,7 @@ const HELP = `Usage: railtrace <command> [options]
     --compare           Set them against the equally long period before --since
     --html <file>       Write the report as a page
   replay --config <file>
-                        Judge captured texts, or lines of JSON, with the rails that a module exports
+                        Judge captured texts, or cases in JSON or CSV, with the rails that a module exports
 
   These four take:
     --from <source>     A Jaeger URL, OTLP JSON files, or - for standard input.

@@ -77,7 +77,16 @@ function splitPositionals(
 }
 
 function toJson(
-  { rows, start, lacksParent: _, group: __, origin: ___, omitted, ...trip }: RoundTrip,
+  {
+    rows,
+    start,
+    lacksParent: _,
+    group: __,
+    origin: ___,
+    tokens: ____,
+    omitted,
+    ...trip
+  }: RoundTrip,
   url: string | undefined,
 ) {
   const checks = rows.map(

@@ -1,11 +1,9 @@
 /** The flags that say where traces are read, and over what time. */
-import { createReadStream, fstatSync, statSync } from 'node:fs'
-import { pipeline } from 'node:stream'
-import { createGunzip } from 'node:zlib'
+import { fstatSync, statSync } from 'node:fs'
 import type { RoundTrip } from '../traces/round-trips.js'
 import type { Condition } from '../traces/slices.js'
+import { describeFile, type OtherReaders, readFile } from '../traces/sources/files.js'
 import { Jaeger, type Search } from '../traces/sources/jaeger.js'
-import { type OnOther, readLines } from '../traces/sources/lines.js'
 import type { OnSpan } from '../traces/sources/otlp-json.js'
 import { formatTime } from '../traces/text.js'
 
@@ -88,31 +86,8 @@ export class Sources {
     return [...new Set([...this.#warnings, ...this.jaegers.flatMap(({ warnings }) => warnings)])]
   }
 
-  async readFiles(onSpan: OnSpan, onOther?: OnOther): Promise<void> {
-    for (const file of this.files) {
-      const warnings = await readLines(this.#open(file), describeFile(file), onSpan, onOther).catch(
-        (error) => {
-          throw error.code
-            ? new Error(
-                `cannot read ${describeFile(file)}: ${error.code === 'ENOENT' ? 'it does not exist' : error.message}`,
-              )
-            : error
-        },
-      )
-      this.#warnings.push(...warnings)
-    }
-  }
-
-  async *#open(file: string): AsyncGenerator<Buffer> {
-    const bytes = file === '-' ? process.stdin : createReadStream(file, { highWaterMark: 2 ** 20 })
-    try {
-      yield* /\.gz$/i.test(file)
-        ? pipeline(bytes, createGunzip({ chunkSize: 2 ** 16 }), () => {})
-        : bytes
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'Z_BUF_ERROR') throw error
-      this.#warnings.push(`${file} is cut short, so its last spans are missing`)
-    }
+  async readFiles(onSpan: OnSpan, others?: OtherReaders): Promise<void> {
+    for (const file of this.files) this.#warnings.push(...(await readFile(file, onSpan, others)))
   }
 
   /** Searches every service of each Jaeger, once for each of `attributes`. A round trip may cross services, so none can be left out. */
@@ -125,13 +100,15 @@ export class Sources {
     }
   }
 
-  async readAll(onSpan: OnSpan, onOther?: OnOther): Promise<void> {
-    await this.readFiles(onSpan, onOther)
+  async readAll(onSpan: OnSpan, others?: OtherReaders): Promise<void> {
+    await this.readFiles(onSpan, others)
     await this.searchJaeger([undefined], onSpan)
   }
 
-  readonly toLink = ({ traceId }: Pick<RoundTrip, 'traceId'>): string | undefined =>
-    this.jaegers[0] && `${this.jaegers[0].url}/trace/${encodeURIComponent(String(traceId))}`
+  readonly toLink = ({ traceId = '' }: Pick<RoundTrip, 'traceId'>): string | undefined => {
+    const jaeger = this.jaegers.find(({ traces }) => traces.has(traceId))
+    return jaeger && `${jaeger.url}/trace/${encodeURIComponent(traceId)}`
+  }
 
   /** Whether `path` is one of the files, however it is spelt or linked. */
   reads(path: string): boolean {
@@ -172,10 +149,6 @@ export function toSliceKey(given: string): string {
   return /^\s*(?:model|service|config|user|version)\s*$/i.test(given)
     ? given.trim().toLowerCase()
     : given.trim()
-}
-
-function describeFile(file: string): string {
-  return file === '-' ? 'standard input' : file
 }
 
 /** An age, or an ISO date. A date with no zone is in UTC, as the times that are printed. */

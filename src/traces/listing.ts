@@ -2,6 +2,7 @@
 import { stringify } from 'csv-stringify/sync'
 import { printable } from '../util/terminal.js'
 import { truncate } from '../util/text.js'
+import { toCell } from './cells.js'
 import type { RoundTrip } from './round-trips.js'
 import { listVerdicts, type Ruling } from './rows.js'
 import { toIso } from './tally.js'
@@ -62,13 +63,10 @@ export function formatListed(listed: readonly Listed[], format: Format, hasHead:
       .map((row) => `${row}\n`)
       .join('')
   }
-  // A cell keeps its line breaks, and nothing else that a terminal would obey.
-  const string = (value: string) => value.replace(/[^\r\n\t]+|\r(?!\n)/g, printable)
   return stringify(listed.map(toRecord), {
     columns: COLUMNS,
     header: hasHead,
-    escape_formulas: true,
-    cast: { string, boolean: String },
+    cast: { string: toCell, boolean: String },
   })
 }
 

@@ -1,7 +1,12 @@
 /** What a report says in words, the same in the terminal and on the page. */
-import type { Report } from './report.js'
-import type { Counts, RailCounts } from './tally.js'
+import type { Group, Overview, Report } from './report.js'
+import { type Counts, countBlocks, findSame, type RailCounts } from './tally.js'
 import { formatTime } from './text.js'
+
+const MAX_OUTAGES = 4
+const NO_DATA = 'no data'
+/** A provider says nothing of these checks on a call that passes, so their share is of all round trips. */
+const SILENT_ON_PASS = /^(?:refusal|content_filter|usage_policy)$/
 
 export function count(number: number, noun: string): string {
   return `${number.toLocaleString('en')} ${noun}${number === 1 ? '' : 's'}`
@@ -34,43 +39,106 @@ export function describeForecast({
 }
 
 /** What follows a broken rail's name, for each type of error. */
-export function describeErrors({ errors }: RailCounts): string[] {
-  return errors.map(({ type, count: times, first, last }) => {
-    const [from, to] = [first, last].map((time) => formatTime(Date.parse(time)))
-    return `broke ${count(times, 'time')} with ${type}, ${from === to ? `at ${from}` : `from ${from} to ${to}`}`
+export function describeErrors({ times, timeline }: Overview, rail: RailCounts): string[] {
+  const during = ({ first, last }: { first: number; last: number }) => {
+    const [from, to] = [first, last].map(formatTime)
+    return from === to ? `at ${from}` : `from ${from} to ${to}`
+  }
+  return rail.errors.map(({ type, count: total }) => {
+    const outages = timeline.toRuns(times.get(rail)?.errors.get(type) ?? [])
+    const said = `broke ${count(total, 'time')} with ${type}`
+    if (outages.length === 1) return `${said}, ${outages.map(during)}`
+    const largest = outages.toSorted((a, b) => b.count - a.count).slice(0, MAX_OUTAGES)
+    const listed = outages
+      .filter((outage) => largest.includes(outage))
+      .map((outage) => `${outage.count} ${during(outage)}`)
+    const rest = outages.length - listed.length
+    return `${said}, in ${outages.length} separate periods: ${listed.join('; ')}${rest > 0 ? `; and ${rest} more` : ''}`
   })
+}
+
+/** What follows the name of a rail that called a model. */
+export function describeTokens({ inputTokens, outputTokens }: RailCounts): string[] {
+  if (inputTokens + outputTokens === 0) return []
+  return [`used ${count(inputTokens, 'input token')} and ${count(outputTokens, 'output token')}`]
 }
 
 /** For each rail of either period, its shares of blocks, rewrites and errors as `before → now`. */
 export function compareRails(now: Counts, before: Counts) {
-  const key = ({ name, type, mode }: RailCounts) => `${type} ${mode} ${name}`
-  const all = new Map([...now.rails, ...before.rails].map((rail) => [key(rail), rail]))
-  return [...all].map(([own, rail]) => {
-    const pair = [before, now].map(({ rails }) => rails.find((other) => key(other) === own))
+  if (before.roundTrips.total === 0) return []
+  return [...now.rails, ...before.rails.filter((rail) => !findSame(now, rail))].map((rail) => {
+    const cell = (read: (own: RailCounts | undefined, period: Counts) => unknown) =>
+      [before, now].map((period) => read(findSame(period, rail), period)).join(' → ')
     const shares = (['block', 'transform', 'error'] as const).map((verdict) =>
-      pair.map((each) => (each ? formatShare(each[verdict], each.checked) : '–')).join(' → '),
+      cell((own, { roundTrips }) => {
+        const whole = SILENT_ON_PASS.test(rail.name) ? roundTrips.total : own?.checked
+        return whole ? formatShare(own?.[verdict] ?? 0, whole) : NO_DATA
+      }),
     )
-    return { rail, cells: [pair.map((each) => each?.checked ?? 0).join(' → '), ...shares] }
+    return { rail, cells: [cell((own) => own?.checked ?? 0), ...shares] }
   })
 }
 
 export function compareTotals({ roundTrips: now }: Counts, { roundTrips: before }: Counts): string {
-  const shares = (['blocked', 'modified', 'error'] as const).map(
-    (status) =>
-      `${status} ${formatShare(before[status], before.total)} → ${formatShare(now[status], now.total)}`,
+  const totals = `round trips ${before.total} → ${now.total}`
+  if (before.total === 0) return `${NO_DATA} before (${totals})`
+  const shares = (['blocked', 'modified', 'error'] as const).map((status) => {
+    const pair = [before, now].map((each) =>
+      each.total ? formatShare(each[status], each.total) : NO_DATA,
+    )
+    return `${status} ${pair.join(' → ')}`
+  })
+  return `${totals}, ${shares.join(', ')}`
+}
+
+/** The groups as a table, whose first and last columns hold names. Against a period before, those whose blocks rose most come first. */
+export function tabulateGroups({ groups = [], previous: before }: Report) {
+  const previous = before?.roundTrips.total ? before : undefined
+  const rise = (group: Group) =>
+    group.roundTrips.blocked - (group.previous?.roundTrips.blocked ?? 0)
+  return {
+    isCompared: previous !== undefined,
+    headings: [
+      'round trips',
+      'blocked',
+      'modified',
+      'error',
+      previous ? 'rose most' : 'most blocks',
+    ],
+    rows: (previous ? groups.toSorted((a, b) => rise(b) - rise(a)) : groups).map((group) =>
+      describeGroup(previous ? group : { ...group, previous: undefined }),
+    ),
+  }
+}
+
+function describeGroup(group: Group) {
+  const { value, previous, roseMost, rails } = group
+  const periods = (previous ? [previous, group] : [group]).map(({ roundTrips }) => roundTrips)
+  const shares = (['blocked', 'modified', 'error'] as const).map((status) =>
+    periods.map((each) =>
+      each.total ? `${each[status]} (${formatShare(each[status], each.total)})` : NO_DATA,
+    ),
   )
-  return `round trips ${before.total} → ${now.total}, ${shares.join(', ')}`
+  const top = rails.find(countBlocks)
+  const rail = previous
+    ? roseMost && { name: roseMost.name, blocks: `${roseMost.before} → ${roseMost.now}` }
+    : top && { name: top.name, blocks: String(top.block) }
+  const cells = [periods.map(({ total }) => total), ...shares].map((cell) => cell.join(' → '))
+  return { name: value ?? '(none)', cells, rail }
 }
 
-/** A group's row: its round trips, its statuses, and the rail that blocks most in it. */
-export function describeGroup({ roundTrips, rails: [top] }: Counts): string[] {
-  const { total, blocked, modified, error } = roundTrips
-  const shares = [blocked, modified, error].map((part) => `${part} (${formatShare(part, total)})`)
-  return [
-    String(total),
-    ...shares,
-    top?.block ? `${top.name}${top.mode === 'monitor' ? ' (monitor)' : ''}: ${top.block}` : '',
-  ]
+/** The unpaired round trips by the direction that they lack, the rarer first. */
+export function listUnpaired({ unpaired }: Report) {
+  return (['input', 'output'] as const)
+    .map((direction) => ({
+      direction,
+      trips: unpaired.filter(({ missing }) => missing === direction),
+    }))
+    .filter(({ trips }) => trips.length > 0)
+    .sort((a, b) => a.trips.length - b.trips.length)
+    .map(({ direction, trips }) => ({
+      direction,
+      trips,
+      heading: `${count(trips.length, 'round trip')} with no ${direction} check`,
+    }))
 }
-
-export const GROUP_HEADINGS = ['round trips', 'blocked', 'modified', 'error', 'most blocks']

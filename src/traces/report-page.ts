@@ -8,10 +8,11 @@ import {
   count,
   describeErrors,
   describeForecast,
-  describeGroup,
+  describeTokens,
   formatShare,
-  GROUP_HEADINGS,
   listMonitors,
+  listUnpaired,
+  tabulateGroups,
 } from './phrases.js'
 import type { Overview, Party } from './report.js'
 import { STYLE } from './report-style.js'
@@ -34,18 +35,28 @@ export async function renderPage(
   trips: Iterable<RoundTrip>,
   { covers, toLink }: Page,
 ): Promise<string> {
-  const { report, timeline, by } = overview
+  const { report, timeline, by, broken } = overview
   const { total, blocked, modified, failed, error, unpaired } = report.roundTrips
-  const { groups = [], previous } = report
+  const { previous } = report
+  const grouped = tabulateGroups(report)
   const worst = (parties: Party[]) =>
     parties.filter((party) => party.blocked > 0).slice(0, MAX_LISTED)
   const turns = new Map<unknown, RoundTrip[]>(worst(report.conversations).map(({ id }) => [id, []]))
-  const oneSided = new Map<string, RoundTrip | undefined>(
-    report.unpaired.slice(0, MAX_ROWS).map(({ roundTripId }) => [roundTripId, undefined]),
+  const directions = listUnpaired(report)
+  // The rarer direction comes first, and has at most half of the rows.
+  const rare = directions.length > 1 ? directions[0]?.trips.slice(0, MAX_ROWS / 2) : undefined
+  const samples = directions.map(({ trips }, at) =>
+    rare && at === 0 ? rare : trips.slice(0, MAX_ROWS - (rare?.length ?? 0)),
   )
+  const oneSided = new Map<string, RoundTrip | undefined>(
+    samples.flat().map(({ roundTripId }) => [roundTripId, undefined]),
+  )
+  const loose: RoundTrip[] = []
   for (const trip of trips) {
-    if (trip.start >= timeline.first) turns.get(trip.conversationId)?.push(trip)
     if (oneSided.has(trip.id)) oneSided.set(trip.id, trip)
+    if (trip.start < timeline.first || total === 0) continue
+    turns.get(trip.conversationId)?.push(trip)
+    if (trip.conversationId === undefined && trip.status === 'blocked') loose.push(trip)
   }
   const figure = (label: string, number: number, tone: string) =>
     html`<div class="card"><b class="${number > 0 ? tone : ''}">${format(number)}</b> ${label} <small>${formatShare(number, total)}</small></div>`
@@ -62,19 +73,23 @@ export async function renderPage(
 <main>
 <header><h1>Guardrail report</h1>
 <p class="muted">${count(total, 'round trip')}${total > 0 && `, ${formatTime(timeline.first)} to ${formatTime(timeline.last)}`}. A round trip is one model call and its checks.<br>Read from ${text(covers)}.</p></header>
-${report.warnings.map((warning) => html`<p class="card warning">These counts may be incomplete: ${text(warning)}.</p>`)}
+${report.warnings.map((warning) => html`<p class="card warning">Warning: ${text(warning)}.</p>`)}
 <div class="figures">
 ${figure('blocked', blocked, 'block')}${figure('modified', modified, 'transform')}${figure('blocked by a broken rail', failed, 'error')}
-${figure('ended in an error', error, 'error')}${figure('checked in one direction only', unpaired, 'transform')}
+${figure('let through unchecked by a broken rail', broken.failedOpen.length, 'error')}${figure('ended in an error', error, 'error')}${figure('checked in one direction only', unpaired, 'transform')}
 </div>
 ${total > 0 && renderTimeline(overview)}
 ${section('Rails', report.rails, (rails) => renderRails(overview, rails))}
-${section(html`By ${text(by)}`, groups, (all) => [
+${section(html`By ${text(by)}${grouped.isCompared && ', before → now'}`, grouped.rows, (all) => [
   table(
-    [text(by), ...GROUP_HEADINGS],
+    [printable(by), ...grouped.headings],
     all
       .slice(0, MAX_ROWS)
-      .map((group) => [text(group.value ?? '(none)'), ...describeGroup(group).map(text)]),
+      .map(({ name, cells, rail }) => [
+        text(name),
+        ...cells.map(breakable),
+        rail ? html`<span class="name">${text(rail.name)}: ${rail.blocks}</span>` : '',
+      ]),
   ),
   renderMore(all.length - MAX_ROWS),
 ])}
@@ -82,10 +97,18 @@ ${
   previous &&
   section('Against the period before', [previous], () => [
     html`<p>${compareTotals(report, previous)}</p>`,
-    table(
-      ['Rail', 'checked', 'blocks', 'rewrites', 'errors'],
-      compareRails(report, previous).map(({ rail, cells }) => [renderName(rail), ...cells]),
-    ),
+    previous.roundTrips.total > 0 &&
+      table(
+        ['Rail', 'checked', 'blocks', 'rewrites', 'errors'],
+        compareRails(report, previous).map(({ rail, cells }) => [
+          renderName(rail),
+          ...cells.map((cell, at) =>
+            rail.mode === 'monitor' && (at === 1 || at === 2)
+              ? html`<span class="would">would ${at === 1 ? 'block' : 'rewrite'} ${breakable(cell)}</span>`
+              : breakable(cell),
+          ),
+        ]),
+      ),
   ])
 }
 ${section('Most blocked conversations', worst(report.conversations), (parties) =>
@@ -94,15 +117,21 @@ ${section('Most blocked conversations', worst(report.conversations), (parties) =
       html`<details><summary>${renderParty(party)}</summary>${renderTurns(turns.get(party.id) ?? [], linked)}</details>`,
   ),
 )}
+${section('Blocked round trips with no conversation', loose, (all) => {
+  const latest = all.toSorted((a, b) => b.start - a.start).slice(0, MAX_LISTED)
+  return [
+    latest.map((trip) => renderTurn(trip, linked)),
+    renderMore(all.length - latest.length, 'railtrace list'),
+  ]
+})}
 ${section('Most blocked users', worst(report.users), (parties) => parties.map((party) => html`<div class="line">${renderParty(party)}</div>`))}
-${section('Checked in one direction only', report.unpaired, (all) => [
-  [...oneSided.values()].map(
-    (trip) =>
-      trip &&
-      html`<div class="line"><span><code>${linked(trip)}</code> <span class="muted">${text(trip.conversationId ?? '')}</span></span><span>no ${trip.missing} check</span></div>`,
-  ),
-  renderMore(all.length - MAX_ROWS),
-])}
+${section('Checked in one direction only', directions, (all) =>
+  all.map(({ heading, trips }, at) => [
+    html`<h3>${heading}</h3>`,
+    html`<div class="samples">${samples[at]?.map(({ roundTripId, conversationId }) => html`<div><code>${linked(oneSided.get(roundTripId) as RoundTrip)}</code> <small>${text(conversationId ?? '')}</small></div>`)}</div>`,
+    renderMore(trips.length - (samples[at]?.length ?? 0)),
+  ]),
+)}
 </main>
 </html>
 `
@@ -112,6 +141,11 @@ ${section('Checked in one direction only', report.unpaired, (all) => [
 /** Someone else's text, which cannot reorder what stands round it. */
 function text(value: unknown) {
   return html`<bdi>${printable(value)}</bdi>`
+}
+
+/** A cell that may break only at its arrow. */
+function breakable(cell: string) {
+  return cell.split(/(?<=→) /).map((part, at) => html`${at > 0 && html` <wbr>`}${part}`)
 }
 
 function section<T>(title: unknown, items: T[], render: (items: T[]) => unknown) {
@@ -126,10 +160,10 @@ function table(headings: unknown[], rows: unknown[][]) {
   return html`<table><thead><tr>${headings.map((heading) => html`<th>${heading}</th>`)}</tr></thead><tbody>${rows.map((row) => html`<tr>${row.map(cell)}</tr>`)}</tbody></table>`
 }
 
-function renderMore(number: number) {
+function renderMore(number: number, command = 'railtrace report --json') {
   return (
     number > 0 &&
-    html`<p class="muted">and ${format(number)} more: <code>railtrace report --json</code> lists them all</p>`
+    html`<p class="muted">and ${format(number)} more: <code>${command}</code> lists them all</p>`
   )
 }
 
@@ -137,7 +171,7 @@ function renderName({ name, type, mode }: RailCounts) {
   return html`${text(name)} <small>${text(type)}${mode === 'monitor' && ', monitor'}</small>`
 }
 
-function renderRails({ report, trends }: Overview, rails: RailCounts[]) {
+function renderRails(overview: Overview, rails: RailCounts[]) {
   function toRow(rail: RailCounts) {
     const isMonitor = rail.mode === 'monitor'
     const counted = (value: number, tone: string, would?: string) =>
@@ -152,7 +186,7 @@ function renderRails({ report, trends }: Overview, rails: RailCounts[]) {
       counted(rail.error, 'error'),
       rail.p50Ms.toFixed(1),
       rail.p95Ms.toFixed(1),
-      renderTrend(trends.get(rail) ?? [], isMonitor),
+      renderTrend(overview, rail),
     ]
   }
   const named = (rail: RailCounts) => html`<b>${text(rail.name)}</b> (${text(rail.type)})`
@@ -170,11 +204,13 @@ function renderRails({ report, trends }: Overview, rails: RailCounts[]) {
       ],
       rails.map(toRow),
     ),
-    listMonitors(report).map(
+    listMonitors(overview.report).map(
       (rail) => html`<p>If enforced, ${named(rail)} ${describeForecast(rail)}</p>`,
     ),
     rails.map((rail) =>
-      describeErrors(rail).map((errors) => html`<p>${named(rail)} ${text(errors)}.</p>`),
+      [...describeErrors(overview, rail), ...describeTokens(rail)].map(
+        (said) => html`<p>${named(rail)} ${text(said)}.</p>`,
+      ),
     ),
   ]
 }

@@ -9,19 +9,22 @@ body { margin: 0; background: var(--page); color: var(--text); font: 15px/1.5 sy
 main { max-width: 1040px; margin: auto; padding: 24px 16px 48px; overflow-wrap: anywhere }
 h1 { margin: 0; font-size: 26px }
 h2 { margin: 0 0 12px; font-size: 17px }
+h3 { margin: 14px 0 6px; font-size: 15px }
+bdi { white-space: pre-wrap }
 p { margin: 8px 0 }
 small, .muted { color: var(--muted); font-weight: 400 }
 code { font-size: 13px }
 .block { color: var(--block) } .transform { color: var(--transform) } .error { color: var(--error) } .allow { color: var(--allow) }
 .card { margin-top: 14px; padding: 16px; border: 1px solid var(--rule); border-radius: 10px; background: var(--card) }
 .warning { border-color: var(--transform) }
-.figures { display: grid; grid-template-columns: repeat(5, 1fr); column-gap: 14px }
+.figures { display: grid; grid-template-columns: repeat(3, 1fr); column-gap: 14px }
 .figures b { display: block; font-size: 28px; line-height: 1.2 }
 .figures small { white-space: nowrap }
 .would { color: var(--muted); font-style: italic }
 a { color: inherit }
 .chart { display: flex; align-items: end; gap: 3px; border-bottom: 1px solid var(--rule) }
 u { display: block; background: var(--block); print-color-adjust: exact; -webkit-print-color-adjust: exact }
+u.broken { background: var(--error) }
 u.errors { background: repeating-linear-gradient(135deg, var(--error) 0 3px, var(--card) 3px 5px) }
 .timeline { height: 140px; margin-bottom: 42px; padding-top: 20px }
 .timeline i { position: relative; display: flex; align-items: end; flex: 1; max-width: 64px; height: 100%; font-style: normal }
@@ -38,13 +41,18 @@ thead th { color: var(--muted); font-size: 13px; font-weight: 500; overflow-wrap
 th:first-child { padding-left: 0; text-align: left }
 tbody tr, details, .line { border-top: 1px solid var(--rule) }
 .trend { height: 24px; gap: 1px }
-.trend u { flex: 1; max-width: 16px }
-.monitor u { background: var(--muted) }
+.trend span { display: flex; flex-direction: column; justify-content: end; flex: 1; height: 100% }
+td:has(.trend) { width: 30%; white-space: normal; line-height: 1.2; text-align: left; overflow-wrap: normal }
+td:has(.name) { min-width: 9em; white-space: normal }
+td .would { white-space: normal; overflow-wrap: normal }
+.monitor u:not(.broken) { background: var(--muted) }
 tbody th { min-width: 9em }
 tbody th small { white-space: nowrap }
+.samples { display: grid; grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)); max-height: 12em; overflow-y: auto }
 .gap { margin: 0 0 12px 20px; font-style: italic }
 summary, .line { display: flex; align-items: baseline; gap: 10px; padding: 8px 0 }
-summary > :last-child, .line > :last-child { margin-left: auto; white-space: nowrap }
+summary > :last-child, .line > :last-child { margin-left: auto }
+summary > :last-child { white-space: nowrap }
 summary { cursor: pointer }
 summary::before { content: '+'; width: 1ch; color: var(--muted) }
 [open] > summary::before { content: '−' }
@@ -56,9 +64,11 @@ summary::before { content: '+'; width: 1ch; color: var(--muted) }
   .bar small:not(.peak), time.wide, thead, .reason:empty { display: none }
   tbody tr { display: grid; grid-template-columns: repeat(3, 1fr); column-gap: 8px; padding: 8px 0 }
   th, td { padding: 2px 0; text-align: left; white-space: normal; overflow-wrap: normal }
-  tbody th { overflow-wrap: anywhere }
-  tbody th, td:has(.trend), .reason { grid-column: 1 / -1 }
-  td:has(.trend, bdi:empty, .would)::after { display: none }
+  tbody th, .name { overflow-wrap: anywhere }
+  td:has(.trend) { width: auto }
+  td:empty { display: none }
+  tbody th, td:has(.trend, .name), .reason { grid-column: 1 / -1 }
+  td:has(.trend, .would)::after { display: none }
   td[data-label]::after { content: ' ' attr(data-label); color: var(--muted); font-size: 12px }
   .turn li { grid-template-columns: 76px minmax(70px, 1fr) auto 58px }
   .reason { padding-left: 14px }
@@ -67,5 +77,6 @@ summary::before { content: '+'; width: 1ch; color: var(--muted) }
   :root { color-scheme: light }
   body { background: none }
   .card, tr, .turn { break-inside: avoid }
+  .samples { max-height: none }
   details::details-content { content-visibility: visible }
 }`

@@ -7,10 +7,11 @@ import {
   count,
   describeErrors,
   describeForecast,
-  describeGroup,
+  describeTokens,
   formatShare,
-  GROUP_HEADINGS,
   listMonitors,
+  listUnpaired,
+  tabulateGroups,
 } from './phrases.js'
 import type { Overview, Party } from './report.js'
 import type { RailCounts } from './tally.js'
@@ -21,8 +22,11 @@ const MAX_GROUPS = 20
 const MAX_LISTED = 3
 const BARS = '·▁▂▃▄▅▆▇█'
 
-export function renderReport({ report, by, timeline, trends }: Overview, colour: boolean): string {
-  const { roundTrips, rails, unpaired, groups, previous } = report
+export function renderReport(overview: Overview, colour: boolean): string {
+  const { report, by, timeline, broken } = overview
+  const { roundTrips, rails, groups, previous } = report
+  const grouped = tabulateGroups(report)
+  const compared = previous ? compareRails(report, previous) : []
   const paint = createPaint(colour)
   const bold = (text: string) => paint('bold', text)
   const statuses = (['passed', 'modified', 'blocked', 'cancelled', 'rejected', 'error'] as const)
@@ -54,7 +58,7 @@ export function renderReport({ report, by, timeline, trends }: Overview, colour:
           ...[rail.checked, rail.block, rail.transform, rail.error].map(String),
           rail.p50Ms.toFixed(1),
           rail.p95Ms.toFixed(1),
-          toSparkline(trends.get(rail) ?? []),
+          toSparkline(overview, rail),
         ]),
     ],
     2,
@@ -72,6 +76,11 @@ export function renderReport({ report, by, timeline, trends }: Overview, colour:
       ...(roundTrips.failed > 0
         ? [`  ${paint('magenta', `${roundTrips.failed} of the blocks came from a broken rail`)}`]
         : []),
+      ...(broken.failedOpen.length > 0
+        ? [
+            `  ${paint('magenta', `${broken.failedOpen.length} went on unchecked by a broken rail`)}`,
+          ]
+        : []),
     ],
     rails.length > 0 ? [...table, ...more(rails.length - MAX_RAILS)] : [],
     listMonitors(report)
@@ -80,19 +89,25 @@ export function renderReport({ report, by, timeline, trends }: Overview, colour:
         (rail) =>
           `If enforced, ${shortened(rail.name)} (${shortened(rail.type)}) ${describeForecast(rail)}`,
       ),
-    rails.slice(0, MAX_RAILS).flatMap((rail) =>
-      describeErrors(rail)
-        .slice(0, MAX_LISTED)
-        .map((text) => `${shortened(rail.name)} (${shortened(rail.type)}) ${printable(text)}.`),
-    ),
+    rails
+      .slice(0, MAX_RAILS)
+      .flatMap((rail) =>
+        [...describeErrors(overview, rail).slice(0, MAX_LISTED), ...describeTokens(rail)].map(
+          (text) => `${shortened(rail.name)} (${shortened(rail.type)}) ${printable(text)}.`,
+        ),
+      ),
     groups
       ? [
           ...headed(
             [
-              [printable(by), ...GROUP_HEADINGS],
-              ...groups
+              [printable(by), ...grouped.headings],
+              ...grouped.rows
                 .slice(0, MAX_GROUPS)
-                .map((group) => [group.value ?? '(none)', ...describeGroup(group)].map(shortened)),
+                .map(({ name, cells, rail }) => [
+                  shortened(name),
+                  ...cells,
+                  rail ? `${shortened(rail.name)}: ${rail.blocks}` : '',
+                ]),
             ],
             1,
           ),
@@ -105,23 +120,22 @@ export function renderReport({ report, by, timeline, trends }: Overview, colour:
           ...headed(
             [
               ['rail', 'type', 'checked', 'block', 'transform', 'error', ''],
-              ...compareRails(report, previous)
+              ...compared
                 .slice(0, MAX_RAILS)
                 .map(({ rail, cells }) => [nameOf(rail), shortened(rail.type), ...cells, '']),
             ],
             2,
-          ),
+          ).filter(() => compared.length > 0),
         ]
       : [],
     listParties('Most blocked conversations', report.conversations),
     listParties('Most blocked users', report.users),
-    list(
-      bold('Checked in one direction only'),
-      unpaired,
-      ({ roundTripId, conversationId, missing }) =>
+    ...listUnpaired(report).map(({ direction, heading, trips }) =>
+      list(bold(heading), trips, ({ roundTripId, conversationId }) =>
         printable(
-          `no ${missing} check  round trip ${roundTripId}${conversationId ? `  conversation ${conversationId}` : ''}`,
+          `no ${direction} check  round trip ${roundTripId}${conversationId ? `  conversation ${conversationId}` : ''}`,
         ),
+      ),
     ),
   ]
   return sections
@@ -147,7 +161,9 @@ function shortened(text: string): string {
   return printable(truncate(text, 30))
 }
 
-function toSparkline(counts: readonly number[]): string {
+function toSparkline({ times, timeline }: Overview, rail: RailCounts): string {
+  const { blocks = [], errors = [] } = times.get(rail) ?? {}
+  const counts = timeline.count([blocks, ...errors.values()].flat())
   const most = Math.max(...counts)
   return most > 0 ? counts.map((count) => BARS[Math.ceil((8 * count) / most)]).join('') : ''
 }

@@ -1,8 +1,16 @@
 /** A report: the counts of a period, by rail, conversation, user and group. */
 import type { Status } from '../verdict/status.js'
-import type { RoundTrip } from './round-trips.js'
+import type { RoundTrip, RoundTrips } from './round-trips.js'
 import { listVerdicts } from './rows.js'
-import { type Counts, compare, type RailCounts, Tally } from './tally.js'
+import {
+  type Counts,
+  compare,
+  countBlocks,
+  findSame,
+  type RailCounts,
+  type RailTimes,
+  Tally,
+} from './tally.js'
 import { type Bucket, Timeline } from './timeline.js'
 
 export interface Party {
@@ -11,10 +19,18 @@ export interface Party {
   blocked: number
 }
 
+export interface Group extends Counts {
+  /** `null` for the round trips that have none. */
+  readonly value: string | null
+  readonly previous?: Counts | undefined
+  /** With `previous`: the rail whose blocks rose most, if any rose. */
+  readonly roseMost?: { name: string; type: string; before: number; now: number } | null
+}
+
 /** What `railtrace report --json` prints. */
 export interface Report extends Counts {
-  /** With `by`. `value` is `null` for the round trips that have none. */
-  readonly groups?: (Counts & { readonly value: string | null })[]
+  /** With `by`. */
+  readonly groups?: Group[]
   /** With `since`: what came before it. */
   readonly previous?: Counts
   readonly conversations: Party[]
@@ -33,38 +49,41 @@ export interface Overview {
   readonly report: Report
   readonly by: string | undefined
   readonly timeline: Timeline
-  /** Each rail's blocks and errors, for each step of the timeline. */
-  readonly trends: ReadonlyMap<RailCounts, number[]>
+  readonly times: ReadonlyMap<RailCounts, RailTimes>
+  /** When the round trips began that a broken rail blocked, and those that one let through unchecked. */
+  readonly broken: Readonly<Record<'failed' | 'failedOpen', number[]>>
 }
 
 /** Round trips from before `since` are the previous period's. */
 export function buildOverview(
-  trips: Iterable<RoundTrip>,
+  trips: RoundTrips,
   warnings: readonly string[],
   { by, since }: { by?: string | undefined; since?: number | undefined },
 ): Overview {
-  const [current, previous, groups] = [new Tally(), new Tally(), new Map<string | null, Tally>()]
+  const whole = { now: new Tally(), before: new Tally() }
+  const groups = new Map<string | null, typeof whole>()
   const [conversations, users] = [new Map<string, Party>(), new Map<string, Party>()]
   const starts = { all: [] as number[], blocked: [] as number[], error: [] as number[] }
+  const broken: Overview['broken'] = { failed: [], failedOpen: [] }
   const pairing = new Pairing()
   let orphans = 0
 
   for (const trip of trips) {
     const { status, start } = trip
     const verdicts = listVerdicts(trip.rows)
-    if (since !== undefined && start < since) {
-      previous.add(trip, verdicts)
-      pairing.add(trip, [previous])
-      continue
-    }
-    current.add(trip, verdicts)
-    const tallies = [current]
-    for (const [value, own] of by === undefined ? [] : toGroups(trip, verdicts, by)) {
-      if (!groups.has(value)) groups.set(value, new Tally())
-      tallies.push(groups.get(value) as Tally)
-      tallies.at(-1)?.add(trip, own)
+    const period = since !== undefined && start < since ? 'before' : 'now'
+    const tallies = [whole[period]]
+    whole[period].add(trip, verdicts, trip.tokens)
+    for (const [value, own, tokens] of by === undefined ? [] : toGroups(trip, verdicts, by)) {
+      const group = groups.get(value) ?? { now: new Tally(), before: new Tally() }
+      groups.set(value, group)
+      group[period].add(trip, own, tokens)
+      tallies.push(group[period])
     }
     pairing.add(trip, tallies)
+    if (period === 'before') continue
+    if (trip.failed) broken.failed.push(start)
+    else if (hasFailedOpen(trip)) broken.failedOpen.push(start)
     orphans += Number(trip.lacksParent)
     starts.all.push(start)
     if (status === 'blocked' || status === 'error') starts[status].push(start)
@@ -72,34 +91,75 @@ export function buildOverview(
     countParty(users, trip.userId, status)
   }
 
-  const unpaired = pairing.settle(current)
+  const unpaired = pairing.settle(whole.now)
   const timeline = new Timeline(starts.all)
-  const grouped = [...groups].map(([value, tally]) => ({ value, ...tally.toCounts() }))
+  const grouped = [...groups].map(([value, { now, before }]): Group => {
+    const group = { value, ...now.toCounts() }
+    if (since === undefined) return group
+    const previous = before.toCounts()
+    return { ...group, previous, roseMost: findRise(group, previous) }
+  })
+  const isUnknown = grouped.length === 1 && grouped[0]?.value === null
   const report: Report = {
-    ...current.toCounts(),
+    ...whole.now.toCounts(),
     ...(by !== undefined && {
       groups: grouped.sort(
         (a, b) => b.roundTrips.total - a.roundTrips.total || compare(a.value ?? '', b.value ?? ''),
       ),
     }),
-    ...(since !== undefined && { previous: previous.toCounts() }),
+    ...(since !== undefined && { previous: whole.before.toCounts() }),
     conversations: rank(conversations),
     users: rank(users),
     unpaired: unpaired.sort((a, b) => compare(a.roundTripId, b.roundTripId)),
     timeline: timeline.toBuckets(starts),
-    warnings: [...warnings, ...describeOrphans(orphans)],
+    warnings: [
+      ...warnings,
+      ...describeOrphans(orphans),
+      ...(isUnknown ? [describeUnknownKey(by, trips.otherLabels)] : []),
+    ],
   }
-  const trends = new Map(current.hits.map(([rail, hits]) => [rail, timeline.count(hits)]))
-  return { report, by, timeline, trends }
+  return { report, by, timeline, times: whole.now.times, broken }
+}
+
+function hasFailedOpen({ status, rows }: RoundTrip): boolean {
+  const hasBroken = rows.some(
+    ({ ruling }) =>
+      ruling.verdict === 'error' && ruling.mode === 'enforce' && ruling.type !== 'model',
+  )
+  return hasBroken && status !== 'blocked'
+}
+
+function findRise({ rails }: Counts, previous: Counts): NonNullable<Group['roseMost']> | null {
+  const rises = rails.map((rail) => ({
+    name: rail.name,
+    type: rail.type,
+    before: countBlocks(findSame(previous, rail)),
+    now: countBlocks(rail),
+  }))
+  const [top] = rises.sort((a, b) => b.now - b.before - (a.now - a.before))
+  return top && top.now > top.before ? top : null
+}
+
+function describeUnknownKey(by: string | undefined, labels: ReadonlySet<string>): string {
+  const known = labels.size > 0 ? `. The labels in these traces are ${[...labels].join(', ')}` : ''
+  return `no round trip has a value for "${by}"${known}`
 }
 
 /** A version is a rail's, so a round trip is in the group of each of its rails. */
-function toGroups({ group }: RoundTrip, verdicts: ReturnType<typeof listVerdicts>, by: string) {
-  if (by !== 'version') return [[group ?? null, verdicts] as const]
+function toGroups(
+  { group, tokens }: RoundTrip,
+  verdicts: ReturnType<typeof listVerdicts>,
+  by: string,
+) {
+  if (by !== 'version') return [[group ?? null, verdicts, tokens] as const]
   const versions = new Set(verdicts.map(({ ruling }) => ruling.version))
   return [...versions].map(
     (version) =>
-      [version || null, verdicts.filter(({ ruling }) => ruling.version === version)] as const,
+      [
+        version || null,
+        verdicts.filter(({ ruling }) => ruling.version === version),
+        tokens.filter(({ rail }) => rail.version === version),
+      ] as const,
   )
 }
 

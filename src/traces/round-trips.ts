@@ -3,9 +3,10 @@ import { ATTR, SPAN } from '../telemetry/names.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
 import { deriveStatus, type Status } from '../verdict/status.js'
 import { addRow, type Row, type Ruling, readCaptured, readFinding } from './rows.js'
-import { type Condition, createSliceReader } from './slices.js'
+import { type Condition, createSliceReader, listLabels } from './slices.js'
 import type { PlainSpan } from './span.js'
 import { hashSpan, SpanIndex, SpanRole } from './span-index.js'
+import { CheckRoles, type RailTokens, readSpent, type Spent } from './tokens.js'
 
 export interface RoundTrip {
   readonly id: string
@@ -25,6 +26,7 @@ export interface RoundTrip {
   /** Whether the span that would say how it ended was not among those read. */
   readonly lacksParent: boolean
   readonly rows: readonly Row[]
+  readonly tokens: readonly RailTokens[]
   /** How many checks had no room among the rows. */
   readonly omitted: number
   /** Its value for the key `by`. */
@@ -69,6 +71,7 @@ interface Gathered {
   rail: string | undefined
   facts: number
   rows: Row[]
+  spent: Spent[] | undefined
   omitted: number
   /** A bit for each condition that a span has met. */
   met: number
@@ -78,9 +81,13 @@ interface Gathered {
 }
 
 export class RoundTrips implements Iterable<RoundTrip> {
+  /** The names of the labels that were seen while no span had the key `by`. */
+  readonly otherLabels = new Set<string>()
+  #hasGroup = false
   readonly #options: Options
   readonly #trips = new Map<string, Gathered>()
   readonly #index = new SpanIndex()
+  readonly #checkRoles = new CheckRoles()
   readonly #names = new Map<unknown, string>()
 
   readonly #conditions: { key: string; value: string; read: (span: PlainSpan) => unknown }[]
@@ -100,12 +107,13 @@ export class RoundTrips implements Iterable<RoundTrip> {
     const { attributes, traceId, parentId, start } = span
     const isCheck = ATTR.railName in attributes && ATTR.railVerdict in attributes
     const role = isCheck
-      ? SpanRole.check
+      ? this.#checkRoles.toRole(span)
       : ATTR.status in attributes
         ? SpanRole.summary
         : SpanRole.plain
     const id = attributes[ATTR.roundTripId]
-    if (!this.#index.add(hashSpan(traceId, span.spanId), role) || typeof id !== 'string') return
+    const hash = hashSpan(traceId, span.spanId)
+    if (!this.#index.add(hash, role) || typeof id !== 'string') return
     // In format version 1, a round trip's span has only its name to show what it is.
     const isSummary = role === SpanRole.summary || span.name === SPAN.roundTrip
     if (!isCheck && !isSummary && !(ATTR.requestModel in attributes)) return
@@ -120,6 +128,9 @@ export class RoundTrips implements Iterable<RoundTrip> {
     })
     const group = this.#intern(this.#readGroup?.(span))
     if (group !== undefined && (trip.group === undefined || start < trip.start)) trip.group = group
+    this.#hasGroup ||= group !== undefined
+    if (this.#readGroup && !this.#hasGroup)
+      for (const label of listLabels(span)) this.otherLabels.add(label)
     if (start < trip.start) {
       trip.start = start
       trip.parent = parent
@@ -132,6 +143,10 @@ export class RoundTrips implements Iterable<RoundTrip> {
         requestId: attributes[ATTR.requestId] as string | undefined,
         start,
       }
+    const spent = readSpent(span, isCheck, parent)
+    if (spent) trip.spent = trip.spent?.concat(spent) ?? [spent]
+    // The request's own model call is no rail's, and need not be kept.
+    if (isSummary && trip.spent?.every((each) => each.parent === hash)) trip.spent = undefined
     if (isSummary) this.#addSummary(trip, span)
     else if (isCheck || this.#keepsModels) this.#addRow(trip, span, parent)
   }
@@ -160,6 +175,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       rail: undefined,
       facts: 0,
       rows: [],
+      spent: undefined,
       omitted: 0,
       met: 0,
       group: undefined,
@@ -208,7 +224,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
     // A judge's call to its model belongs to the judge's row.
     const version = this.#conditions.find(({ key }) => key === 'version')?.value
     const rows = trip.rows
-      .filter((row) => row.ruling.type !== 'model' || readParentRole(row) !== SpanRole.check)
+      .filter((row) => row.ruling.type !== 'model' || readParentRole(row) < SpanRole.check)
       .map((row) =>
         isHistory(row, facts)
           ? { ...row, ruling: { ...row.ruling, target: 'earlier' as const } }
@@ -249,6 +265,9 @@ export class RoundTrips implements Iterable<RoundTrip> {
         trip.parent !== 0 &&
         this.#index.get(trip.parent) === SpanRole.unseen,
       rows: version === undefined ? rows : rows.filter(({ ruling }) => ruling.version === version),
+      tokens: this.#checkRoles
+        .attribute(trip.spent ?? [], this.#index)
+        .filter(({ rail }) => rail.version === (version ?? rail.version)),
       omitted,
       group: trip.group ?? (this.#options.by === 'model' ? findModel(rows) : undefined),
       origin: {

@@ -19,3 +19,8 @@ export function createSliceReader(key: string): (span: PlainSpan) => unknown {
     ATTRIBUTES.get(key) ?? LABEL_PREFIX + key.replace(/^(?:guardrails\.)?label\./, '')
   return ({ attributes }) => attributes[attribute]
 }
+
+export function listLabels({ attributes }: PlainSpan): string[] {
+  const keys = Object.keys(attributes).filter((key) => key.startsWith(LABEL_PREFIX))
+  return keys.map((key) => key.slice(LABEL_PREFIX.length))
+}

@@ -1,6 +1,7 @@
-/** What a span is to its children. */
+/** What a span is to its children. From `check` on, the number also says which rail's check it is. */
 export const SpanRole = { unseen: 0, plain: 1, summary: 2, check: 3 } as const
-export type SpanRole = (typeof SpanRole)[keyof typeof SpanRole]
+export type SpanRole = number
+export const MAX_ROLE = 255
 
 /** A number that stands for a span. Among a million, two share one about once in 18,000 reports. */
 export function hashSpan(traceId: string, spanId: string): number {
@@ -47,7 +48,7 @@ export class SpanIndex {
     this.#roles = new Uint8Array(2 * roles.length)
     this.#size = 0
     roles.forEach((role, slot) => {
-      if (role) this.add(hashes[slot] as number, role as SpanRole)
+      if (role) this.add(hashes[slot] as number, role)
     })
   }
 }

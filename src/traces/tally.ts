@@ -2,6 +2,7 @@
 import type { Status } from '../verdict/status.js'
 import type { RoundTrip } from './round-trips.js'
 import type { Ruling } from './rows.js'
+import type { RailTokens } from './tokens.js'
 
 export interface RailCounts {
   readonly name: string
@@ -14,6 +15,9 @@ export interface RailCounts {
   /** Of the time that the rail took in one round trip. */
   p50Ms: number
   p95Ms: number
+  /** Of the model calls that the rail made. */
+  inputTokens: number
+  outputTokens: number
   /** Of a monitor: the round trips that it would have blocked, and that nothing else did. */
   newBlocks?: number
   errors: { type: string; count: number; first: string; last: string }[]
@@ -24,12 +28,15 @@ export interface Counts {
   readonly rails: RailCounts[]
 }
 
-interface RailTally {
+/** When a rail blocked, and when it broke with each type of error. */
+export interface RailTimes {
+  readonly blocks: number[]
+  readonly errors: Map<string, number[]>
+}
+
+interface RailTally extends RailTimes {
   readonly counts: RailCounts
   readonly micros: number[]
-  /** When it blocked or broke. */
-  readonly hits: number[]
-  readonly errors: Map<string, { count: number; first: number; last: number }>
 }
 
 export class Tally {
@@ -46,7 +53,11 @@ export class Tally {
   }
   readonly #rails = new Map<string, RailTally>()
 
-  add(trip: RoundTrip, verdicts: readonly { ruling: Ruling; micros: number }[]): void {
+  add(
+    trip: RoundTrip,
+    verdicts: readonly { ruling: Ruling; micros: number }[],
+    tokens: readonly RailTokens[],
+  ): void {
     const { status, start } = trip
     this.#roundTrips.total++
     this.#roundTrips[status]++
@@ -57,20 +68,16 @@ export class Tally {
       counts.checked = rail.micros.push(micros)
       if (verdict === 'allow') continue
       counts[verdict as 'block' | 'transform' | 'error']++
-      if (verdict !== 'transform') rail.hits.push(start)
+      if (verdict === 'block') rail.blocks.push(start)
       if (verdict === 'block' && status !== 'blocked' && counts.newBlocks !== undefined)
         counts.newBlocks++
-      if (verdict !== 'error') continue
-      const { count, first, last } = errors.get(errorType) ?? {
-        count: 0,
-        first: start,
-        last: start,
-      }
-      errors.set(errorType, {
-        count: count + 1,
-        first: Math.min(first, start),
-        last: Math.max(last, start),
-      })
+      const type = errorType || '_OTHER'
+      if (verdict === 'error' && !errors.get(type)?.push(start)) errors.set(type, [start])
+    }
+    for (const { rail, input, output } of tokens) {
+      const { counts } = this.#find(rail)
+      counts.inputTokens += input
+      counts.outputTokens += output
     }
   }
 
@@ -78,28 +85,28 @@ export class Tally {
     this.#roundTrips.unpaired++
   }
 
-  /** When each rail blocked or broke. */
-  get hits(): [RailCounts, number[]][] {
-    return [...this.#rails.values()].map(({ counts, hits }) => [counts, hits])
+  get times(): Map<RailCounts, RailTimes> {
+    return new Map([...this.#rails.values()].map((rail) => [rail.counts, rail]))
   }
 
   toCounts(): Counts {
     const rails = [...this.#rails.values()].map(({ counts, micros, errors }) => {
       const sorted = Float64Array.from(micros).sort()
       const percentile = (share: number) =>
-        (sorted[Math.ceil(share * sorted.length) - 1] as number) / 1000
+        (sorted[Math.ceil(share * sorted.length) - 1] ?? 0) / 1000
       counts.errors = [...errors]
-        .map(([type, { count, first, last }]) => ({
-          type: type || '_OTHER',
-          count,
-          first: toIso(first),
-          last: toIso(last),
+        .map(([type, times]) => ({
+          type,
+          count: times.sort((a, b) => a - b).length,
+          first: toIso(times[0] as number),
+          last: toIso(times.at(-1) as number),
         }))
         .sort((a, b) => b.count - a.count || compare(a.type, b.type))
       return Object.assign(counts, { p50Ms: percentile(0.5), p95Ms: percentile(0.95) })
     })
     rails.sort(
       (a, b) =>
+        countBlocks(b) - countBlocks(a) ||
         b.block - a.block ||
         b.error - a.error ||
         b.transform - a.transform ||
@@ -122,17 +129,28 @@ export class Tally {
         error: 0,
         p50Ms: 0,
         p95Ms: 0,
+        inputTokens: 0,
+        outputTokens: 0,
       }
       rail = {
         counts: { ...counts, ...(mode === 'monitor' && { newBlocks: 0 }), errors: [] },
         micros: [],
-        hits: [],
+        blocks: [],
         errors: new Map(),
       }
       this.#rails.set(key, rail)
     }
     return rail
   }
+}
+
+/** The requests that a rail really blocked. A monitor blocks none. */
+export function countBlocks(rail: RailCounts | undefined): number {
+  return rail?.mode === 'enforce' ? rail.block : 0
+}
+
+export function findSame({ rails }: Counts, { name, type, mode }: RailCounts) {
+  return rails.find((rail) => rail.name === name && rail.type === type && rail.mode === mode)
 }
 
 export function toIso(ms: number): string {

@@ -40,6 +40,23 @@ export class Timeline {
     return [...counts]
   }
 
+  /** When the step at `index` begins. */
+  toStart(index: number): number {
+    return this.#origin + index * this.step.ms
+  }
+
+  /** Sorted times, in runs with no long pause. */
+  toRuns(times: readonly number[]): { first: number; last: number; count: number }[] {
+    const pause = Math.min(this.step.ms, HOUR) / 2
+    const runs: { first: number; last: number; count: number }[] = []
+    for (const time of times) {
+      const run = runs.at(-1)
+      if (run && time - run.last <= pause) Object.assign(run, { last: time, count: run.count + 1 })
+      else runs.push({ first: time, last: time, count: 1 })
+    }
+    return runs
+  }
+
   toBuckets({
     all,
     blocked,
@@ -47,7 +64,7 @@ export class Timeline {
   }: Record<'all' | 'blocked' | 'error', readonly number[]>): Bucket[] {
     const [blocks, errors] = [this.count(blocked), this.count(error)]
     return this.count(all).map((total, index) => ({
-      start: new Date(this.#origin + index * this.step.ms).toISOString(),
+      start: new Date(this.toStart(index)).toISOString(),
       total,
       blocked: blocks[index] as number,
       error: errors[index] as number,

@@ -22,7 +22,7 @@ export function warnOfMisspelt(rail: { name: string }, shape: Record<string, z.Z
 }
 
 /** Whether the two differ, but for letter case and separators, in at most two neighbouring letters. */
-function resembles(typed: string, field: string): boolean {
+export function resembles(typed: string, field: string): boolean {
   const [a, b] = [typed.toLowerCase().replace(/[\s_-]/g, ''), field.toLowerCase()]
   const shorter = Math.min(a.length, b.length)
   let same = 0

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { CLI, registered, runNode, writeFiles } from '../support/process.ts'
 import { writeSampleDay } from '../support/sample-day.mjs'
 import { sendTraffic } from '../traces/traffic.ts'
+import { LONG_NAME, TODAY, writeTwoDays } from '../traces/two-days.ts'
 import { launchChromium } from './jaeger.ts'
 
 /** `record` writes the traces file. */
@@ -131,3 +132,65 @@ test.each([1100, 375])(
     ).toBe('exact')
   },
 )
+
+test.each([1200, 768, 375])(
+  "at a width of %i, the page answers an operator's questions",
+  async (width) => {
+    const { page } = await openPage(writeTwoDays, width, [...TODAY, '--compare', '--by', 'tenant'])
+    if (process.env.SCREENSHOTS)
+      await page.screenshot({
+        path: `${process.env.SCREENSHOTS}/two-days-${width}.png`,
+        fullPage: true,
+      })
+    const section = (name) => page.locator('section', { has: page.getByRole('heading', { name }) })
+    const rail = (name) => section(/^Rails/).locator('tr', { hasText: name })
+    const coloursOf = (bars) =>
+      bars.evaluateAll((all) => [
+        ...new Set(
+          all
+            .filter((bar) => bar.offsetHeight > 0)
+            .map((bar) => getComputedStyle(bar).backgroundColor),
+        ),
+      ])
+    const overflows = await page
+      .locator('html, .card')
+      .evaluateAll((all) => all.filter((each) => each.scrollWidth > each.clientWidth).length)
+    expect(overflows).toBe(0)
+
+    expect(await section('By tenant').locator('tbody tr').first().innerText()).toMatch(
+      new RegExp(`^acme.*7 \\(2.8%\\) →\\s+92 \\(27.7%\\).*${LONG_NAME}: 0 → 80`, 's'),
+    )
+    expect(
+      await section(/^Rails/)
+        .locator('tbody th > bdi')
+        .allInnerTexts(),
+    ).toEqual([LONG_NAME, 'injection', 'trial', 'judge', 'service', 'secrets'])
+    const [[blocks], [errors], [would]] = await Promise.all(
+      ['injection', 'judge', 'trial'].map((name) => coloursOf(rail(name).locator('.trend u'))),
+    )
+    expect(new Set([blocks, errors, would]).size).toBe(3)
+    const hour = (at) => coloursOf(page.locator('.timeline i').nth(at).locator('u'))
+    expect([await hour(4), await hour(15)]).toEqual([[errors], [blocks]])
+    expect(await rail('judge').innerText()).toContain('04:00–05:00, 20:00–21:00')
+    expect(await rail('injection').getByRole('img').getAttribute('aria-label')).toBe(
+      '2026-12-24 03:00Z: blocked 12; 2026-12-24 09:00Z: blocked 54',
+    )
+    expect(await page.locator('.figures').innerText()).toMatch(/28\s+let through unchecked/)
+    expect(await section('no conversation').innerText()).toMatch(
+      /BLOCKED by injection .* trip-\d+.*override/s,
+    )
+    expect(await section('one direction').innerText()).toMatch(
+      /1 round trip with no input check.*the-one.*400 round trips with no output check/s,
+    )
+    const copied = await page.locator('summary code', { hasText: 'spaces' }).evaluate((code) => {
+      getSelection().selectAllChildren(code)
+      return String(getSelection())
+    })
+    expect(copied).toBe('two  spaces')
+  },
+)
+
+test('with --by alone, a long name wraps at 768 px', async () => {
+  const { page } = await openPage(writeTwoDays, 768, [...TODAY, '--by', 'tenant'])
+  expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(768)
+})

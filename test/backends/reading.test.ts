@@ -45,6 +45,38 @@ describe.for([
     })
   })
 
+  test('a page from a file and Jaeger links only to what Jaeger has', async () => {
+    const folder = writeFiles({})
+    const blocking = (name) =>
+      registered(`import { block, traceRail } from 'railtrace'
+        traceRail({ name: '${name}', type: 'input' }, block)()`)
+    const service = { OTEL_SERVICE_NAME: 'mixed' }
+    await runNode(blocking('in-file'), {
+      ...service,
+      RAILTRACE_TRACES_FILE: join(folder, 'traces'),
+    })
+    await runNode(blocking('in-jaeger'), { ...service, ...jaeger.env })
+    const flags = [
+      '--service',
+      'mixed',
+      '--from',
+      'traces',
+      '--from',
+      jaeger.url,
+      '--html',
+      'page.html',
+    ]
+    const browser = await launchChromium()
+    onTestFinished(() => browser.close())
+    const page = await browser.newPage()
+    await vi.waitFor(async () => {
+      await runNode([CLI, 'report', ...flags], {}, folder)
+      await page.goto(pathToFileURL(join(folder, 'page.html')).href)
+      expect(await page.locator('.turn').count()).toBe(2)
+    }, WAIT)
+    expect(await page.locator('.turn:has(a) > b').allInnerTexts()).toEqual(['BLOCKED by in-jaeger'])
+  })
+
   test('gives more traces than fit a page, and pairs checks across services', async () => {
     const id = 'чат "42" & co=1'
     const checks = (type) =>

@@ -1,12 +1,15 @@
-/** The texts that `railtrace replay` judges again: those that traces hold, and lines of JSON. */
+/** The texts that `railtrace replay` judges again: those that traces hold, and those in files of cases. */
 import { z } from 'zod'
 import { RoundTrips } from '../../traces/round-trips.js'
 import { listVerdicts } from '../../traces/rows.js'
-import { isRecord, parseJson } from '../../util/json.js'
+import type { OtherReaders } from '../../traces/sources/files.js'
+import { resembles } from '../../util/misspelt.js'
+import { messageOf } from '../../util/terminal.js'
 import { aKeyword, firstIssue } from '../../util/validate.js'
 import { RAIL_TYPES, type RailType } from '../../verdict/outcome.js'
 import { VERDICTS } from '../../verdict/status.js'
 import type { Sources } from '../sources.js'
+import { type CaseRecord, readCaseFile, readJson } from './case-files.js'
 
 export interface Case {
   /** The request's texts for this rail. Empty if the one that decided was not captured, or any was cut. */
@@ -19,6 +22,7 @@ export interface Case {
   readonly config?: string | undefined
   readonly roundTripId?: string | undefined
   readonly line?: number
+  readonly file?: string
 }
 
 const lineSchema = z.object({
@@ -27,10 +31,38 @@ const lineSchema = z.object({
   rail: z.string().nullish(),
   verdict: aKeyword(VERDICTS).nullish(),
   expect: aKeyword(['allow', 'block', 'transform']).nullish(),
-  truncated: z.boolean().nullish(),
+  truncated: z.union([z.boolean(), z.stringbool()]).nullish(),
   roundTripId: z.string().nullish(),
   config: z.string().nullish(),
 })
+
+/** The other fields of `list`. */
+const LISTED = ['time', 'mode', 'reason', 'version', 'conversationId', 'traceId']
+const FIELDS = [...Object.keys(lineSchema.shape), ...LISTED]
+
+/** A case may have fields of its own, such as a note. One that was meant as ours must not be ignored. */
+function readFields({ fields }: CaseRecord) {
+  const own = new Map<string, unknown>()
+  const others = fields.filter(([name, value]) => {
+    const field = FIELDS.find((each) => each.toLowerCase() === name.trim().toLowerCase())
+    if (field && own.has(field)) throw new Error(`it has "${field}" twice`)
+    return !field || !own.set(field, value)
+  })
+  for (const [name, value] of others) {
+    const isVerdict =
+      /^\s*(?:allow|block|transform)/i.test(String(value)) && String(value).length < 14
+    const meant = Object.keys(lineSchema.shape).find((field) =>
+      field === 'expect' && (isVerdict || /^\s*expect/i.test(name))
+        ? own.get(field) === undefined && value !== undefined
+        : !own.has(field) && name[0]?.toLowerCase() === field[0] && resembles(name, field),
+    )
+    if (meant) throw new Error(`"${name}" is not read: name it "${meant}"`)
+  }
+  const { data, error } = lineSchema.safeParse(Object.fromEntries(own))
+  if (error) throw new Error(firstIssue(error))
+  if (typeof data.text !== 'string' && !data.verdict) throw new Error('it has no "text"')
+  return data
+}
 
 /** `findType` gives the type of a rail, for a line that names only the rail. */
 export async function readCases(
@@ -38,23 +70,36 @@ export async function readCases(
   findType: (rail: string) => RailType | undefined,
 ): Promise<Case[]> {
   const cases: Case[] = []
-  function readLine(json: string, line: number): boolean {
-    const value = parseJson(json)
-    if (!isRecord(value) || !('text' in value || 'rail' in value || 'expect' in value)) return false
-    const { data, error } = lineSchema.safeParse(value)
-    if (error) throw new Error(`line ${line}: ${firstIssue(error)}`)
-    const { text, rail, truncated } = data
-    cases.push({
-      texts: typeof text === 'string' && !truncated ? [{ text }] : [],
-      type: data.type ?? (rail ? findType(rail) : undefined) ?? 'input',
-      rail: rail ?? undefined,
-      was: data.verdict ?? undefined,
-      expect: data.expect ?? undefined,
-      config: data.config ?? undefined,
-      roundTripId: data.roundTripId ?? undefined,
-      line,
-    })
-    return true
+  function add(file: string, read: () => CaseRecord[]): void {
+    let line: number | undefined
+    try {
+      for (const record of read()) {
+        line = record.line
+        const { text, rail, truncated, ...data } = readFields(record)
+        cases.push({
+          texts: typeof text === 'string' && !truncated ? [{ text }] : [],
+          type: data.type ?? (rail ? findType(rail) : undefined) ?? 'input',
+          rail: rail ?? undefined,
+          was: data.verdict ?? undefined,
+          expect: data.expect ?? undefined,
+          config: data.config ?? undefined,
+          roundTripId: data.roundTripId ?? undefined,
+          line,
+          file,
+        })
+      }
+    } catch (error) {
+      throw new Error(`${file}: ${line ? `line ${line}: ` : ''}${messageOf(error)}`)
+    }
+  }
+  const others: OtherReaders = {
+    onFile: (file, bytes) => add(file, () => readCaseFile(bytes)),
+    // Among traces there may be an application's own output, which is no case.
+    onLine(file, text, line) {
+      const isCase = /"(?:expect\w*|text|rail)"\s*:/i.test(text)
+      if (isCase) add(file, () => readJson(text, line))
+      return isCase
+    },
   }
 
   const trips = new RoundTrips({
@@ -63,7 +108,7 @@ export async function readCases(
     hasDetails: false,
     keepsText: () => true,
   })
-  await sources.readAll((span) => trips.add(span), readLine)
+  await sources.readAll((span) => trips.add(span), others)
   for (const trip of trips) {
     for (const { ruling, texts: all = [] } of listVerdicts(trip.rows)) {
       const texts = all.flatMap(({ text, toolName }) =>

@@ -40,6 +40,8 @@ export async function replay(args: string[]): Promise<void> {
   const cases = await readCases(sources, (rail) =>
     RAIL_TYPES.find((type) => configs.some((config) => listNames(config, type).includes(rail))),
   )
+  if (cases.length === 0)
+    throw new Error([`nothing to replay in ${sources.describe()}`, ...sources.warnings].join('; '))
   const outcomes = await judgeAll(configs, cases)
   const scores = new Scores()
   const changed: Change[] = []
@@ -48,8 +50,10 @@ export async function replay(args: string[]): Promise<void> {
   for (const [at, each] of cases.entries()) {
     const { rail, expect, roundTripId, line } = each
     const { own, added } = outcomes[at] ?? {}
-    if (expect && !own && each.texts.length > 0)
-      unmet.push(`line ${line} expects ${expect}, but the configuration has no such rail`)
+    const expected = `${each.file}: line ${line} expects ${expect}`
+    const lack =
+      each.texts.length > 0 ? 'the configuration has no such rail' : 'its text is missing or cut'
+    if (expect && !own) unmet.push(`${expected}, but ${lack}`)
     skipped += Number(!own)
     if (!own) continue
     const [name, now] = [...own].reduce((a, b) => (gravity(b[1]) > gravity(a[1]) ? b : a))
@@ -63,7 +67,7 @@ export async function replay(args: string[]): Promise<void> {
         roundTripId,
         line,
       })
-    if (expect && now !== expect) unmet.push(`line ${line} expects ${expect}, and got ${now}`)
+    if (expect && now !== expect) unmet.push(`${expected}, and got ${now}`)
     for (const [rail, now] of added ?? [])
       if (now !== 'allow') changed.push({ rail, was: null, now, roundTripId, line })
     scores.add(each, new Map([...own, ...(added ?? [])]))
@@ -72,7 +76,7 @@ export async function replay(args: string[]): Promise<void> {
   const result = { total: cases.length, same, skipped, changed, rails: scores.toRails() }
   if (values.json) printJson(result)
   else console.log('%s', render(result))
-  if (cases.length > 0 && skipped === cases.length)
+  if (skipped === cases.length)
     warn("nothing was judged: give a rail capture: 'all', and keep its name and type")
   for (const warning of [...sources.warnings, ...unmet.slice(0, MAX_SHOWN)]) warn(warning)
   if (unmet.length > 0) process.exitCode = 1

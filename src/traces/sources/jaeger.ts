@@ -19,6 +19,8 @@ export class Jaeger {
   /** Its address, with no credentials. */
   readonly url: string
   readonly warnings: string[] = []
+  /** The IDs of the traces that it has given. */
+  readonly traces = new Set<string>()
   readonly #headers = new Headers()
   /** Jaeger 1 answers 400 to a filter in JSON, which Jaeger 2 needs. */
   #takesJson = true
@@ -121,10 +123,14 @@ export class Jaeger {
   }
 
   #read(documents: { error?: unknown; result?: object }[], onSpan: OnSpan): void {
+    const onOwn: OnSpan = (span) => {
+      this.traces.add(span.traceId)
+      onSpan(span)
+    }
     for (const document of documents) {
       if (document.error)
         this.warnings.push('Jaeger broke off an answer with an error, so traces are missing')
-      else if (Object.keys(document.result ?? document).length > 0) readSpans(document, onSpan)
+      else if (Object.keys(document.result ?? document).length > 0) readSpans(document, onOwn)
     }
   }
 
