@@ -79,7 +79,7 @@ test("Mastra behaves as without railtrace, and its guardrails and tripwires are 
     }
     const trips = receiver.spans.filter(({ name }) => name === 'guardrails.roundtrip')
     expect(trips.map(({ attributes }) => attributes['guardrails.status']).join()).toBe(
-      `${Array(2).fill('passed,modified,blocked,blocked')},passed,blocked`,
+      `${Array(2).fill('passed,modified,blocked,blocked')},passed,blocked,passed`,
     )
     expect(['warn', 'strict'].map((strategy) => inThread(`broken ${strategy}`))).toEqual([
       [['input moderation error']],
