@@ -12,6 +12,10 @@ const alias = [
   { find: /^railtrace\/(\S+)$/, replacement: source('middleware/$1/index') },
 ]
 
+const PROCESSES = 'test/{e2e,node,traces}/*.test.ts'
+// Loading the frameworks anew for each file would take a third of the time.
+const SHARING = { isolate: false, setupFiles: 'test/support/each-file.ts' }
+
 const project = (name, test) => ({
   resolve: { alias },
   test: { name, testTimeout: 60_000, hookTimeout: 120_000, ...test },
@@ -19,16 +23,15 @@ const project = (name, test) => ({
 
 export default defineConfig({
   test: {
-    // Many tests wait for a child process or a download, so there are more workers than cores.
+    // Many tests wait for a socket, a child process or a download, so there are more workers than cores.
     maxWorkers: '200%',
     projects: [
       project('main', {
+        ...SHARING,
         include: ['test/**/*.test.ts'],
-        exclude: ['test/{backends,install}/**'],
-        // Loading the frameworks anew for each file would take a third of the time.
-        isolate: false,
-        setupFiles: 'test/support/each-file.ts',
+        exclude: [PROCESSES, 'test/{backends,install}/**'],
       }),
+      project('processes', { ...SHARING, include: [PROCESSES] }),
       project('backends', { include: ['test/backends/*.test.ts'], fileParallelism: false }),
       project('install', {
         include: ['test/install/*.test.ts'],

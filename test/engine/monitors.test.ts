@@ -13,9 +13,7 @@ import {
   user,
   words,
 } from '../support/fixtures.ts'
-import { registered, runNode } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
-import { startReceiver } from '../support/receiver.ts'
 import { startSdk } from '../support/sdk.ts'
 import { OPENAI_PATHS, PATHS } from '../traffic/paths.ts'
 
@@ -88,25 +86,6 @@ test('log: true and close() wait for monitors', async () => {
   await drain(rails.stream(saying('hi', { source: pieces('Hi.') })))
   await rails.close()
   expect(sdk.verdicts()).toEqual(Array(2).fill('output trial block'))
-})
-
-test('flush() waits for a monitor, and one that never answers keeps no process alive', async () => {
-  const { env, rails } = await startReceiver()
-  const app = (check, end) =>
-    registered(`import { block, createRails } from 'railtrace'
-      import { startTelemetry } from 'railtrace/node'
-      const rail = { name: 'trial', mode: 'monitor', timeoutMs: 600_000, check: ${check} }
-      await createRails({ input: [rail] }).check({ messages: [{ role: 'user', content: 'hi' }] })
-      ${end}`)
-  await runNode(
-    app(
-      '() => new Promise((done) => setTimeout(done, 300, block()))',
-      "await startTelemetry().flush(); process.kill(process.pid, 'SIGKILL')",
-    ),
-    env,
-  )
-  expect(rails()).toMatchObject([{ attributes: { 'rail.verdict': 'block' } }])
-  expect((await runNode(app('() => new Promise(() => {})', ''), env)).code).toBe(0)
 })
 
 test('past 1,000 checks in flight, a monitor is skipped, counted and reported', async () => {

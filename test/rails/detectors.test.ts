@@ -24,7 +24,6 @@ import {
   user,
   words,
 } from '../support/fixtures.ts'
-import { runNode } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
 import { startSdk } from '../support/sdk.ts'
 import { API_KEYS, jwt, privateKey, random, urlWith } from '../support/secrets.ts'
@@ -123,17 +122,6 @@ test('entities, regions and allow choose what is found, and with no mask a findi
   )
   expect(await run(piiRail(), 'kim@example.org')).toMatchObject({ status: 'blocked', rail: 'pii' })
   expect(() => piiRail({ entities: ['name'] })).toThrow(/entities\[0\]/)
-})
-
-test.each([
-  ["['email']", false],
-  ['undefined', true],
-])('with the entities %s, the library of phone numbers is loaded: %s', async (entities, loads) => {
-  const script = `const { piiRail } = require('railtrace')
-    const hook = 'export const resolve = (name, from, next) => (/phone/.test(name) && process._rawDebug(name), next(name, from))'
-    require('node:module').register('data:text/javascript,' + hook)
-    piiRail({ entities: ${entities} }).check({ text: 'hi' })`
-  expect((await runNode(['--eval', script])).stderr.includes('libphonenumber')).toBe(loads)
 })
 
 describe('detectorRail', () => {

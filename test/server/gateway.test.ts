@@ -1,14 +1,10 @@
-import { once } from 'node:events'
-import { createServer } from 'node:http'
 import { ChatOpenAI } from '@langchain/openai'
 import { createRails } from 'railtrace'
 import { createHandler } from 'railtrace/server'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { ADDRESS, LONG, RAW, REFUSAL, saying, user, words } from '../support/fixtures.ts'
-import { freePort } from '../support/listen.ts'
 import { startProvider } from '../support/provider.ts'
 import { distinct, pairs, startSdk } from '../support/sdk.ts'
-import { startServe } from '../support/serve.ts'
 import { posting, startProxy, startRaw } from '../support/wire.ts'
 import { anthropicOn, OFFICIAL, openaiOn } from '../wire/clients.ts'
 import { strict } from '../wire/guarded.ts'
@@ -18,7 +14,6 @@ import { startServer } from './serve-handler.ts'
 const inTurn = (...replies) => inAnyProtocol(() => replies.shift())
 const hello = inAnyProtocol(() => ({ text: 'Hello.' }))
 const message = { model: 'fake', max_tokens: 9, messages: [user('hi')] }
-const BARE = "import { createRails } from 'railtrace'; export default createRails()"
 
 describe.each(
   OFFICIAL.flatMap(([name, client]) => [
@@ -110,24 +105,6 @@ test("recordUser reads Anthropic's user", async () => {
   const { post } = await startProxy({}, hello, { recordUser: true })
   await post({ ...message, metadata: { user_id: 'u1' } }, {}, '/v1/messages')
   expect(distinct(sdk.spans, 'user.id')).toEqual(['u1'])
-})
-
-test('HTTPS_PROXY is honoured', async () => {
-  const tunnels = []
-  const proxy = createServer().on('connect', ({ url }, socket) => {
-    tunnels.push(url)
-    socket.end('HTTP/1.1 403 Forbidden\r\n\r\n')
-  })
-  await once(proxy.listen(0, '127.0.0.1'), 'listening')
-  onTestFinished(() => void proxy.close())
-  const host = `127.0.0.1:${await freePort()}`
-  const server = await startServe(
-    BARE,
-    { HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}`, OTEL_TRACES_EXPORTER: 'none' },
-    ['--upstream', `https://${host}/v1`],
-  )
-  await expect(server.chat.create(message)).rejects.toMatchObject({ status: 502 })
-  expect([tunnels, (await server.stop()).stderr]).toEqual([[host], ''])
 })
 
 describe('keys', () => {

@@ -11,7 +11,6 @@ import { openaiModel } from 'railtrace/openai'
 import { describe, expect, test, vi } from 'vitest'
 import { ADDRESS, gate, LONG, saying, user, words } from '../support/fixtures.ts'
 import { freePort } from '../support/listen.ts'
-import { runNode } from '../support/process.ts'
 import { distinct, pairs, ROUND_TRIP, startSdk } from '../support/sdk.ts'
 import { posting } from '../support/wire.ts'
 import { anthropicOn, CLIENTS, openaiOn } from './clients.ts'
@@ -248,15 +247,6 @@ test('busy rails answer 503, and throw nothing', async () => {
   expect((await post('/messages', saying('hi'))).status).toBe(503)
   open(messagesReply({ text: 'Hi.' }))
   expect((await accepted).status).toBe(200)
-})
-
-test('railtrace/fetch loads no SDK and no client', async () => {
-  const script = "require('railtrace/fetch'); console.log(Object.keys(require.cache).join(' '))"
-  const { stdout } = await runNode(['--eval', script])
-  expect([
-    stdout.includes('fetch.cjs'),
-    /node_modules\/\S*(?:sdk|openai|undici|hono)/.test(stdout),
-  ]).toEqual([true, false])
 })
 
 test('a whole reply can be read in every way, and only once', async () => {
