@@ -2,15 +2,14 @@ export type { RailsInstrumentationConfig } from './config.js'
 export {
   type AssistantMessage,
   type ContentPart,
-  currentUserTurnIndex,
-  lastUserContent,
   type Message,
   type MessageInput,
-  rewriteUserMessage,
+  type ModelReply,
   serializePrompt,
+  type TimedLLMResponse,
   type ToolCall,
 } from './content/messages.js'
-export type { ModelReply, TimedLLMResponse } from './content/model-reply.js'
+export { currentUserTurnIndex, lastUserContent, rewriteUserMessage } from './content/user-turn.js'
 export { bindStream } from './context/bind-stream.js'
 export {
   getConversationId,
@@ -21,7 +20,6 @@ export {
   withUser,
 } from './context/ids.js'
 export { withLabels } from './context/labels.js'
-export { createRails } from './engine/create-rails.js'
 export { RailsBlockedError, RailsBusyError, RailsClosedError } from './engine/errors.js'
 export type {
   CheckRequest,
@@ -45,6 +43,7 @@ export type {
   StreamRequest,
 } from './engine/types.js'
 export { RailsInstrumentation } from './instrumentation.js'
+export { createRails } from './methods/create-rails.js'
 export { fromBedrockGuardrail } from './outcomes/bedrock.js'
 export { fromOpenAIGuardrails } from './outcomes/openai-guardrails.js'
 export { fromOpenAIModeration } from './outcomes/openai-moderation.js'

@@ -79,7 +79,7 @@ export function moveOffsets<T>(value: T, edits: readonly Edit[]): T {
   if (Array.isArray(value)) return value.map((item) => moveOffsets(item, edits)) as T
   const entries = Object.entries(value).map(([key, item]) => [
     key,
-    typeof item === 'number' && /^(?:(?:start|end)_)?(?:index|offset)$|^check_offset$/.test(key)
+    typeof item === 'number' && /^(?:(?:start|end|check)_?)?(?:index|offset)$/i.test(key)
       ? moveOffset(item, edits, key.startsWith('start'))
       : moveOffsets(item, edits),
   ])

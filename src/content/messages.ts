@@ -1,4 +1,4 @@
-import { rewriteMessage } from './message-text.js'
+import type { Timing, Usage } from '../verdict/record.js'
 
 /** One part of a message's content. A part that has `text` is a text part. */
 export interface ContentPart {
@@ -26,7 +26,7 @@ export interface Message {
   refusal?: string | null | undefined
 }
 
-/** A message as callers pass it. The `openai` package's fit, but a custom tool call is refused. */
+/** A message as callers pass it. Those of the `openai` package fit. */
 export interface MessageInput extends Omit<Message, 'tool_calls'> {
   tool_calls?: readonly (ToolCall | { id: string; type: 'custom' })[] | null | undefined
 }
@@ -51,6 +51,19 @@ export type ResultMessages = Message[] &
     | { role: 'function'; content: string | null; name: string }
   )[]
 
+/** What a model answered. */
+export interface ModelReply {
+  message: Message
+  usage?: Usage | undefined
+  id?: string | undefined
+  /** The model that answered, as the provider names it. */
+  model?: string | undefined
+  finishReason?: string | undefined
+}
+
+/** A model's reply, and when the call ran. */
+export interface TimedLLMResponse extends ModelReply, Timing {}
+
 /** A message's text parts, joined by a newline. */
 export function joinTextParts({ content }: Pick<Message, 'content'>): string {
   if (typeof content === 'string') return content
@@ -68,32 +81,6 @@ export function toAssistantMessage(text: string, toolCalls?: readonly ToolCall[]
 // By the field, not by `type`: providers also read `input_text` and the like as text.
 function isTextPart(part: ContentPart): boolean {
   return typeof part.text === 'string'
-}
-
-/** The index of the last user message that has content. */
-export function currentUserTurnIndex(messages: readonly MessageInput[]): number | undefined {
-  const index = messages.findLastIndex(({ role, content }) => role === 'user' && content?.length)
-  return index === -1 ? undefined : index
-}
-
-/** The text of the last user message that has content, else `''`. */
-export function lastUserContent(messages: readonly MessageInput[]): string {
-  return joinTextParts(messages[currentUserTurnIndex(messages) ?? -1] ?? {})
-}
-
-/**
- * A new array in which the current user turn says `text`. The caller's messages are untouched.
- * @throws TypeError if no user message has content.
- */
-export function rewriteUserMessage(
-  messages: readonly MessageInput[],
-  text: string,
-): ResultMessages {
-  const turn = currentUserTurnIndex(messages)
-  if (turn === undefined) throw new TypeError('railtrace: there is no user message to rewrite')
-  return messages.map((message, index) =>
-    index === turn ? rewriteMessage(message, text) : message,
-  ) as ResultMessages
 }
 
 const PROMPT_FIELDS = ['name', 'tool_call_id', 'tool_calls', 'reasoning'] as const

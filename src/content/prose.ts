@@ -1,46 +1,67 @@
-/** Finds what a person might read in a value whose shape railtrace does not know. */
-import { spreadRewrite } from './spread.js'
+/** The one walker for a value whose shape railtrace does not know. It finds all that a person might read. */
+import { isRecord, type Json } from '../util/json.js'
+import { hasText, joinPlaces, type Key, type Place, placeAt } from './places.js'
 
-/** Keys whose values are names, IDs, signatures or settings. */
-const OPAQUE_KEY =
-  /^(?:type|role|format|id|status|detail|phase|cache_control|providerOptions|sourceType)$|_id$|[a-z]I[dD]$|[sS]ignature|[eE]ncrypted|[rR]edacted/
+/** Keys under which a provider has IDs, counts and its own terms. */
+const TERM =
+  /^(?:type|role|format|id|status|detail|phase|model|obfuscation|tool_name|server_(?:name|label)|namespace|execution|severity|sourceType|error_code)$|_(?:id|type|reason|at|format)$|[a-z]I[dD]$/
+const SETTING =
+  /^(?:usage|logprobs|tools|cache_control|providerOptions|category_applied_input_types)$/
+const SIGNED = /signature|encrypted|redacted|fingerprint|_b64$/i
+/** Keys under which a tool's or a user's own data begins. In there, no key says that a value is harmless. */
+const DATA = /^(?:input|output|result|arguments|json|structured_?[cC]ontent|parsed(?:_\w+)?)$/
+const ID_LIKE = /^[\w.:+/=-]*$/
+const BASE64 = /^[\w+/=-]*$/
+/** Base64 of this length is a file's bytes, or a provider's sealed state. */
+const MIN_BLOB = 1024
 
-export type MapText = (text: string) => string
-
-/** A copy of `value` in which `map` has replaced each string that is not opaque. `skip` names further such keys. */
-export function mapProse<T>(value: T, map: MapText, skip?: RegExp): T {
-  if (typeof value === 'string') return (value && map(value)) as T
-  if (Array.isArray(value)) return value.map((item) => mapProse(item, map, skip)) as T
-  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return value
-  const hasBytes = /encrypted|redacted|^base64$/.test(String((value as { type?: unknown }).type))
-  const entries = Object.entries(value).map(([key, item]) => [
-    key,
-    OPAQUE_KEY.test(key) || skip?.test(key) || (hasBytes && key === 'data')
-      ? item
-      : mapProse(item, map, skip),
-  ])
-  return Object.fromEntries(entries)
-}
-
-/** The strings that `walk` hands to its argument. */
-export function listTexts(walk: (map: MapText) => unknown): string[] {
-  const found: string[] = []
-  walk((text) => {
-    found.push(text)
-    return text
-  })
+/** The places of the prose in `holder[key]`. */
+export function listProse(holder: Json, key: Key, isData = false, found: Place[] = []): Place[] {
+  const value = holder[key]
+  if (!value || value === true) return found
+  const isProviders = typeof key === 'string' && (!isData || typeof holder.type === 'string')
+  if (typeof value === 'string') {
+    const isTerm = isProviders && TERM.test(key) && ID_LIKE.test(value)
+    if (!isTerm && !isBlob(holder, key)) found.push(placeAt(holder, key))
+    return found
+  }
+  if (ArrayBuffer.isView(value) || (isProviders && SETTING.test(key))) return found
+  const holdsData = isData || DATA.test(key as string)
+  if (holdsData && isPlainData(value)) {
+    if (hasText(value)) found.push(placeAt(holder, key))
+  } else if (typeof value === 'object') {
+    for (const inner of Array.isArray(value) ? value.keys() : Object.keys(value))
+      listProse(value, inner, holdsData, found)
+  }
   return found
 }
 
-/** What `walk` returns once those strings, one to a line, read as `text`. */
-export function rewriteTexts<T>(walk: (map: MapText) => T, text: string): T {
-  const rewrites = spreadRewrite(listTexts(walk), text, '\n').values()
-  return walk(() => rewrites.next().value ?? '')
+/** The same for each field of `holder` that is not `known`. */
+export function listOtherProse(holder: Json, known?: ReadonlySet<string>): Place[] {
+  const found: Place[] = []
+  for (const key in holder) if (!known?.has(key)) listProse(holder, key, false, found)
+  return found
 }
 
 /** The prose in `value`, one string to a line. */
-export function readProse(value: unknown, skip?: RegExp): string {
-  return listTexts((map) => mapProse(value, map, skip)).join('\n')
+export function readProse(value: unknown): string {
+  return joinPlaces(listProse([value], 0)).text
+}
+
+function isBlob(holder: Json, key: Key): boolean {
+  const value = holder[key]
+  if (typeof value !== 'string') return false
+  const isNamed =
+    SIGNED.test(key as string) ||
+    (key === 'data' && /encrypted|redacted|^base64$/.test(holder.type))
+  const isSigned = isNamed && (typeof holder.type === 'string' || value.length >= 64)
+  return (isSigned || value.length >= MIN_BLOB) && BASE64.test(value)
+}
+
+/** Whether a value in someone's data is best read whole, as JSON: a number, or an object that is no provider's block. */
+function isPlainData(value: Json): boolean {
+  if (!isRecord(value)) return typeof value === 'number'
+  return typeof value.type !== 'string' && !Object.keys(value).some((key) => isBlob(value, key))
 }
 
 /** Whether a field says nothing. Some providers send every field of their protocol, with empty strings in it. */

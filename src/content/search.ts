@@ -13,19 +13,19 @@ export interface Detector {
 }
 
 /** What a mask has to keep intact round a match. */
-export interface Place {
+export interface Nesting {
   /** How many JSON strings the match is inside. */
   readonly depth: number
   /** The JSON number that holds the match. */
   readonly number?: { readonly start: number; readonly end: number } | undefined
 }
 
-export type OnFound = (label: string, start: number, end: number, place: Place) => void
+export type OnFound = (label: string, start: number, end: number, nesting: Nesting) => void
 
 /** JSON in a string in JSON is common in tool results. Deeper than this, it is read as plain text. */
 const MAX_DEPTH = 3
 const MAX_WITH_KEY = 4096
-const PLAIN: Place = { depth: 0 }
+const PLAIN: Nesting = { depth: 0 }
 
 /** `json` is where a reader of JSON stands at the start of `text`, or `null` if it is no JSON. */
 export function search(

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto'
+import { Findings } from './findings.js'
 import { JSON_START, type JsonState } from './json-text.js'
-import { Masks, type ToMask } from './masks.js'
+import { applyMasks, type ToMask } from './masks.js'
 import { type Find, search } from './search.js'
 
 const TOKEN = /\[[A-Z\d_]{1,64}_\d{1,9}\]/g
@@ -49,13 +50,8 @@ export class Vault {
     const [values, tokens] = [this.#values, this.#tokens]
     ;[this.#values, this.#tokens] = [new Map(), new Map()]
     this.#last.clear()
-    return this.hiding(values, tokens)
-  }
-
-  /** The function that puts its token in the place of each known value. */
-  hiding(values = this.#values, tokens = this.#tokens): (text: string) => string {
     const findValues = createValueFinder(tokens.keys())
-    const toMask: ToMask = (read) => {
+    const toMask: ToMask = (_, read) => {
       const value = values.get(read()) ?? read()
       const token = tokens.get(value)
       return token ? this.toToken(token.slice(1, token.lastIndexOf('_')), value) : '[MASKED]'
@@ -79,7 +75,7 @@ export class Vault {
 
   restore(text: string, json: JsonState | null = JSON_START): string {
     const find: Find = (value, onMatch) => findTokens(this.#values, value, onMatch)
-    return replace(text, json, find, (read) => this.#values.get(read()) ?? read())
+    return replace(text, json, find, (_, read) => this.#values.get(read()) ?? read())
   }
 }
 
@@ -117,7 +113,7 @@ function createValueFinder(values: Iterable<string>): Find {
 }
 
 function replace(text: string, json: JsonState | null, find: Find, toMask: ToMask): string {
-  const masks = new Masks(text)
-  search({ find }, text, json, (_, start, end, place) => masks.add(toMask, start, end, place))
-  return masks.apply()
+  const findings = new Findings()
+  search({ find }, text, json, (...found) => findings.add(...found))
+  return applyMasks(text, [{ findings, toMask }])
 }

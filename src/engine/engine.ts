@@ -1,7 +1,7 @@
 /** An engine's rails and settings, and what its callers ask of them. */
 import { declareRequests } from '../telemetry/metrics.js'
 import { validate } from '../util/validate.js'
-import { RAIL_TYPES, type RailDirection, type RailType, toDirection } from '../verdict/outcome.js'
+import { RAIL_TYPES, type RailType } from '../verdict/outcome.js'
 import { optionsSchema } from './options.js'
 import {
   type ConfiguredRail,
@@ -56,26 +56,20 @@ export function checksReplies({ rails }: Engine): boolean {
   return rails.output.enforces || rails.tool_call.enforces
 }
 
-/** `engine` with the rails of these directions alone. It shares the queue. */
-export function withDirections(engine: Engine, directions: readonly RailDirection[]): Engine {
-  const rails = { ...engine.rails }
-  for (const type of RAIL_TYPES)
-    if (!directions.includes(toDirection(type))) rails[type] = groupRails(type)
-  return {
-    ...engine,
-    rails,
-    refusedTurns: directions.includes('Input') ? engine.refusedTurns : 'keep',
-  }
-}
+const NO_RAILS = toRailGroups([])
 
-/** `engine` with what `select` makes of the rails of one type, and no others. */
+/** `engine` with the rails of these types alone, or what `select` makes of them. It shares the queue. */
 export function withRails(
   engine: Engine,
-  type: RailType,
-  select: (rails: readonly ConfiguredRail[]) => ConfiguredRail[],
+  types: readonly RailType[],
+  select?: (rails: readonly ConfiguredRail[]) => ConfiguredRail[],
 ): Engine {
-  const none = withDirections(engine, [])
-  return { ...none, rails: { ...none.rails, [type]: toRailGroups(select(engine.rails[type].all)) } }
+  const rails = { ...engine.rails }
+  for (const type of RAIL_TYPES) {
+    if (!types.includes(type)) rails[type] = NO_RAILS
+    else if (select) rails[type] = toRailGroups(select(rails[type].all))
+  }
+  return { ...engine, rails }
 }
 
 export const ENGINE = Symbol.for('railtrace.engine')

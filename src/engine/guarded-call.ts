@@ -1,29 +1,22 @@
 /** The one interface that adapters use. An adapter translates its framework's shapes, and drives this. */
 import { type Context, context } from '@opentelemetry/api'
 import type { Message } from '../content/messages.js'
-import { findTurn, listRailTypes } from '../content/turns.js'
+import type { Prompt } from '../content/prompt.js'
 import type { Vault } from '../content/vault.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { enterModel } from '../context/scope.js'
+import { enterModelCall } from '../telemetry/model-call.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { type Operation, SummarySpan, type WorkEnding } from '../telemetry/summary-span.js'
 import { onAbort, race, Stop } from '../util/abort.js'
 import { Pending } from '../util/pending.js'
 import { readSource } from '../util/read-source.js'
 import { tieToRequest } from '../util/stream-lifetime.js'
-import { type RailType, toDirection } from '../verdict/outcome.js'
 import type { RailCallRecord } from '../verdict/record.js'
 import { type CheckedReply, checkReply } from './checks/check-reply.js'
-import {
-  type CheckedInput,
-  checkRequest,
-  closeVault,
-  dropRefused,
-  type InputOptions,
-  openVault,
-} from './checks/check-request.js'
-import { type CheckScope, type RailsJob, type RailsResult, runRails } from './checks/run-rails.js'
-import { type Engine, hasRails } from './engine.js'
+import { type CheckedInput, checkRequest, type InputOptions } from './checks/check-request.js'
+import type { CheckScope, RailsResult } from './checks/run-rails.js'
+import type { Engine } from './engine.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
 import { buildLog } from './log.js'
 import type { ModelCaller } from './model/call.js'
@@ -34,31 +27,14 @@ import { buildResult, type Decision } from './result.js'
 import { guardStream } from './streaming/guard-stream.js'
 import type { CheckResult, RailInput } from './types.js'
 
-export type { CheckedReply } from './checks/check-reply.js'
-export type { CheckedInput } from './checks/check-request.js'
-export type { Block } from './checks/run-rails.js'
-export {
-  checksReplies,
-  checksRequests,
-  type Engine,
-  getEngine,
-  hasRails,
-  isEngine,
-  withDirections,
-} from './engine.js'
-export { beginCall, openStream } from './model/call.js'
-export { StreamedReply } from './model/deltas.js'
-export { isText, isUnwanted, parseReply } from './model/reply.js'
-export { joinText, listToolCalls, type Part, withText } from './parts.js'
-
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined
   readonly log?: boolean | undefined
   /** The name of the model that the request is for. */
   readonly model?: string | undefined
   readonly context?: RailInput['context']
-  /** Another adapter's call round the same model call, whose span this one shares. */
-  readonly outer?: { readonly span: SummarySpan } | undefined
+  /** Set by a guard that may stand inside another one, or inside an observer, round the same model call. */
+  readonly isInner?: boolean | undefined
   /** Gets the verdict once, also if the call fails after its input has been checked. */
   readonly onResult?: ((result: CheckResult) => void) | undefined
 }
@@ -84,29 +60,35 @@ export class GuardedCall {
   #release: (() => void) | undefined
   /** Aborted by the caller or the reader, as opposed to a block or a failure. */
   #isCancelled = false
+  #slot: Promise<void> | undefined
   #hasInput = false
+  readonly #ownsSpan: boolean
   #ended = false
 
   /** With `observe`, the call carries on a round trip whose request has ended, as a tool's checks do. */
-  constructor(engine: Engine, operation: Operation, parent: Context, options: CallOptions) {
+  constructor(engine: Engine, operation: Operation, ctx: Context, options: CallOptions) {
+    const { parent, outer } = options.isInner
+      ? enterModelCall(ctx)
+      : { parent: ctx, outer: undefined }
     const marked = parent.setValue(engine.slots.key, this.#ticket)
     const resumes = operation === 'observe'
     this.engine = engine
     this.span =
-      options.outer?.span ??
+      outer ??
       new SummarySpan(
         { operation, resumes },
         joinOrOpenRoundTrip(marked, resumes ? 'check' : 'call'),
       )
     this.span.model ??=
       options.model ?? (resumes || operation === 'check' ? undefined : engine.model?.name)
+    this.#ownsSpan = !outer
     this.#operation = operation
     this.#options = options
     this.#outerRequest = parent.getValue(engine.slots.key)
     this.#scope = {
       engine,
       prompt: [],
-      parent: options.outer ? marked : this.span.context,
+      parent: outer ? marked : this.span.context,
       stop: this.#stop,
       context: options.context,
       onRecord: options.log ? (record) => this.#records.push(record) : undefined,
@@ -120,60 +102,45 @@ export class GuardedCall {
     return this.#scope
   }
 
-  /** Waits for a slot, and runs tool-result and input rails. */
+  get isBlocked(): boolean {
+    return this.#decision.block !== undefined
+  }
+
+  /** Waits for a slot. Replies are then checked as answers to `messages`. */
+  async begin(messages: readonly Message[]): Promise<void> {
+    await (this.#slot ??= this.#takeSlot() ?? Promise.resolve())
+    this.#decision.messages = this.#scope.prompt = messages
+  }
+
+  /** The same, and runs tool-result and input rails, which edit `prompt`. */
   async input(
-    messages: readonly Message[],
+    prompt: Prompt,
     options: InputOptions = {},
-    onRewritten?: (checked: CheckedInput) => void,
+    onRewritten?: () => void,
   ): Promise<CheckedInput> {
-    await this.#takeSlot()
-    const checked = await checkRequest(this.#scope, messages, options, onRewritten)
-    this.#scope.vault = checked.vault
-    return this.#noteRequest(checked)
+    await this.begin(prompt.messages)
+    const checked = await checkRequest(this.#scope, prompt, options, onRewritten)
+    this.#hasInput = true
+    // A check has no model call, so the reply that it is given has no masks of its making.
+    if (this.#operation !== 'check') this.#scope.vault = checked.vault
+    return this.#note(checked)
   }
 
   /** Runs the input side and then, unless a rail blocks, `send`. A speculative engine starts it earlier. */
   async ask<T>(
-    messages: readonly Message[],
-    { texts, hasHiddenHistory }: Pick<InputOptions, 'texts' | 'hasHiddenHistory'>,
-    send: (checked: CheckedInput) => Promise<T>,
+    prompt: Prompt,
+    options: InputOptions,
+    send: () => Promise<T>,
   ): Promise<T | undefined> {
     let answer: Promise<T> | undefined
-    const checked = await this.input(
-      messages,
-      { texts, hasHiddenHistory, looksBack: true },
-      (early) => {
-        answer = send(early)
-        answer.catch(() => {})
-      },
-    )
-    if (!checked.block) return answer ?? send(checked)
+    const checked = await this.input(prompt, { looksBack: true, ...options }, () => {
+      answer = send()
+      answer.catch(() => {})
+    })
+    if (!checked.block) return answer ?? send()
     // The block has aborted it. Its span ends before the request's does.
     await answer?.catch(() => {})
     return undefined
-  }
-
-  /** Waits for a slot, and runs rails of these types, each on its latest turn. */
-  async check(all: readonly Message[], types: readonly RailType[], skip?: RailsJob['skip']) {
-    await this.#takeSlot()
-    const { messages, positions } = dropRefused(this.engine, all)
-    const vault = types.length > 0 ? openVault(this.engine, messages) : undefined
-    let checked = this.#noteRequest<RailsResult>({ messages, modified: false })
-    for (const type of types) {
-      if (checked.block || !hasRails(this.engine, type)) continue
-      const turn = findTurn(messages, (message) => listRailTypes(message).includes(type))
-      const job = {
-        type,
-        turn,
-        skip,
-        positions,
-        vault: toDirection(type) === 'Input' ? vault : undefined,
-      }
-      checked = this.#noteRequest(await runRails(this.#scope, checked.messages, job))
-    }
-    const closed = closeVault(vault, checked)
-    this.#decision.messages = closed.messages
-    return closed
   }
 
   /** Runs a framework's call to its model, with the IDs out of baggage. */
@@ -254,7 +221,7 @@ export class GuardedCall {
     this.#ended = true
     this.#unfollow()
     if (this.#decision.modified) this.span.summary.addStatus('modified')
-    if (!this.#options.outer) this.span.end(ending)
+    if (this.#ownsSpan) this.span.end(ending)
     this.#release?.()
     this.engine.slots.leave(this.#ticket)
   }
@@ -281,13 +248,7 @@ export class GuardedCall {
     this.#stop.abort(reason)
   }
 
-  #noteRequest<R extends RailsResult>(checked: R): R {
-    this.#hasInput = true
-    this.#decision.messages = this.#scope.prompt = checked.messages
-    return this.#note(checked)
-  }
-
-  #note<R extends Omit<RailsResult, 'messages'>>(checked: R): R {
+  #note<R extends Readonly<RailsResult>>(checked: R): R {
     this.#decision.modified ||= checked.modified
     this.#decision.block ??= checked.block
     if (checked.block) this.#stop.abort()

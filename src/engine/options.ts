@@ -39,13 +39,7 @@ export const modelSchema = z.object({
 })
 
 export const railShape = { rewrites: z.boolean().optional(), ...policyShape }
-const railsSchema = z
-  .array(
-    z
-      .object({ name: aName, check: aFunction(), ...railShape })
-      .omit({ contextSize: true, roles: true, version: true, capture: true }),
-  )
-  .optional()
+const railsSchema = z.array(z.object({ name: aName, check: aFunction(), ...railShape })).optional()
 
 const refusalSchema = z.strictObject({
   blocked: z.string().default("Sorry, I can't help with that."),

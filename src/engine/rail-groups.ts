@@ -1,14 +1,13 @@
 /** The rails of one type, with their defaults filled in and in the order in which they run. */
 import type { HoldBack } from '../content/cuts.js'
-import type { Role } from '../content/targets.js'
+import type { Role } from '../content/message-texts.js'
 import { declareRail } from '../telemetry/metrics.js'
 import { findUntraced } from '../telemetry/trace-rail.js'
-import { readIfValid, warnOfMisspelt } from '../util/misspelt.js'
+import { warnOfMisspelt } from '../util/misspelt.js'
 import { Pending } from '../util/pending.js'
 import type { RailType } from '../verdict/outcome.js'
-import { type DetectorTraits, detectors } from './detectors.js'
-import { policyShape, railShape } from './options.js'
-import type { Rail } from './types.js'
+import { railShape } from './options.js'
+import type { Detection, Rail } from './types.js'
 
 /** A rail with its defaults filled in. */
 export interface ConfiguredRail {
@@ -16,7 +15,7 @@ export interface ConfiguredRail {
   /** The checks of a monitor that are under way. */
   readonly running: Pending
   readonly name: string
-  readonly detector: DetectorTraits | undefined
+  readonly detection: Detection | undefined
   readonly roles: readonly Role[]
   readonly contextSize: number | undefined
   readonly version: string | undefined
@@ -41,8 +40,6 @@ export interface RailGroups {
   readonly restores: boolean
 }
 
-const LATER_FIELDS = ['contextSize', 'roles', 'version', 'capture'] as const
-
 export function groupRails(type: RailType, sources: readonly Rail[] = []): RailGroups {
   const rails = sources.map((source): ConfiguredRail => {
     const {
@@ -51,6 +48,11 @@ export function groupRails(type: RailType, sources: readonly Rail[] = []): RailG
       mode = 'enforce',
       onError = 'block',
       timeoutMs = 30_000,
+      roles = ['user'],
+      contextSize,
+      version,
+      capture,
+      detection,
     } = source
     // Clients resend old turns as they were typed, so a masking rail has to see them again.
     const scope = source.scope ?? (rewrites ? 'history' : 'turn')
@@ -59,20 +61,10 @@ export function groupRails(type: RailType, sources: readonly Rail[] = []): RailG
       (findUntraced(source.check) ?? source.check).call(source, input)
     declareRail({ name, type, mode })
     warnOfMisspelt(source, railShape)
-    const detector = detectors().get(source.check)
-    // A rail of the user's own may have had fields of these names before they meant anything.
-    const {
-      contextSize,
-      roles = ['user'],
-      version,
-      capture,
-    } = Object.fromEntries(
-      LATER_FIELDS.map((field) => [field, readIfValid(source, field, policyShape[field])]),
-    ) as Partial<Rail>
     // A reply has had its values restored, and comes back with them in the next request.
-    const read = detector?.restores ? [...roles, 'assistant' as const] : roles
+    const read = detection?.restores ? [...roles, 'assistant' as const] : roles
     const policy = { scope, mode, onError, timeoutMs, contextSize, roles: read, version, capture }
-    return { check, running: new Pending(), name, detector, rewrites, ...policy }
+    return { check, running: new Pending(), name, detection, rewrites, ...policy }
   })
   return toRailGroups(rails)
 }
@@ -84,7 +76,7 @@ export function toRailGroups(rails: readonly ConfiguredRail[]): RailGroups {
   return {
     all: [...captureLast(rails.filter((rail) => rail.rewrites)), ...nonRewriting],
     nonRewriting,
-    restores: enforcing.some((rail) => rail.detector?.restores),
+    restores: enforcing.some((rail) => rail.detection?.restores),
     enforces: enforcing.length > 0,
     rewrites: enforcing.some((rail) => rail.rewrites),
   }
@@ -92,7 +84,7 @@ export function toRailGroups(rails: readonly ConfiguredRail[]): RailGroups {
 
 /** A rail that captures text goes after the masks that follow it, where that changes no verdict. */
 function captureLast(rails: ConfiguredRail[]): ConfiguredRail[] {
-  const isFree = rails.every(({ detector, mode }) => detector || mode === 'monitor')
+  const isFree = rails.every(({ detection, mode }) => detection || mode === 'monitor')
   const waits = ({ capture, mode }: ConfiguredRail) => capture && (isFree || mode === 'monitor')
   return [...rails.filter((rail) => !waits(rail)), ...rails.filter(waits)]
 }
@@ -105,7 +97,7 @@ export function findHoldBack({ all, enforces }: RailGroups, contextSize: number)
     findOpen: (text) =>
       Math.min(
         text.length,
-        ...rails.map(({ detector }) => detector?.findOpen?.(text) ?? text.length),
+        ...rails.map(({ detection }) => detection?.findOpen?.(text) ?? text.length),
       ),
   }
 }

@@ -1,6 +1,7 @@
 /** Puts the values of a request's numbered masks back into its reply, once that has passed its rails. */
 import { JSON_START, type JsonState, scanJson } from '../content/json-text.js'
 import { spreadRewrite } from '../content/spread.js'
+import { withArguments } from '../content/tool-calls.js'
 import type { Vault } from '../content/vault.js'
 import type { CheckedReply } from './checks/check-reply.js'
 import { joinText, type Part, withText } from './parts.js'
@@ -22,10 +23,9 @@ export function restoreReply<S>(
   }
   for (const part of checked.parts) {
     if (part.type !== 'tool_call' || part.hasRun) continue
-    const { function: asked } = part.call
-    const json = vault.restore(asked.arguments)
-    if (json === asked.arguments) continue
-    const call = { ...part.call, function: { ...asked, arguments: json } }
+    const json = vault.restore(part.call.function.arguments)
+    if (json === part.call.function.arguments) continue
+    const call = withArguments(part.call, json)
     restored
       .set(part, { ...part, call, changed: true })
       .set(part.block ?? part, { ...part, call, changed: true })

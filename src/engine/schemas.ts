@@ -20,16 +20,15 @@ const replyContentSchema = z
   .union([z.string(), z.array(z.looseObject({ type: z.string(), text: z.string().nullish() }))])
   .nullish()
 
-const toolCallShape = {
-  id: z.string(),
-  type: z.literal('function').default('function'),
-  function: z.looseObject({ name: z.string(), arguments: z.string() }),
-}
+/** A custom tool call has no `function`. */
+const toolCallSchema = z.looseObject({
+  function: z.looseObject({ name: z.string(), arguments: z.string().nullish() }).optional(),
+})
 
 const messageSchema = z.looseObject({
   role: aKeyword(['system', 'developer', 'user', 'assistant', 'tool', 'function']),
   content: contentSchema,
-  tool_calls: z.array(z.looseObject(toolCallShape)).nullish(),
+  tool_calls: z.array(toolCallSchema).nullish(),
 })
 
 export const messagesSchema = z
@@ -83,7 +82,6 @@ export const deltaSchema = z.strictObject(
     fields: z.looseObject({ content: replyContentSchema }).nullish(),
     finishReason: z.string().nullish(),
     usage: z.custom<Usage>().nullish(),
-    raw: z.unknown().optional(),
   },
   {
     error:
@@ -94,5 +92,5 @@ export const deltaSchema = z.strictObject(
 export const replyMessageSchema = z.looseObject({
   content: replyContentSchema,
   refusal: z.string().nullish(),
-  tool_calls: z.array(z.looseObject(toolCallShape)).nullish(),
+  tool_calls: z.array(z.looseObject({})).nullish(),
 })

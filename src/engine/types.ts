@@ -2,10 +2,10 @@ import type {
   AssistantMessage,
   Message,
   MessageInput,
+  ModelReply,
   ResultMessages,
   ToolCall,
 } from '../content/messages.js'
-import type { ModelReply } from '../content/model-reply.js'
 import type { RailOutcome, RailType } from '../verdict/outcome.js'
 import type { RailCallRecord, Usage } from '../verdict/record.js'
 
@@ -56,6 +56,22 @@ export interface Rail<Context = AnyContext> extends RailPolicy {
   check(input: RailInput<Context>): RailOutcome | Promise<RailOutcome>
   /** Declares that it may return `transform()`. */
   rewrites?: boolean | undefined
+  /** Set by the built-in detectors, so that a copy of such a rail is still one. */
+  detection?: Detection | undefined
+}
+
+/** What a detector's rail says of itself. */
+export interface Detection {
+  /** Whether its masks are numbered, and put back into the reply. */
+  readonly restores: boolean
+  /** Whether it is a data rail: one that keeps values from crossing. */
+  readonly guardsData: boolean
+  /** Masks what the rail would find, and records nothing. A rail that may call a service has none. */
+  readonly hide?: ((text: string) => Promise<string>) | undefined
+  /** Where in a stream's window a match may have begun that has not ended. */
+  readonly findOpen?: ((text: string) => number) | undefined
+  /** For a rail that cannot know how long its matches are: the texts of those that are longer than `length`. */
+  readonly findLonger?: ((text: string, length: number) => string[]) | undefined
 }
 
 /** What a model is asked. */
@@ -84,8 +100,6 @@ export interface ModelDelta {
   model?: string | undefined
   finishReason?: string | undefined
   usage?: Usage | undefined
-  /** The provider's chunk of a chat completion, if it sent one. The server passes on its other fields. */
-  raw?: unknown
 }
 
 /** A language model. `railtrace/openai` makes one from any OpenAI-compatible endpoint. */
@@ -122,7 +136,7 @@ export interface RailsOptions<Context = AnyContext> {
   speculative?: boolean | undefined
   /** The `content` of a block. A string leaves the wording for a broken rail as it is. */
   refusal?: string | { blocked?: string | undefined; failed?: string | undefined } | undefined
-  /** `drop` leaves a turn that ended in this engine's refusal out of what the model gets. Default `drop`. */
+  /** `drop` withholds the texts of a turn that ended in this engine's refusal from the model. Default `drop`. */
   refusedTurns?: 'drop' | 'keep' | undefined
   streaming?: StreamingOptions | undefined
   /** Both default to 256. As many streams as `concurrency` may be open beside the queue. */
@@ -140,7 +154,7 @@ interface BaseRequest<Context> {
 
 /** The argument of `rails.check`. */
 export interface CheckRequest<Context = AnyContext> extends BaseRequest<Context> {
-  /** Default: by the role of the last message. */
+  /** Default: those for a reply at the end, else those for the messages since the last reply. */
   types?: readonly RailType[] | undefined
 }
 
@@ -197,7 +211,7 @@ export interface CheckSummary {
 interface ResultFields {
   /** The checked text after any rewrite, or the refusal. */
   content: string
-  /** The request's messages after any rewrite, less the refused turns that the model was spared. */
+  /** The request's messages after any rewrite, as the model got them. */
   messages: ResultMessages
   /** The rail that blocked. */
   rail?: string

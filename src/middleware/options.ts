@@ -1,18 +1,9 @@
-/** What the framework middlewares share: their options, and one guarded call per model call. */
-import type { Context } from '@opentelemetry/api'
+/** The options that the framework middlewares share. */
 import { z } from 'zod'
-import {
-  type CallOptions,
-  checksReplies,
-  type Engine,
-  GuardedCall,
-  getEngine,
-  hasRails,
-  withDirections,
-} from '../engine/guarded-call.js'
+import { checksReplies, type Engine, getEngine, hasRails, withRails } from '../engine/engine.js'
 import type { Rails } from '../engine/types.js'
 import { declareRequests } from '../telemetry/metrics.js'
-import { ModelCall } from '../telemetry/model-call.js'
+import { RAIL_TYPES, toDirection } from '../verdict/outcome.js'
 
 /** The options that both `railsMiddleware`s take. */
 export interface MiddlewareOptions {
@@ -33,8 +24,10 @@ export const middlewareShape = {
 /** The engine of `rails`, with the rails of these legs alone. */
 export function selectEngine(rails: Rails, legs: readonly ('input' | 'output')[]): Engine {
   declareRequests()
-  const directions = legs.map((leg) => (leg === 'input' ? 'Input' : 'Output'))
-  return withDirections(getEngine(rails, 'railsMiddleware'), directions)
+  const types = RAIL_TYPES.filter((type) =>
+    legs.some((leg) => leg === toDirection(type).toLowerCase()),
+  )
+  return withRails(getEngine(rails, 'railsMiddleware'), types)
 }
 
 /** Whether a reply may leave in another form than it came, or not at all. */
@@ -45,30 +38,4 @@ export function changesReplies(engine: Engine): boolean {
 /** Whether anything reads replies, if only a monitor. */
 export function readsReplies(engine: Engine): boolean {
   return changesReplies(engine) || hasRails(engine, 'output') || hasRails(engine, 'tool_call')
-}
-
-/** On a framework's request: the call of an outer railtrace middleware round the same model call. */
-const OUTER = Symbol.for('railtrace.outer')
-
-export function findOuter(request: object): GuardedCall | undefined {
-  return (request as { [OUTER]?: GuardedCall })[OUTER]
-}
-
-export function openCall(
-  engine: Engine,
-  operation: 'generate' | 'stream',
-  parent: Context,
-  { request, ...options }: CallOptions & { request: object },
-): GuardedCall {
-  ModelCall.takeOver(parent)
-  return new GuardedCall(engine, operation, parent, { ...options, outer: findOuter(request) })
-}
-
-/** Hands `request` on to the framework. */
-export function callInward<R extends object, T>(
-  call: GuardedCall,
-  request: R,
-  handler: (request: R) => T | PromiseLike<T>,
-): Promise<T> {
-  return call.callModel(() => handler({ ...request, [OUTER]: call }))
 }

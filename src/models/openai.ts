@@ -1,16 +1,21 @@
 import { context } from '@opentelemetry/api'
 import type OpenAI from 'openai'
 import { z } from 'zod'
+import type { Message } from '../content/messages.js'
 import { currentContext } from '../context/manager.js'
 import { enterModel } from '../context/scope.js'
 import type { Model, ModelDelta, ModelRequest } from '../engine/types.js'
 import { readOpenAIError, readOpenAIReply } from '../outcomes/openai-replies.js'
 import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
-import { ModelCall } from '../telemetry/model-call.js'
+import { ModelCall, UNOBSERVED } from '../telemetry/model-call.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
+import { readToFinish } from '../util/finished-stream.js'
 import { aFunction, aName, validate } from '../util/validate.js'
-import { Fault } from '../verdict/fault.js'
-import { toModelDelta, toModelReply } from '../wire/protocols/chat/model.js'
+import { brokenOff, Fault } from '../verdict/fault.js'
+import { DONE } from '../wire/events.js'
+import { type Answer, fromResponse } from '../wire/exchange.js'
+import { firstChoice, readFacts } from '../wire/protocols/chat/facts.js'
+import { setTransport } from '../wire/transport.js'
 
 /** The options of `openaiModel`. */
 export interface OpenAIModelOptions {
@@ -67,9 +72,12 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
       const completion = await create<OpenAI.ChatCompletion>()
       checks.add(readOpenAIReply, completion)
       checks.end()
-      const reply = toModelReply(completion)
-      if (!reply) throw new Fault('ModelReplyError', `railtrace: ${model} answered with no choice`)
-      return reply
+      const choice = completion.choices?.[0]
+      if (!choice) throw new Fault('ModelReplyError', `railtrace: ${model} answered with no choice`)
+      // Azure leaves the message out when it has filtered all of it.
+      const message =
+        choice.message ?? (choice.finish_reason === 'content_filter' && { content: '' })
+      return { message: message as Message, ...readFacts(completion) }
     },
 
     async *stream(request): AsyncGenerator<ModelDelta> {
@@ -85,9 +93,9 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
       try {
         // Says that the provider has answered, which may be long before its first token.
         yield {}
-        for await (const chunk of chunks) {
+        for await (const chunk of readToFinish(chunks, () => hasFinished).items) {
           checks.add(readOpenAIReply, chunk)
-          const delta = toModelDelta(chunk)
+          const delta = toDelta(chunk)
           // Some providers give no finish reason. Their last chunk has the usage.
           hasFinished ||= Boolean(delta.finishReason)
           endsInUsage = Boolean(delta.usage) && !delta.text && !delta.toolCalls?.length
@@ -99,15 +107,33 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
         checks.end()
       }
       // The client ends quietly when a connection closes early, and half a reply would pass for one.
-      if (!hasFinished && !endsInUsage)
-        throw new Fault(
-          'ModelReplyError',
-          `railtrace: the stream from ${model} ended before its reply did`,
-        )
+      if (!hasFinished && !endsInUsage) throw brokenOff()
     },
   }
   // OpenTelemetry's instrumentations mark the methods that they wrap.
-  return Object.assign(made, {
-    [COUNTED_ELSEWHERE]: () => '__wrapped' in client.chat.completions.create,
+  const isWrapped = () => '__wrapped' in client.chat.completions.create
+  setTransport(made, async (body, signal) => {
+    const ask = () => client.chat.completions.create({ ...body, model }, { signal })
+    const pending = context.with(context.active().setValue(UNOBSERVED, true), ask)
+    // A wrapper round the client may have no raw response, or may end its span only on a parsed one.
+    if (!('asResponse' in pending) || isWrapped()) return fromParsed(await pending)
+    return fromResponse(await pending.asResponse(), body.stream, signal)
   })
+  return Object.assign(made, { [COUNTED_ELSEWHERE]: isWrapped })
+}
+
+function fromParsed(reply: object): Answer {
+  if (!(Symbol.asyncIterator in reply)) return { status: 200, text: JSON.stringify(reply) }
+  async function* toEvents(chunks: AsyncIterable<object>) {
+    for await (const data of chunks) yield [{ data }]
+    yield [DONE]
+  }
+  return { status: 200, events: toEvents(reply as AsyncIterable<object>) }
+}
+
+function toDelta(chunk: OpenAI.ChatCompletionChunk): ModelDelta {
+  const { role: _, content, tool_calls, ...fields } = firstChoice(chunk)?.delta ?? {}
+  const text = typeof content === 'string' ? content : undefined
+  const rest = text === undefined ? { ...fields, content } : fields
+  return { text, toolCalls: tool_calls ?? undefined, fields: rest, ...readFacts(chunk) }
 }

@@ -5,6 +5,7 @@
 import { type Context, context, createContextKey } from '@opentelemetry/api'
 import { currentContext } from '../context/manager.js'
 import { whenAbandoned } from '../telemetry/abandoned.js'
+import { UNOBSERVED } from '../telemetry/model-call.js'
 import { peek } from '../util/peek.js'
 import type { Hook, Untyped } from './patch.js'
 import { type CallObserver, withoutIds } from './provider-call.js'
@@ -15,7 +16,9 @@ const OBSERVER = createContextKey('railtrace.client-call')
 /** The hook for a method such as `create`. */
 export function hookCreate(observe: (parent: Context, model: unknown) => CallObserver): Hook {
   return (call, _self, [body]) => {
-    const observer = observe(currentContext(), peek(body, 'model'))
+    const parent = currentContext()
+    if (parent.getValue(UNOBSERVED)) return call()
+    const observer = observe(parent, peek(body, 'model'))
     const promise = context.with(observer.context.setValue(OBSERVER, observer), call)
     return listenToParsing(promise, observer)
   }

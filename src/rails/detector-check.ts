@@ -1,15 +1,16 @@
 /** What every detector's rail does with its findings. */
 import { z } from 'zod'
 import { findEdits } from '../content/edits.js'
+import type { Original } from '../content/field.js'
+import { Findings } from '../content/findings.js'
 import { JSON_START } from '../content/json-text.js'
-import { Masks, type ToMask } from '../content/masks.js'
+import { applyMasks, type Mask, type ToMask, toCover } from '../content/masks.js'
 import { type Detector, type OnFound, search, searchParts } from '../content/search.js'
-import type { CheckInput } from '../engine/checks/run-check.js'
-import { type DetectorTraits, detectors } from '../engine/detectors.js'
+import { type CheckDetails, type MaskedOutcome, readDetails } from '../engine/checks/details.js'
 import { policyShape } from '../engine/options.js'
-import type { Rail, RailPolicy } from '../engine/types.js'
+import type { Detection, Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { aFunction } from '../util/validate.js'
-import { allow, block, quotingNothing, type RailOutcome, transform } from '../verdict/outcome.js'
+import { allow, block, quotingNothing, transform } from '../verdict/outcome.js'
 import { deriveVersion } from './version.js'
 
 /** What a rail does with what it finds. */
@@ -31,134 +32,113 @@ export const findingShape = {
 
 /** `read` hands a detector all that the check will hand it. One that needs time to answer gives a promise. */
 export type Prepare = (
-  input: CheckInput,
+  input: RailInput,
   read: (detector: Detector) => void,
 ) => Detector | Promise<Detector>
 
-/**
- * `own` is what else the rail's verdicts depend on. The evidence has `labels` in their order.
- * `isLocal` says that its detector calls none of the user's code.
- */
+interface Traits extends Partial<Pick<Detection, 'guardsData' | 'findOpen' | 'findLonger'>> {
+  /** What the rail's verdicts depend on, beside its options. */
+  readonly own: unknown
+  /** The order of the labels in its evidence. */
+  readonly labels?: readonly string[]
+  /** Whether its detector calls none of the user's code. */
+  readonly isLocal?: boolean
+}
+
 export function createDetectorRail(
   { mask, restore = false, allow: allowed, ...rail }: FindingOptions & { name: string },
   prepare: Prepare,
-  {
-    own,
-    labels = [],
-    isLocal,
-    ...traits
-  }: Omit<DetectorTraits, 'restores' | 'hide'> & {
-    own: unknown
-    labels?: readonly string[]
-    isLocal?: boolean
-  },
+  { own, labels = [], isLocal, guardsData = false, ...traits }: Traits,
 ): Rail {
   if (restore && (mask ?? true) !== true)
     throw new TypeError(
       `railtrace: ${rail.name}: restore numbers its own masks, so mask can only be true`,
     )
-  const masks = restore || (mask ?? false) !== false
+  const rewrites = restore || (mask ?? false) !== false
   const spared = allowed?.length ? new Set(allowed.map(toComparable)) : undefined
 
-  function maskOf(label: string, { vault }: CheckInput): ToMask {
-    if (restore && vault) return (readValue) => vault.toToken(label, readValue())
-    if (typeof mask === 'function') return () => mask(label)
-    return () => (typeof mask === 'string' ? mask : `[${label.toUpperCase()}]`)
+  function maskOf({ vault }: CheckDetails): ToMask {
+    if (restore && vault) return (label, readValue) => vault.toToken(label, readValue())
+    if (typeof mask === 'function') return (label) => mask(label)
+    return (label) => (typeof mask === 'string' ? mask : `[${label.toUpperCase()}]`)
   }
 
-  function decide(detector: Detector, input: CheckInput): RailOutcome {
-    const counts = new Map<string, number>()
-    const kinds = new Map<string, ToMask>()
-    let made: Masks | undefined
-    for (const { text, earlier, isMasked } of listReadings(input, masks)) {
-      read(
-        spared ? sparing(detector, spared) : detector,
-        text,
-        input,
-        (label, start, end, place) => {
-          if (isMasked?.(start, end)) return
-          counts.set(label, (counts.get(label) ?? 0) + 1)
-          if (!masks) return
-          if (!kinds.has(label)) kinds.set(label, maskOf(label, input))
-          // A tool expects a number where one was. The mask then breaks the JSON, which fails closed.
-          const where = input.type === 'tool_call' ? { depth: place.depth } : place
-          ;(made ??= new Masks(text, earlier)).add(kinds.get(label) as ToMask, start, end, where)
-        },
-      )
-      if (counts.size > 0) break
+  function decide(found: Detector, input: RailInput, details: CheckDetails, masks: boolean) {
+    const detector = spared ? sparing(found, spared) : found
+    for (const { original, earlier, isMasked } of listReadings(details, masks)) {
+      const findings = new Findings()
+      read(detector, original, details, (label, start, end, nesting) => {
+        // A tool expects a number where one was. The mask then breaks the JSON, which fails closed.
+        const where = input.type === 'tool_call' ? { depth: nesting.depth } : nesting
+        if (!isMasked?.(start, end)) findings.add(label, start, end, where)
+      })
+      if (findings.size === 0) continue
+      const counts = [...findings.counts].sort(([a], [b]) => labels.indexOf(a) - labels.indexOf(b))
+      const metadata = {
+        labels: counts.map(([label]) => label),
+        counts: Object.fromEntries(counts),
+      }
+      if (!masks) return quotingNothing(block({ metadata }))
+      const all = [...(earlier ?? []), { findings, toMask: maskOf(details) }]
+      const text = applyMasks(original.text, all)
+      const masked = earlier && { text, masks: all }
+      return quotingNothing({ ...transform(text, { metadata }), masked } as MaskedOutcome)
     }
-    if (counts.size === 0) return allow()
-    const found = [...counts].sort(([a], [b]) => labels.indexOf(a) - labels.indexOf(b))
-    const metadata = { labels: found.map(([label]) => label), counts: Object.fromEntries(found) }
-    if (!made) return quotingNothing(block({ metadata }))
-    return Object.defineProperty(quotingNothing(transform(made.apply(), { metadata })), 'masks', {
-      value: made,
-    })
+    return allow()
   }
 
-  function check(input: CheckInput) {
+  function check(input: RailInput, masks = rewrites) {
+    const details = readDetails(input.text)
     const ready = prepare(input, (detector) => {
-      for (const { text } of listReadings(input, masks)) read(detector, text, input, () => {})
+      for (const { original } of listReadings(details, masks))
+        read(detector, original, details, () => {})
     })
     return ready instanceof Promise
-      ? ready.then((detector) => decide(detector, input))
-      : decide(ready, input)
+      ? ready.then((detector) => decide(detector, input, details, masks))
+      : decide(ready, input, details, masks)
   }
-  async function hide(text: string): Promise<string> {
-    const input = { text } as CheckInput
-    const detector = await prepare(input, () => {})
-    const hidden = new Masks(text)
-    const kinds = new Map<string, ToMask>()
-    read(spared ? sparing(detector, spared) : detector, text, input, (label, ...where) => {
-      if (!kinds.has(label)) kinds.set(label, maskOf(label, input))
-      hidden.add(kinds.get(label) as ToMask, ...where)
-    })
-    return hidden.apply()
-  }
-  detectors().set(check, {
-    ...traits,
-    guardsData: masks || traits.guardsData,
-    hide: isLocal ? hide : undefined,
-    restores: restore,
-  })
+  const hide = async (text: string) => (await check({ text } as RailInput, true)).text ?? text
   return {
     ...rail,
     version: rail.version ?? deriveVersion([own, mask, restore, allowed]),
-    rewrites: masks,
-    check,
+    rewrites,
+    check: (input) => check(input),
+    detection: {
+      ...traits,
+      restores: restore,
+      guardsData: rewrites || guardsData,
+      hide: isLocal ? hide : undefined,
+    },
   }
 }
 
 interface Reading {
-  readonly text: string
-  readonly earlier?: Masks | undefined
+  readonly original: Original
+  /** The masks that are on that text already. */
+  readonly earlier?: readonly Mask[] | undefined
   /** A finding that other rails have masked whole is no reason to block. */
-  isMasked?(start: number, end: number): boolean
+  readonly isMasked?: ((start: number, end: number) => boolean) | undefined
 }
 
 /** After a rail that is no detector, a mask can only go on that rail's text, and a blocker reads both. */
-function listReadings({ text, origin }: CheckInput, masks: boolean): Reading[] {
-  if (origin?.rewritten !== text || (masks && !origin.masks)) return [{ text }]
-  const { original, masks: earlier } = origin
-  if (masks) return [{ text: original, earlier }]
-  const changed = earlier ?? new Masks(original)
-  if (!earlier)
-    for (const { start, end } of findEdits(original, text))
-      changed.add(String, start, end, { depth: 0 })
-  const first = {
-    text: original,
-    isMasked: (start: number, end: number) => changed.covers(start, end),
-  }
-  return earlier ? [first] : [first, { text }]
+function listReadings({ text, original, masks: earlier }: CheckDetails, masks: boolean): Reading[] {
+  if (masks) return [earlier ? { original, earlier } : { original: { text } }]
+  const { length } = original.text
+  if (earlier) return [{ original, isMasked: earlier[0] && toCover(earlier, length) }]
+  const findings = new Findings()
+  for (const { start, end } of findEdits(original.text, text))
+    findings.add('', start, end, { depth: 0 })
+  const isMasked = toCover([{ findings, toMask: String }], length)
+  return [{ original, isMasked }, { original: { text } }]
 }
 
 function read(
   detector: Detector,
-  text: string,
-  { json = JSON_START, parts }: CheckInput,
+  { text, starts }: Original,
+  { json = JSON_START }: CheckDetails,
   onFound: OnFound,
 ): void {
-  if (parts?.text === text) searchParts(detector, text, parts.starts, onFound)
+  if (starts) searchParts(detector, text, starts, onFound)
   else search(detector, text, json, onFound)
 }
 

@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { joinTextParts } from '../content/messages.js'
 import { currentContext } from '../context/manager.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
-import type { CheckInput } from '../engine/checks/run-check.js'
+import { readDetails } from '../engine/checks/details.js'
 import { generateReply, type ModelCaller } from '../engine/model/call.js'
 import { modelSchema, policyShape } from '../engine/options.js'
 import type { Model, Rail, RailPolicy } from '../engine/types.js'
@@ -68,12 +68,12 @@ export function judgeRail(options: JudgeRailOptions): Rail {
   return {
     ...rail,
     version: rail.version ?? deriveVersion([model.name, policy, params]),
-    async check(input: CheckInput) {
-      const { type, text, toolCall, signal, record } = input
+    async check({ type, text, toolCall, signal }) {
       if (!text.trim()) return allow()
       const data = JSON.stringify({ type, tool: toolCall?.function.name, text })
       const stop = new Stop()
       follow(stop, signal)
+      const { record } = readDetails(text)
       const caller: ModelCaller = {
         parent: joinOrOpenRoundTrip(currentContext(), 'check'),
         stop,

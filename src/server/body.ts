@@ -1,7 +1,8 @@
 /** From a request's bytes to its JSON, within the server's limits. */
+
+import { parseExact } from '../content/exact-json.js'
 import { race, Stop } from '../util/abort.js'
 import type { Json } from '../util/json.js'
-import { parseExact } from '../wire/exact-json.js'
 import { SMALL } from './budget.js'
 import { HttpError } from './errors.js'
 import type { ServedRequest } from './served-request.js'

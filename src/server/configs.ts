@@ -1,6 +1,6 @@
 /** The engines that one server offers, by name. */
 import { z } from 'zod'
-import { type Engine, getEngine, isEngine } from '../engine/guarded-call.js'
+import { type Engine, getEngine, isEngine } from '../engine/engine.js'
 import type { Rails } from '../engine/types.js'
 import { declareRail, declareRequests } from '../telemetry/metrics.js'
 import { validate } from '../util/validate.js'

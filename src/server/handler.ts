@@ -1,10 +1,7 @@
 import { Hono, type Context as HonoContext } from 'hono'
 import { z } from 'zod'
 import { validate } from '../util/validate.js'
-import type { Protocol } from '../wire/protocol.js'
-import { chat } from '../wire/protocols/chat/index.js'
-import { messages } from '../wire/protocols/messages/index.js'
-import { responses } from '../wire/protocols/responses/index.js'
+import { findRoute, guessProtocol } from '../wire/routes.js'
 import { type Config, readConfigs, type ServedRails } from './configs.js'
 import { HttpError } from './errors.js'
 import { Keys } from './keys.js'
@@ -40,10 +37,10 @@ const optionsSchema = z.strictObject({
 })
 
 const HEALTH = '/healthz'
-const ROUTES: [path: string, method: 'GET' | 'POST', route: RouteHandler, protocol?: Protocol][] = [
-  ['/v1/chat/completions', 'POST', generation, chat],
-  ['/v1/responses', 'POST', generation, responses],
-  ['/v1/messages', 'POST', generation, messages],
+const ROUTES: [path: string, method: 'GET' | 'POST', route: RouteHandler][] = [
+  ['/v1/chat/completions', 'POST', generation],
+  ['/v1/responses', 'POST', generation],
+  ['/v1/messages', 'POST', generation],
   ['/v1/checks', 'POST', checks],
   ['/beta/litellm_basic_guardrail_api', 'POST', litellm],
   ['/v1/models', 'GET', models],
@@ -72,27 +69,26 @@ export function createLoggingHandler(
   const keys = new Keys(configs, apiKey)
 
   /** An unknown path is the client's text, so the log has `*` for it. */
-  const serve =
-    (path: string, route: RouteHandler, protocol?: Protocol) => async (c: HonoContext) => {
-      const { headers } = c.req.raw
-      const spoken = protocol ?? (headers.has('anthropic-version') ? messages : chat)
-      const served = new ServedRequest(c.req.raw, path, spoken, onLog)
-      try {
-        const grant = path === HEALTH ? NO_GRANT : keys.open(headers)
-        return await route(served, { grant, keys, policy })
-      } catch (error) {
-        const problem = served.noteError(error)
-        return served.reply(served.protocol.toError(problem).body, problem.status, problem.headers)
-      }
+  const serve = (path: string, route: RouteHandler) => async (c: HonoContext) => {
+    const { headers } = c.req.raw
+    const spoken = findRoute('POST', path)?.protocol ?? guessProtocol(headers)
+    const served = new ServedRequest(c.req.raw, path, spoken, onLog)
+    try {
+      const grant = path === HEALTH ? NO_GRANT : keys.open(headers)
+      return await route(served, { grant, keys, policy })
+    } catch (error) {
+      const problem = served.noteError(error)
+      return served.reply(served.protocol.toError(problem).body, problem.status, problem.headers)
     }
+  }
 
   const app = new Hono({ strict: false })
-  for (const [path, method, route, protocol] of ROUTES) {
+  for (const [path, method, route] of ROUTES) {
     const refuse = () => {
       throw new HttpError(405, 'method_not_allowed', `Use ${method}.`, { allow: method })
     }
     app.all(path, (c) =>
-      serve(path, c.req.method.replace('HEAD', 'GET') === method ? route : refuse, protocol)(c),
+      serve(path, c.req.method.replace('HEAD', 'GET') === method ? route : refuse)(c),
     )
   }
   app.notFound(

@@ -54,7 +54,6 @@ export const modelRequestSchema = z.looseObject({
   stream: z.boolean().nullish(),
   stream_options: z.looseObject({ include_usage: z.boolean().nullish() }).nullish(),
   n: z.int().min(1).nullish(),
-  modalities: z.array(z.string()).nullish(),
   tools: z.array(z.looseObject({})).nullish(),
 })
 

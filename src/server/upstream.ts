@@ -4,7 +4,6 @@ import { text } from 'node:stream/consumers'
 import { createBrotliDecompress, createUnzip } from 'node:zlib'
 import { EnvHttpProxyAgent } from 'undici'
 import { z } from 'zod'
-import type { Stop } from '../util/abort.js'
 import { readEvents } from '../wire/events.js'
 import { type Answer, isEventStream } from '../wire/exchange.js'
 import { HttpError, refusedKey } from './errors.js'
@@ -54,14 +53,14 @@ interface Outgoing {
   readonly served: ServedRequest
   readonly keys: Keys
   readonly body: Uint8Array | string
-  readonly stream: unknown
-  readonly stop: Stop
+  readonly streams: boolean
+  readonly signal: AbortSignal
 }
 
 /** The provider's headers are added to `returned`. */
 export async function sendUpstream(
   { url, apiKey }: Upstream,
-  { served: { request, route, protocol }, keys, body, stream, stop }: Outgoing,
+  { served: { request, route, protocol }, keys, body, streams, signal }: Outgoing,
   returned: Record<string, string>,
 ): Promise<Answer> {
   const headers: Record<string, string> = { 'content-type': 'application/json' }
@@ -81,7 +80,7 @@ export async function sendUpstream(
     method: 'POST',
     headers,
     body,
-    signal: stop.signal,
+    signal,
   })
   const { statusCode: status } = response
   const problem = findProblem(status, apiKey)
@@ -92,7 +91,7 @@ export async function sendUpstream(
   for (const [name, value] of Object.entries(response.headers))
     if (!NOT_RETURNED.test(name)) returned[name] = String(value)
   const bytes = decompress(response.body, response.headers['content-encoding'])
-  return status < 300 && isEventStream(returned['content-type'], { stream })
+  return status < 300 && isEventStream(returned['content-type'], streams)
     ? { status, events: readEvents(bytes) }
     : { status, text: await text(bytes) }
 }

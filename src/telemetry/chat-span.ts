@@ -1,6 +1,5 @@
 import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api'
-import type { Message } from '../content/messages.js'
-import type { ModelReply } from '../content/model-reply.js'
+import type { Message, ModelReply } from '../content/messages.js'
 import { enterModel, getScope, type Scope } from '../context/scope.js'
 import { truncate } from '../util/text.js'
 import { messagesAttribute } from './content.js'

@@ -1,6 +1,6 @@
 /** A call to a provider, as one of railtrace's observers sees it: its verdicts, and how it ended. */
 import { type Context, createContextKey } from '@opentelemetry/api'
-import { findRoundTrip, GRAPH_RUN, type GraphRun } from '../context/round-trip.js'
+import { findRoundTrip, GRAPH_RUN, type GraphRun, openRoundTrip } from '../context/round-trip.js'
 import { getScope, type Tokens, updateScope } from '../context/scope.js'
 import { shared } from '../util/shared.js'
 import { collectEvidence } from '../verdict/evidence.js'
@@ -11,10 +11,14 @@ import { type CheckEnding, fromOutcome } from './check.js'
 import { markAsBlock, reportFault } from './errors.js'
 import { startRailSpan } from './rail-span.js'
 import { startRoundTripSpan } from './round-trip.js'
-import { endingWith, type WorkEnding } from './summary-span.js'
+import { findSummary } from './summary.js'
+import { endingWith, type SummarySpan, type WorkEnding } from './summary-span.js'
 import { readTokens } from './tokens.js'
 
 const OUTER = createContextKey('railtrace.model-call')
+
+/** On the context of a call whose caller reads the raw answer and records it, so that a patched client need not. */
+export const UNOBSERVED = createContextKey('railtrace.unobserved')
 
 /** The AI SDK's replies and errors that a middleware has recorded. A reply is known by its `warnings` and headers, which keep their identity. */
 export const reportedReplies = shared('reported-replies', () => new WeakSet<object>())
@@ -146,6 +150,19 @@ export class ModelCall {
     const open = (this.#parent.getValue(GRAPH_RUN) as GraphRun | undefined)?.open
     return open?.awaitsModel ? open.context : undefined
   }
+}
+
+/**
+ * For a guard in `ctx`, which records its model call in place of any observer round it. Inside a
+ * model call it joins that round trip, and shares the `outer` guard's span, if there is one.
+ */
+export function enterModelCall(ctx: Context): { parent: Context; outer?: SummarySpan | undefined } {
+  ModelCall.takeOver(ctx)
+  const { within, roundTripId } = getScope(ctx)
+  if (within !== 'model' || getScope(ModelCall.findCaller(ctx)).within === 'tool')
+    return { parent: ctx }
+  const outer = findSummary(ctx)?.request as SummarySpan | undefined
+  return outer ? { parent: ctx, outer } : { parent: openRoundTrip(ctx, roundTripId) }
 }
 
 export function toEnding({ outcome, wentOn }: HostedCheck): CheckEnding {

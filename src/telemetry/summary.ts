@@ -1,7 +1,7 @@
 /** What has happened in a round trip so far. Checks find it on their context, and report to it. */
 import { type Context, createContextKey } from '@opentelemetry/api'
 import { getScope } from '../context/scope.js'
-import type { RailType } from '../verdict/outcome.js'
+import { type RailType, transform } from '../verdict/outcome.js'
 import { deriveStatus, gravity, type Status } from '../verdict/status.js'
 import type { FinishedCheck } from './check.js'
 
@@ -70,7 +70,7 @@ function withoutTexts({ check, ending, said, context }: FinishedCheck): Finished
   const isRewrite = ending.verdict === 'transform'
   return {
     check: { ...check, content: undefined, given: undefined },
-    ending: isRewrite ? { ...ending, outcome: { ...ending.outcome, text: '' } } : ending,
+    ending: isRewrite ? { ...ending, outcome: transform('', ending.outcome) } : ending,
     said,
     context,
   }

@@ -76,16 +76,31 @@ export function race<T>(work: T | PromiseLike<T>, signal: AbortSignal | Stop): P
   })
 }
 
-const OWNER = Symbol('railtrace.stop')
-const SIGNAL = {
-  enumerable: true,
-  get(this: { [OWNER]: { signal: AbortSignal } }) {
-    return this[OWNER].signal
-  },
+/** Lets a subclass put its private field on an object that it did not make, where nobody else can see it. */
+class Adopting {
+  constructor(target: object) {
+    // biome-ignore lint/correctness/noConstructorReturn: that is the point of this class
+    return target
+  }
+}
+
+class LazySignal extends Adopting {
+  static readonly #descriptor = {
+    enumerable: true,
+    get(this: LazySignal) {
+      return this.#owner.signal
+    },
+  }
+  readonly #owner: { signal: AbortSignal }
+
+  constructor(target: object, owner: { signal: AbortSignal }) {
+    super(target)
+    this.#owner = owner
+    Object.defineProperty(this, 'signal', LazySignal.#descriptor)
+  }
 }
 
 /** Gives `target` the `signal` of `owner`, which makes it only if it is read. Most rails never do. */
 export function withSignal<T extends object>(target: T, owner: { signal: AbortSignal }) {
-  ;(target as { [OWNER]?: object })[OWNER] = owner
-  return Object.defineProperty(target, 'signal', SIGNAL) as T & { signal: AbortSignal }
+  return new LazySignal(target, owner) as unknown as T & { signal: AbortSignal }
 }

@@ -17,3 +17,13 @@ export function parseJson(text: string): Json {
     return undefined
   }
 }
+
+/** A copy of the lists and objects in `value`, as JSON would have them. Bytes, URLs and dates are shared. */
+export function copyJson<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(copyJson) as T
+  if (Object.prototype.toString.call(value) !== '[object Object]' || 'toJSON' in Object(value))
+    return value
+  const copy: Json = { ...value }
+  for (const key in copy) if (typeof copy[key] === 'object') copy[key] = copyJson(copy[key])
+  return copy
+}

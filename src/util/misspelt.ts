@@ -1,6 +1,5 @@
 import type { z } from 'zod'
 import { warnOnce } from './terminal.js'
-import { firstIssue } from './validate.js'
 
 /**
  * Warns of a field that looks like a slip for one in `shape`. A rail may have fields of its own, such
@@ -29,12 +28,4 @@ export function resembles(typed: string, field: string): boolean {
   while (same < shorter && a[same] === b[same]) same++
   for (let back = 1; same < shorter && a.at(-back) === b.at(-back); back++) same++
   return Math.max(a.length, b.length) - same <= 2
-}
-
-/** A rail's field, or `undefined` with a warning if it does not fit `schema`. */
-export function readIfValid(rail: { name: string }, field: string, schema: z.ZodType): unknown {
-  const { data, error } = schema.safeParse(Reflect.get(rail, field))
-  if (error)
-    warnOnce(`the rail "${rail.name}" has a field ${field}, which is ignored: ${firstIssue(error)}`)
-  return data
 }

@@ -26,7 +26,12 @@ export function readSource<T>(
     first = undefined
     return step
   }
-  return { [Symbol.asyncIterator]: () => ({ next }) }
+  async function leave() {
+    stopListening()
+    context.with(ctx, source.close)
+    return { done: true, value: undefined } as const
+  }
+  return { [Symbol.asyncIterator]: () => ({ next, return: leave }) }
 }
 
 /** Streams get their own treatment, because their iterators put a `return` behind a pending read. */

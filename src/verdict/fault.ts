@@ -29,6 +29,11 @@ export function noOutcome(): Fault {
   )
 }
 
+/** For a reply that is not whole, and whose text may therefore end in half a match. */
+export function brokenOff(how = 'the stream ended before its reply did'): Fault {
+  return new Fault('ModelReplyError', `railtrace: ${how}`)
+}
+
 const UNREADABLE = Symbol.for('railtrace.unreadable')
 
 /** The error for a message that rails cannot read. It is the caller's mistake, not a rail's. */
@@ -46,3 +51,5 @@ export function uncheckedFeature(name: string): TypeError {
 export function isUnreadable(error: unknown): error is TypeError {
   return error instanceof Error && UNREADABLE in error
 }
+
+export const ENDED_IN_ERROR = 'the provider ended its reply with an error'

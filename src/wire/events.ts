@@ -1,7 +1,7 @@
 /** Server-sent events that keep the text in which they came, so that one which is not edited leaves as it was. */
 import { createParser, type EventSourceMessage } from 'eventsource-parser'
+import { parseExact, stringifyExact } from '../content/exact-json.js'
 import type { Json } from '../util/json.js'
-import { parseExact, stringifyExact } from './exact-json.js'
 
 export interface ServerEvent {
   /** `undefined` for an event of railtrace's own. */

@@ -5,7 +5,6 @@ import { writeEvent } from './events.js'
 import type { Guarded } from './exchange.js'
 import { describeProblem } from './problems.js'
 import type { Problem, Protocol } from './protocol.js'
-import { textResponse } from './text-response.js'
 import { toHeaderValue } from './verdict.js'
 
 type Head = Pick<Response, 'status'> & Partial<Pick<Response, 'statusText' | 'headers' | 'url'>>
@@ -31,7 +30,7 @@ export function withIds(
   head: Head,
   { roundTripId, status: verdict }: { roundTripId: string; status?: string },
 ): Response {
-  const response = typeof body === 'string' ? textResponse(body, head) : new Response(body, head)
+  const response = new Response(body, head)
   const { headers } = response
   // `fetch` has decompressed the body, and a rail may have changed its length.
   headers.delete('content-encoding')

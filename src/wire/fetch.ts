@@ -1,28 +1,24 @@
 import { context } from '@opentelemetry/api'
 import { z } from 'zod'
+import { parseExact, stringifyExact } from '../content/exact-json.js'
 import { currentContext } from '../context/manager.js'
 import { hideIdsFromProvider } from '../context/scope.js'
-import { checksReplies, checksRequests, GuardedCall, getEngine } from '../engine/guarded-call.js'
+import { checksReplies, checksRequests, getEngine } from '../engine/engine.js'
+import { GuardedCall } from '../engine/guarded-call.js'
 import type { AnyContext, CheckResult, Rails } from '../engine/types.js'
 import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
 import { errorType } from '../telemetry/errors.js'
 import { declareRequests } from '../telemetry/metrics.js'
 import { isRecord, type Json } from '../util/json.js'
-import { readSource } from '../util/read-source.js'
 import { warnOnce } from '../util/terminal.js'
 import { aFunction, validate } from '../util/validate.js'
 import { uncheckedFeature } from '../verdict/fault.js'
-import { readEvents } from './events.js'
-import { parseExact, stringifyExact } from './exact-json.js'
-import { isEventStream, type Send } from './exchange.js'
+import { fromResponse, type Send } from './exchange.js'
 import { toErrorResponse, toResponse, withIds } from './fetch-responses.js'
 import { guardPrompt, guardRequest } from './guard-request.js'
 import { describeProblem } from './problems.js'
-import { chat } from './protocols/chat/index.js'
-import { messages } from './protocols/messages/index.js'
-import { NO_PROMPT } from './read-prompt.js'
-import { findRoute, hasText, type Route } from './routes.js'
-import { enterModelCall, isCountedElsewhere, toSentHeaders } from './surroundings.js'
+import { carriesText, findRoute, guessProtocol, type Match } from './routes.js'
+import { isCountedElsewhere, toSentHeaders } from './surroundings.js'
 import { toProblem } from './verdict.js'
 
 /** The options of `guardFetch`. */
@@ -68,8 +64,8 @@ export function guardFetch<Context = AnyContext>(
 ): typeof fetch {
   const engine = getEngine(rails, 'guardFetch')
   const settings = validate(optionsSchema, options, 'guardFetch')
-  const passesUnchecked =
-    settings.unchecked === 'pass' || !(checksRequests(engine) || checksReplies(engine))
+  const passesUnchecked = settings.unchecked === 'pass'
+  const passesAll = passesUnchecked || !(checksRequests(engine) || checksReplies(engine))
   declareRequests()
   const blocksWithError = settings.onBlock === 'error'
 
@@ -82,52 +78,50 @@ export function guardFetch<Context = AnyContext>(
     }
   }
 
-  async function guard({ protocol, holds }: Route, { url, text, signal, send }: Outgoing) {
-    const body =
-      holds === 'reply' ? { stream: url.searchParams.get('stream') === 'true' } : parseExact(text)
+  async function guard(route: Match, { url, text, signal, send }: Outgoing) {
+    const { protocol, holds } = route
+    const body = holds === 'reply' ? {} : parseExact(text)
     if (!isRecord(body)) {
-      if (passesUnchecked) return send()
+      if (passesAll) return send()
       throw uncheckedFeature('a body that is no JSON object')
     }
     const railsContext = settings.context && (await settings.context({ url, body }))
     const ctx = currentContext()
-    const { parent, outer } = enterModelCall(ctx)
-    const operation = holds === 'prompt' ? 'check' : body.stream ? 'stream' : 'generate'
-    const call = new GuardedCall(engine, operation, parent, {
+    const { model, streams } = protocol.describe(url, body)
+    const operation = holds === 'prompt' ? 'check' : streams ? 'stream' : 'generate'
+    const call = new GuardedCall(engine, operation, ctx, {
       signal,
-      outer,
-      model: typeof body.model === 'string' ? body.model : undefined,
+      isInner: true,
+      model,
       context: railsContext,
       onResult: settings.onResult && onResult,
     })
-    const write = (sent: Json) => (sent === body ? undefined : stringifyExact(sent))
+    const write = (isChanged: boolean) => (isChanged ? stringifyExact(body) : undefined)
 
     if (holds === 'prompt') {
-      const { result, body: sent } = await guardPrompt(call, { protocol, body, passesUnchecked })
+      const { result, isChanged } = await guardPrompt(call, { route, body, passesUnchecked })
       const problem = result.status === 'blocked' && {
         ...toProblem(result),
         ...(!blocksWithError && { status: 400 }),
       }
-      const response = problem ? toErrorResponse(protocol, problem) : await send(write(sent))
+      const response = problem ? toErrorResponse(protocol, problem) : await send(write(isChanged))
       return withIds(response.body, response, result)
     }
 
     let response: Response | undefined
-    const ask: Send = async (sent, stop) => {
+    const ask: Send = async (isChanged, stop) => {
       // Only a speculative request can be blocked before its body is there to be cancelled.
-      response = await send(write(sent), engine.speculative ? stop.signal : undefined)
-      const { status, headers, body: bytes } = response
-      return bytes && status < 300 && isEventStream(headers.get('content-type'), body)
-        ? { status, events: readEvents(readSource(bytes, context.active(), stop)) }
-        : { status, text: await response.text() }
+      response = await send(write(isChanged), engine.speculative ? stop.signal : undefined)
+      return fromResponse(response, streams, stop)
     }
     // A stored reply's tokens were counted when it was made.
     const isCounted = holds === 'reply' || isCountedElsewhere(ctx)
     const guarded = await guardRequest(call, {
-      protocol: holds === 'reply' ? { ...protocol, readRequest: () => NO_PROMPT } : protocol,
+      route,
       body,
+      streams,
       model: {
-        name: String(body.model ?? ''),
+        name: model ?? '',
         provider: protocol.provider,
         [COUNTED_ELSEWHERE]: () => isCounted,
       },
@@ -172,16 +166,13 @@ export function guardFetch<Context = AnyContext>(
           signal,
           send,
         })
-      if (passesUnchecked || !hasText(method, path, payload)) return await send()
+      if (passesAll || !carriesText(method, path, payload)) return await send()
       throw uncheckedFeature(`${method} ${url.pathname}`)
     } catch (error) {
       // Clients retry whatever their `fetch` throws, and hide its message.
       const problem = describeProblem(error)
       if (!problem) throw error
-      return toErrorResponse(
-        route?.protocol ?? (headers.has('anthropic-version') ? messages : chat),
-        problem,
-      )
+      return toErrorResponse(route?.protocol ?? guessProtocol(headers), problem)
     }
   }
 }

@@ -1,6 +1,9 @@
-import { checksReplies, type GuardedCall, joinText } from '../engine/guarded-call.js'
+import { checksReplies } from '../engine/engine.js'
+import type { GuardedCall } from '../engine/guarded-call.js'
+import { joinText } from '../engine/parts.js'
+import { readToFinish } from '../util/finished-stream.js'
 import { GrowingText } from '../util/growing-text.js'
-import { Fault } from '../verdict/fault.js'
+import { brokenOff } from '../verdict/fault.js'
 import { DONE, type ServerEvent, writeEvent } from './events.js'
 import type { Exchange } from './exchange.js'
 import { readFailedGeneration } from './pieces.js'
@@ -11,11 +14,12 @@ import { toProblem, toRefusal, toVerdict } from './verdict.js'
 /** Guards a streamed reply. Each event leaves once its pieces have passed, as it came unless a rail has changed the reply. */
 export async function* guardEvents(
   call: GuardedCall,
-  { protocol, body, blocksWithError, showsVerdict }: Exchange,
+  { route: { protocol }, body, blocksWithError, showsVerdict }: Exchange,
   provider: ProviderCall,
   source: AsyncIterable<ServerEvent[]>,
 ): AsyncGenerator<string, string | undefined> {
   const reader = protocol.readStream(body)
+  const stream = readToFinish(call.readModel(source), () => reader.isComplete)
   /** From the event at which a client may stop reading, they wait until the request has ended. */
   const last: ServerEvent[] = []
   const content = new GrowingText()
@@ -43,20 +47,16 @@ export async function* guardEvents(
 
   async function* read(): AsyncGenerator<Piece[]> {
     try {
-      for await (const events of call.readModel(source)) {
+      for await (const events of stream.items) {
         const pieces: Piece[] = []
         for (const event of events) pieces.push(...toPieces(event))
         provider.keep(pieces)
         yield pieces
       }
-      if (!reader.isComplete && !provider.failure) {
-        provider.failure = new Fault(
-          'ModelReplyError',
-          'railtrace: the stream ended before its reply did',
-        )
-        // What is held may end in half a match, so it does not leave.
-        if (checksReplies(call.engine)) throw provider.failure
-      }
+      if (!reader.isComplete) provider.failure ??= brokenOff()
+      // What is held may end in half a match, so it does not leave.
+      if (provider.failure && !provider.hasSaidWhy && checksReplies(call.engine))
+        throw provider.failure
     } catch (error) {
       provider.fail(error)
       throw error
@@ -89,5 +89,17 @@ export async function* guardEvents(
       raw: undefined,
       data: { ...last[0].data, guardrails: toVerdict(result) },
     }
-  return last.map(write).join('') || undefined
+  const end = last.map(write).join('')
+  if (stream.hasEnded() || last.some(reader.isEnd)) {
+    await stream.close()
+    return end || undefined
+  }
+  yield end
+  // The provider has finished, and is slow to close. Its usage may yet come, but no more text may.
+  for await (const events of stream.rest) {
+    const quiet = events.filter((event) => toPieces(event).every(({ type }) => type === 'notice'))
+    yield quiet.map(write).join('')
+    if (events.some(reader.isEnd)) break
+  }
+  return undefined
 }

@@ -1,36 +1,30 @@
 /** The one path of a request on the wire: read it, run the input rails, send it, run the output rails, write the reply. */
-
-import type { Message } from '../content/messages.js'
-import { type MapText, mapProse } from '../content/prose.js'
-import {
-  type CheckedInput,
-  checksReplies,
-  type GuardedCall,
-  joinText,
-} from '../engine/guarded-call.js'
+import { parseExact, stringifyExact } from '../content/exact-json.js'
+import { checksReplies } from '../engine/engine.js'
+import type { GuardedCall } from '../engine/guarded-call.js'
+import { joinText } from '../engine/parts.js'
 import type { CheckResult } from '../engine/types.js'
-import { ModelCall } from '../telemetry/model-call.js'
 import { isRecord, type Json } from '../util/json.js'
-import { Fault } from '../verdict/fault.js'
+import { Fault, uncheckedFeature } from '../verdict/fault.js'
 import { EVENT_STREAM, writeEvent } from './events.js'
-import { parseExact, stringifyExact } from './exact-json.js'
 import type { Exchange, Guarded } from './exchange.js'
 import { guardEvents } from './guard-events.js'
 import { readFailedGeneration } from './pieces.js'
-import type { Prompt } from './protocol.js'
 import { ProviderCall } from './provider-call.js'
-import { readPrompt } from './read-prompt.js'
+import { readPrompt } from './routes.js'
 import { toProblem, toRefusal, toVerdict } from './verdict.js'
 
 /** Ends `call`, unless it returns a stream. It throws what `send` throws, and for what rails cannot read. */
 export async function guardRequest(call: GuardedCall, exchange: Exchange): Promise<Guarded> {
-  // An observer round this call, such as a patched client, would take a refusal for the provider's.
-  ModelCall.takeOver(call.caller.parent)
+  const { route, body, passesUnchecked } = exchange
   try {
-    const prompt = readPrompt(call.engine, exchange)
-    const sent = await call.ask(prompt.messages, prompt, async (checked) => {
-      const provider = new ProviderCall(call, exchange, checked.messages)
-      return { provider, answer: await provider.send(writeRequest(exchange, prompt, checked)) }
+    const unchecked = route.protocol.findUnchecked?.(body)
+    if (unchecked && checksReplies(call.engine) && !passesUnchecked)
+      throw uncheckedFeature(unchecked)
+    const prompt = readPrompt(route, body, call.engine.refusal.blocked)
+    const sent = await call.ask(prompt, { passesUnchecked }, async () => {
+      const provider = new ProviderCall(call, exchange, prompt.messages)
+      return { provider, answer: await provider.send(prompt.isChanged) }
     })
     if (!sent) return refuse(exchange, await call.end())
     const { provider, answer } = sent
@@ -43,40 +37,16 @@ export async function guardRequest(call: GuardedCall, exchange: Exchange): Promi
   }
 }
 
-/** For a request that sends text and gets none back, such as one for embeddings. Gives the body to send, unless it is blocked. */
+/** For a request that sends text and gets none back, such as one for embeddings. */
 export function guardPrompt(
   call: GuardedCall,
-  exchange: Pick<Exchange, 'protocol' | 'body' | 'passesUnchecked'>,
+  { route, body, passesUnchecked }: Pick<Exchange, 'route' | 'body' | 'passesUnchecked'>,
 ) {
   return call.run(async () => {
-    const prompt = readPrompt(call.engine, exchange)
-    const checked = await call.input(prompt.messages, { texts: prompt.texts })
-    return { result: await call.end(), body: writeRequest(exchange, prompt, checked) }
+    const prompt = readPrompt(route, body, call.engine.refusal.blocked)
+    await call.input(prompt, { passesUnchecked })
+    return { result: await call.end(), isChanged: prompt.isChanged }
   })
-}
-
-function writeRequest(
-  { body }: Pick<Exchange, 'body'>,
-  prompt: Prompt,
-  checked: CheckedInput,
-): Json {
-  const isSame = !checked.modified && checked.messages.length === prompt.messages.length
-  if (isSame && !prompt.needsWriting) return body
-  const messages: (Message | undefined)[] = prompt.messages.map(() => undefined)
-  for (const [at, position] of checked.positions.entries())
-    messages[position] = checked.messages[at]
-  const written = prompt.write(messages, checked.texts)
-  if (checked.vault) hideInParsed(written, checked.vault.hiding())
-  return written
-}
-
-/** A client's helpers add a parsed copy to a reply, and send it back with the restored values in it. */
-function hideInParsed(value: Json, hide: MapText): void {
-  if (typeof value !== 'object' || value === null) return
-  for (const key of Object.keys(value)) {
-    if (/^(?:parsed(?:_\w+)?|function_call)$/.test(key)) value[key] = mapProse(value[key], hide)
-    else hideInParsed(value[key], hide)
-  }
 }
 
 async function guardReply(
@@ -95,7 +65,7 @@ async function guardReply(
   }
   provider.hear(reply, status)
   const pieces = [
-    ...(reply && isReply ? exchange.protocol.readReply(reply) : []),
+    ...(reply && isReply ? exchange.route.protocol.readReply(reply) : []),
     ...readFailedGeneration(reply),
   ]
   provider.keep(pieces)
@@ -112,7 +82,7 @@ async function guardReply(
 }
 
 function refuse(
-  { protocol, body, blocksWithError }: Exchange,
+  { route: { protocol }, body, streams, blocksWithError }: Exchange,
   result: CheckResult,
   reply?: Json,
 ): Guarded {
@@ -123,7 +93,7 @@ function refuse(
     type,
   })
   if (blocksWithError) return own(403, JSON.stringify(protocol.toError(toProblem(result)).body))
-  if (!body.stream) return own(200, stringifyExact(protocol.refuse(toRefusal(result), body, reply)))
+  if (!streams) return own(200, stringifyExact(protocol.refuse(toRefusal(result), body, reply)))
   const events = protocol.readStream(body).refuse(toRefusal(result))
   return own(200, events.map((event) => writeEvent(event)).join(''), EVENT_STREAM)
 }

@@ -1,15 +1,11 @@
 /** Makes pieces of the fields in a reply's JSON. Each writes a rail's change back into its field. */
-import type { ToolCall } from '../content/messages.js'
-import { mapProse, readProse, rewriteTexts } from '../content/prose.js'
+import { stringifyExact } from '../content/exact-json.js'
+import { joinPlaces, type Key } from '../content/places.js'
+import { listProse, readProse } from '../content/prose.js'
+import { type Arguments, fromArguments, toToolCall } from '../content/tool-calls.js'
 import { isRecord, type Json } from '../util/json.js'
-import { parseExact, stringifyExact } from './exact-json.js'
 import type { Piece } from './protocol.js'
 
-/** Keys whose values are bytes, counts or a provider's own terms. */
-const OPAQUE =
-  /^(?:model|usage|obfuscation|fingerprint|logprobs|tools|tool_name|server_(?:name|label)|namespace|execution|severity|category_applied_input_types)$|_(?:type|reason|at|b64|format)$|^error_code$/
-
-type Key = string | number
 type Where = { block?: unknown; choice?: number | undefined }
 
 /** A piece that checks nothing, and runs `leave` once all before it has been written. */
@@ -34,30 +30,25 @@ export function proseAt(
   type: 'reasoning' | 'other' = 'other',
   block?: unknown,
 ): Piece[] {
-  const value = holder[key]
-  const text = value ? readProse(value, OPAQUE) : ''
-  const source = (checked: Piece) => {
-    const rewrite = (checked as { text: string }).text
-    if (checked.changed) holder[key] = rewriteTexts((map) => mapProse(value, map, OPAQUE), rewrite)
-  }
-  return text ? [{ type, text, block, source }] : []
+  const places = listProse(holder, key)
+  if (places.length === 0) return []
+  const place = joinPlaces(places)
+  const source = (checked: Piece) =>
+    checked.changed && place.set((checked as { text: string }).text)
+  return [{ type, text: place.text, block, source }]
 }
 
 /** Reasoning that a signature covers. It is never edited: if a rail would, `drop` leaves it out. */
 export function sealed(value: Json, block: unknown, drop: () => void): Piece {
   const source = ({ changed }: Piece) => changed && drop()
-  return { type: 'reasoning', text: readProse(value, OPAQUE), sealed: true, block, source }
-}
-
-export function hasProse(key: string, value: Json): boolean {
-  return Boolean(value) && value !== true && readProse({ [key]: value }, OPAQUE) !== ''
+  return { type: 'reasoning', text: readProse(value), sealed: true, block, source }
 }
 
 /** A field that a protocol does not know. In a list, a verdict on one item spares the others. */
 export function fieldOf(holder: Json, key: string): Piece[] {
   const value = holder[key]
-  if (!hasProse(key, value)) return []
-  return Array.isArray(value) ? value.flatMap((_, at) => proseAt(value, at)) : proseAt(holder, key)
+  const isList = Array.isArray(value) && listProse(holder, key).length > 1
+  return isList ? value.flatMap((_, at) => proseAt(value, at)) : proseAt(holder, key)
 }
 
 export function othersIn(holder: Json, known: ReadonlySet<string>): Piece[] {
@@ -65,46 +56,6 @@ export function othersIn(holder: Json, known: ReadonlySet<string>): Piece[] {
   if (isRecord(holder))
     for (const key in holder) if (!known.has(key)) pieces.push(...fieldOf(holder, key))
   return pieces
-}
-
-export function keys(list: string): ReadonlySet<string> {
-  return new Set(list.split(/\s+/))
-}
-
-export function removeFrom(holder: Json, key: Key, item: Json): void {
-  holder[key] = holder[key].filter((other: Json) => other !== item)
-}
-
-/** Where a tool call has its arguments. Rails get JSON, so a tool's free text or action is put under its key. */
-export interface Arguments {
-  readonly key: string
-  readonly isJson: boolean
-}
-
-export const JSON_ARGUMENTS: Arguments = { key: 'arguments', isJson: true }
-
-export function toToolCall(
-  id: Json,
-  name: Json,
-  value: Json,
-  { key, isJson }: Arguments,
-): ToolCall {
-  const json =
-    isJson && typeof value === 'string'
-      ? value
-      : stringifyExact(isJson ? (value ?? {}) : { [key]: value })
-  return {
-    id: String(id ?? ''),
-    type: 'function',
-    function: { name: String(name ?? ''), arguments: json },
-  }
-}
-
-/** The arguments of `call`, in the form that `value` had. */
-export function fromToolCall(call: ToolCall, value: Json, { key, isJson }: Arguments): Json {
-  const json = call.function.arguments
-  if (isJson) return typeof value === 'string' ? json : parseExact(json)
-  return parseExact(json)?.[key] ?? mapProse(value, () => '')
 }
 
 /** The tool call whose arguments `holder` has. */
@@ -118,7 +69,7 @@ export function callAt(
   const value = holder[where.key]
   const source = (checked: Piece) => {
     if (checked.changed && 'call' in checked && checked.call)
-      holder[where.key] = fromToolCall(checked.call, value, where)
+      holder[where.key] = fromArguments(checked.call.function.arguments, value, where)
   }
   return { type: 'tool_call', call: toToolCall(id, name, value, where), hasRun, source }
 }
@@ -144,7 +95,9 @@ export class StreamedArguments {
     this.#text += typeof value === 'string' ? value : stringifyExact(value)
     const source = (checked: Piece) => {
       if (!checked.changed || !('call' in checked) || !checked.call) return
-      holder[key] = isFirst ? fromToolCall(checked.call, value, this.#where) : ''
+      holder[key] = isFirst
+        ? fromArguments(checked.call.function.arguments, value, this.#where)
+        : ''
     }
     return { type: 'tool_piece', block: this, source }
   }

@@ -1,7 +1,7 @@
 /** What a provider's HTTP format has to say for `guardRequest` to guard it. A protocol edits the JSON that it is given. */
-import type { Message } from '../content/messages.js'
-import type { ModelReply } from '../content/model-reply.js'
-import type { Part } from '../engine/guarded-call.js'
+import type { ModelReply } from '../content/messages.js'
+import type { Prompt } from '../content/prompt.js'
+import type { Part } from '../engine/parts.js'
 import type { Json } from '../util/json.js'
 import type { HostedCheck } from '../verdict/hosted.js'
 import type { ServerEvent } from './events.js'
@@ -15,11 +15,11 @@ export type Piece = Part<(checked: Piece, modified: boolean) => void>
 export interface Protocol {
   /** For `gen_ai.provider.name`. */
   readonly provider: string
-  /**
-   * `refusal` is the engine's wording for a block.
-   * @throws TypeError for a request that rails cannot read.
-   */
-  readRequest(body: Json, refusal: string): Prompt
+  readonly routes: readonly Route[]
+  /** The model that a request is for, and whether it asks for a stream. */
+  describe(url: URL, body: Json): { model: string | undefined; streams: boolean }
+  /** A feature of a request that would make the model write what no rail can see. */
+  findUnchecked?(body: Json): string | undefined
   readReply(body: Json): Piece[]
   readStream(request: Json): StreamReader
   /** What a reply, or an event of it, says of itself. */
@@ -32,19 +32,17 @@ export interface Protocol {
   toError(problem: Problem): { body: Json; event: ServerEvent }
 }
 
-/** A request, as the engine reads it. */
-export interface Prompt {
-  readonly messages: readonly Message[]
-  /** What the model gets beside the messages. */
-  readonly texts: readonly string[]
-  /** A feature that would make the model write what no rail can see. */
-  readonly unchecked?: string | undefined
-  /** Whether the provider holds earlier turns that the request does not repeat. */
-  readonly hasHiddenHistory?: boolean
-  /** Whether the request has to be written even if no rail changes it. */
-  readonly needsWriting?: boolean
-  /** The request with these in their places. A message that is `undefined` is left out. */
-  write(messages: readonly (Message | undefined)[], texts: readonly string[]): Json
+export interface Route {
+  readonly method: RegExp
+  /** For the end of the path, so that Azure's and gateways' paths match too. */
+  readonly path: RegExp
+  /** A `generation` has text both ways. A `prompt` only sends text, and a `reply` only fetches it. */
+  readonly holds: 'generation' | 'prompt' | 'reply'
+  /**
+   * Adds the request's texts to `prompt`. `refusal` is the engine's wording for a block.
+   * @throws TypeError for a request that rails cannot read.
+   */
+  readRequest?(body: Json, prompt: Prompt, refusal: string): void
 }
 
 /** One streamed reply. It reads each event as it arrives, and writes it when its pieces have passed. */
@@ -56,6 +54,8 @@ export interface StreamReader {
   readonly isComplete: boolean
   /** Whether a client may stop reading at this event. */
   isLast(event: ServerEvent): boolean
+  /** Whether the protocol has nothing after this event. */
+  isEnd(this: void, event: ServerEvent): boolean
   /** Notes that an event is leaving. Returns `false` if it is to be left out. */
   write(event: ServerEvent, modified: boolean): boolean
   /** The events that end the stream, after those that have left. */

@@ -1,13 +1,19 @@
 import { context } from '@opentelemetry/api'
-import { type Message, type ToolCall, toAssistantMessage } from '../content/messages.js'
-import type { ModelReply } from '../content/model-reply.js'
-import { beginCall, type GuardedCall, joinText, listToolCalls } from '../engine/guarded-call.js'
+import {
+  type Message,
+  type ModelReply,
+  type ToolCall,
+  toAssistantMessage,
+} from '../content/messages.js'
+import type { GuardedCall } from '../engine/guarded-call.js'
+import { beginCall } from '../engine/model/call.js'
+import { joinText, listToolCalls } from '../engine/parts.js'
 import { readOpenAIError } from '../outcomes/openai-replies.js'
 import { ModelCall } from '../telemetry/model-call.js'
 import { settings } from '../telemetry/settings.js'
 import { onAbort, race } from '../util/abort.js'
 import type { Json } from '../util/json.js'
-import { Fault } from '../verdict/fault.js'
+import { brokenOff, ENDED_IN_ERROR, Fault } from '../verdict/fault.js'
 import type { Answer, Exchange } from './exchange.js'
 import type { Piece } from './protocol.js'
 
@@ -15,6 +21,8 @@ import type { Piece } from './protocol.js'
 export class ProviderCall {
   /** The error that the provider answered with, if it did. */
   failure: Error | undefined
+  /** Whether that came as an error which the client gets too. */
+  hasSaidWhy = false
 
   readonly #call: GuardedCall
   readonly #exchange: Exchange
@@ -33,19 +41,17 @@ export class ProviderCall {
       caller,
       exchange.model,
       messages,
-      exchange.body.stream ? 'stream' : 'generate',
+      exchange.streams ? 'stream' : 'generate',
     )
     if (onRecord || settings().captureContent) this.#written = { text: '', calls: [] }
     onAbort(stop, (error) => this.fail(error, true))
   }
 
-  async send(body: Json): Promise<Answer> {
+  async send(isChanged: boolean): Promise<Answer> {
     const { stop } = this.#call.caller
     try {
-      const sent = context.with(this.#span.inModel, this.#exchange.send, undefined, body, stop)
-      const answer = await race(sent, stop)
-      Object.assign(this.#facts, answer.facts)
-      return answer
+      const send = () => this.#exchange.send(isChanged, stop)
+      return await race(context.with(this.#span.inModel, send), stop)
     } catch (error) {
       this.fail(error)
       throw error
@@ -54,7 +60,7 @@ export class ProviderCall {
 
   /** Reads a reply, or an event of one. */
   hear(data: Json, status = 200): void {
-    const { protocol } = this.#exchange
+    const { protocol } = this.#exchange.route
     const error = data?.error ?? data?.response?.error ?? (data?.type === 'error' && data)
     if (status >= 300 || error) {
       const message = `the provider answered ${status < 300 ? 'with an error' : status}`
@@ -64,6 +70,7 @@ export class ProviderCall {
         param: error?.param,
         ...(status >= 300 && { status }),
       }
+      this.hasSaidWhy = true
       this.failure ??= Object.assign(new Fault('ModelReplyError', message), fields)
     }
     if (!data || status >= 300) return
@@ -72,6 +79,7 @@ export class ProviderCall {
     if (id) this.#facts.id ||= id
     if (model) this.#facts.model ||= model
     if (finishReason) this.#facts.finishReason = finishReason
+    if (finishReason === 'error' && !this.failure) this.failure = brokenOff(ENDED_IN_ERROR)
     if (usage) this.#facts.usage = { ...this.#facts.usage, ...usage }
   }
 
@@ -93,8 +101,7 @@ export class ProviderCall {
   }
 
   fail(error: unknown, cancelled = false): void {
-    if (error === this.failure) this.#checks.fail(readOpenAIError, error)
-    else this.#checks.end()
+    this.#checks.fail(readOpenAIError, error)
     this.#span.end({ error, cancelled })
   }
 }

@@ -1,21 +1,7 @@
 /** What else is at work round a client's `fetch`: a patch, a middleware or another instrumentation. Each thing is to count once. */
 import { type Attributes, type Context, trace } from '@opentelemetry/api'
 import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage-keys.js'
-import { openRoundTrip } from '../context/round-trip.js'
-import { getScope } from '../context/scope.js'
-import { ModelCall } from '../telemetry/model-call.js'
 import { ATTR } from '../telemetry/names.js'
-import { findSummary } from '../telemetry/summary.js'
-import type { SummarySpan } from '../telemetry/summary-span.js'
-
-/** A request is the model call that it is made in, so it joins that round trip, and shares a guard's span. */
-export function enterModelCall(ctx: Context): { parent: Context; outer?: { span: SummarySpan } } {
-  const { within, roundTripId } = getScope(ctx)
-  if (within !== 'model' || getScope(ModelCall.findCaller(ctx)).within === 'tool')
-    return { parent: ctx }
-  const span = findSummary(ctx)?.request as SummarySpan | undefined
-  return span ? { parent: ctx, outer: { span } } : { parent: openRoundTrip(ctx, roundTripId) }
-}
 
 /** Whether another instrumentation has this model call's span open. Anthropic's client opens one by itself, but has no metrics. */
 export function isCountedElsewhere(ctx: Context): boolean {

@@ -57,8 +57,9 @@ for (const [kind, words] of [
     { plain: calling(plain, words, 100), guarded: calling(guarded, words, 100) },
     { rounds: 31, warmUp: 20 },
   )
-  for (const { name, ms, ratio } of results)
-    report(name, `${(ms * 10).toFixed(0)} µs`, ratio, name === 'guarded' ? { atMost: 1.5 } : {})
+  for (const { name, ms, ratio } of results) report(name, `${(ms * 10).toFixed(0)} µs`, ratio)
+  const added = (results[1].ms - results[0].ms) / 100
+  report('added, in milliseconds', '', added, words ? {} : { atMost: 0.5 })
 }
 
 console.log('guardFetch: ten times the reply')

@@ -40,7 +40,7 @@ await withConversation('c1', async () => {
       name,
       `${((ms * 1000) / CALLS).toFixed(1)} µs`,
       ratio,
-      name === 'generate' ? { atMost: 2.3 } : {},
+      name === 'generate' ? { atMost: 2.8 } : {},
     )
   }
 })

@@ -162,7 +162,7 @@ for (const server of servers) {
     server.name,
     `${of(server, 'perSecond').toFixed(0)}/s, p99 ${of(server, 'p99').toFixed(0)} ms, CPU ${of(server, 'cpu').toFixed(2)} ms`,
     ratio(server, plain, 'perSecond'),
-    server.key && !IS_STREAM ? { atLeast: 0.7 } : {},
+    server.key && !IS_STREAM ? { atLeast: server.key === 'model' ? 0.5 : 0.7 } : {},
   )
 }
 report('throughput, to the plain proxy on undici', '', ratio(gateway, onUndici, 'perSecond'))

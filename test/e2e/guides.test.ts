@@ -14,7 +14,7 @@ test.each(['README.md', ...GUIDES])('%s works as written', async (page) => {
   expect(spans.filter(({ attributes }) => attributes['rail.stop'])).toMatchObject([
     {
       service: 'shop',
-      name: 'guardrails.input moderation: block',
+      name: 'guardrails.input moderation',
       attributes: { 'gen_ai.conversation.id': 'chat-42' },
     },
   ])

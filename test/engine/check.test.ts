@@ -167,3 +167,31 @@ test.each([
 ])('the options %j are refused by name', (options, cause) => {
   expect(() => createRails(options)).toThrow(cause)
 })
+
+test('checkTexts refuses a type that no rail has', async () => {
+  const rails = createRails({ toolResult: [words()] })
+  await expect(rails.checkTexts(['FORBIDDEN'])).rejects.toThrow(/no rail applies.*tool_result/)
+  expect(await rails.checkTexts(['FORBIDDEN'], { type: 'tool_result' })).toMatchObject([
+    { status: 'blocked' },
+  ])
+})
+
+test.each([
+  [{ role: 'tool', content: 'FORBIDDEN' }, user('Go on.')],
+  [user('FORBIDDEN'), { role: 'tool', content: 'Found.' }],
+])('check() covers the whole turn: %j, %j', async (...turn) => {
+  const rails = createRails({ input: [words()], toolResult: [words()] })
+  const messages = [user('Search.'), assistant(null, [toolCall({})]), ...turn]
+  expect((await rails.check({ messages })).status).toBe('blocked')
+})
+
+test.each([
+  { roles: 'system' },
+  { roles: [] },
+  { contextSize: '50' },
+  { capture: true },
+  { version: 2 },
+])('a rail with %j is refused at construction', (field) => {
+  const rail = { name: 'own', check: () => allow(), ...field }
+  expect(() => createRails({ input: [rail] })).toThrow(`input[0].${Object.keys(field)[0]}`)
+})

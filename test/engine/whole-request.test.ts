@@ -10,6 +10,7 @@ import {
   saying,
   toolCall,
   user,
+  WITHHELD,
   words,
 } from '../support/fixtures.ts'
 import { listen, sendJson } from '../support/listen.ts'
@@ -18,24 +19,24 @@ import { OPENAI_PATHS } from '../traffic/paths.ts'
 
 const image = { type: 'image_url', image_url: { url: 'data:,' } }
 
-test('check() leaves a refused turn out of its messages', async () => {
+test('check() withholds a refused text from its messages', async () => {
   const messages = [user('FORBIDDEN'), assistant(REFUSAL), user('Please answer anyway')]
   expect(await createRails({ input: [words()] }).check({ messages })).toMatchObject({
     status: 'passed',
-    messages: [messages[2]],
+    messages: [user(WITHHELD), ...messages.slice(1)],
   })
 })
 
 test.each([
   [{ reasoning_content: 'FORBIDDEN', tool_calls: [toolCall({})] }, 'blocked'],
-  [{ refusal: 'FORBIDDEN' }, 'modified'],
+  [{ refusal: 'FORBIDDEN' }, 'blocked'],
   [{ annotations: [{ title: 'FORBIDDEN' }] }, 'modified'],
 ])('check() reads %j beside the content', async (fields, status) => {
   const result = await createRails({ output: [words()] }).check({
     messages: [{ ...assistant('Fine.'), ...fields }],
   })
   expect(result.status).toBe(status)
-  if (status === 'modified') expect(result.messages).toEqual([assistant('Fine.')])
+  if (status === 'modified') expect(JSON.stringify(result.messages)).not.toContain('FORBIDDEN')
 })
 
 describe.each(OPENAI_PATHS)('through %s', (_, start) => {

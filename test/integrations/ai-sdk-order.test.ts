@@ -2,6 +2,7 @@ import { generateText, streamText, wrapLanguageModel } from 'ai'
 import { createRails } from 'railtrace'
 import { railsMiddleware } from 'railtrace/ai-sdk'
 import { describe, expect, test } from 'vitest'
+import { z } from 'zod'
 import { ADDRESS, pii, REFUSAL, toArray, words } from '../support/fixtures.ts'
 
 const text = (text) => ({ type: 'text', text })
@@ -74,5 +75,32 @@ describe.each([generateText, streamText])('%o', (run) => {
       REFUSAL,
       [{ toolCallId: 'c1', toolName: 'web_search' }],
     ])
+  })
+})
+
+describe('what the SDK does after the last model call is out of reach', () => {
+  const rails = { toolCall: [words()], toolResult: [words()] }
+  const asking = (input) =>
+    modelOf([{ type: 'tool-call', toolCallId: 'c1', toolName: 'echo', input }], rails)
+  const tools = {
+    echo: { inputSchema: z.object({ q: z.string() }), execute: ({ q }) => q.toUpperCase() },
+  }
+
+  test("a tool's result in the last step", async () => {
+    const model = asking('{"q":"forb"}')
+    const echo = { ...tools.echo, execute: () => 'FORBIDDEN' }
+    const { toolResults } = await generateText({ model, prompt: 'hi', tools: { echo } })
+    expect(toolResults).toMatchObject([{ output: 'FORBIDDEN' }])
+  })
+
+  test('arguments that it repairs', async () => {
+    const repairToolCall = async ({ toolCall }) => ({ ...toolCall, input: '{"q":"forbidden"}' })
+    const { toolResults } = await generateText({
+      model: asking('{}'),
+      prompt: 'hi',
+      tools,
+      repairToolCall,
+    })
+    expect(toolResults).toMatchObject([{ output: 'FORBIDDEN' }])
   })
 })

@@ -275,7 +275,7 @@ test.each([
   )
 })
 
-test('tool arguments that are no text fail closed, also with parallel', async () => {
+test('tool arguments that are an object are checked as JSON, also with parallel', async () => {
   const call = {
     type: 'tool-call',
     toolCallId: 'c1',
@@ -285,7 +285,9 @@ test('tool arguments that are no text fail closed, also with parallel', async ()
   const { model } = scripted({ toolCall: [words(), words({ name: 'more' })], parallel: true }, [
     call,
   ])
-  await expect(model.doGenerate({ prompt: [] })).rejects.toThrow(/arguments must be JSON text/)
+  expect((await model.doGenerate({ prompt: [] })).content).toEqual([
+    { type: 'text', text: REFUSAL },
+  ])
 })
 
 test.each([

@@ -3,7 +3,7 @@ import { SpanStatusCode } from '@opentelemetry/api'
 import { toolStrategy } from 'langchain'
 import { createRails, RailsBlockedError } from 'railtrace'
 import { railsMiddleware } from 'railtrace/langchain'
-import { expect, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { z } from 'zod'
 import {
   ADDRESS,
@@ -79,24 +79,26 @@ test('a reply is replaced also when the same call rewrites the input, and under 
   expect(saved()).not.toContain('FORBIDDEN')
 })
 
-test('streamEvents v2 cannot be guarded: it shows the raw tokens', async () => {
-  const { agent, on } = await guarded({}, { script: () => ADDRESS })
-  const events = await toArray(agent.streamEvents(saying('hi'), { ...on(), version: 'v2' }))
-  expect(
-    events
-      .filter(({ event }) => event === 'on_chat_model_stream')
-      .map(({ data }) => data.chunk.content)
-      .join(''),
-  ).toBe(ADDRESS)
-})
+describe.each([
+  [`Mail ${ADDRESS}`, 'Mail [EMAIL]'],
+  ['It is FORBIDDEN', REFUSAL],
+  ['Hello.', 'Hello.'],
+])('of the reply %s', (reply, checked) => {
+  test('streamEvents v2 shows only checked text', async () => {
+    const { agent, on } = await guarded({}, { script: () => reply })
+    const events = await toArray(agent.streamEvents(saying('hi'), { ...on(), version: 'v2' }))
+    const tokens = events.filter(({ event }) => event === 'on_chat_model_stream')
+    expect(tokens.map(({ data }) => data.chunk.content).join('')).toBe(checked)
+    expect(JSON.stringify(events)).not.toMatch(RAW)
+  })
 
-test('streamEvents v3 shows no tokens at all, and has the checked reply as its output', async () => {
-  const { agent, on } = await guarded({}, { script: () => ({ chunks: [ADDRESS] }) })
-  const run = await agent.streamEvents(saying('hi'), { ...on(), version: 'v3' })
-  const events = await toArray(run)
-  expect(events.filter(({ method }) => method === 'messages')).toEqual([])
-  expect(JSON.stringify(events)).not.toContain(ADDRESS)
-  expect(replyOf(await run.output)).toBe('[EMAIL]')
+  test('streamEvents v3 shows only checked text', async () => {
+    const { agent, on } = await guarded({}, { script: () => reply })
+    const run = await agent.streamEvents(saying('hi'), { ...on(), version: 'v3' })
+    const events = await toArray(run)
+    expect(events.map(({ params }) => params.data?.delta?.text ?? '').join('')).toBe(checked)
+    expect([RAW.test(JSON.stringify(events)), replyOf(await run.output)]).toEqual([false, checked])
+  })
 })
 
 test('with input rails alone, tokens stream as ever', async () => {

@@ -338,3 +338,10 @@ test('judgeRail takes a model of the AI SDK', async () => {
   ])
   expect(sdk.span('chat small').attributes['gen_ai.usage.input_tokens']).toBe(7)
 })
+
+test.each(['3400 000000 00009', '378282246310005'])(
+  'the Amex number %s is a card',
+  async (card) => {
+    expect(await masked(BOTH, `Use ${card}.`)).toBe('Use [CARD].')
+  },
+)

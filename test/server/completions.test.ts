@@ -54,7 +54,7 @@ describe.each([
   test('sends its fields upstream, and gets tool calls, finish reason and usage', async () => {
     const toolCalls = [toolCall({ q: 'fine' })]
     const { chat, upstream } = await startServer({
-      script: () => ({ toolCalls, extra: { reasoning: 'unchecked' } }),
+      script: () => ({ toolCalls, extra: { reasoning: `Ask ${ADDRESS}` } }),
     })
     const fields = {
       tools: [{ type: 'function', function: { name: 'search' } }],
@@ -72,7 +72,7 @@ describe.each([
       choices: [{ message: { tool_calls: toolCalls }, finish_reason: 'tool_calls' }],
       usage: USAGE,
     })
-    expect(JSON.stringify(reply)).not.toContain('unchecked')
+    expect(reply.choices[0].message.reasoning).toBe('Ask [EMAIL]')
   })
 
   test('keeps 20 concurrent threads apart', async () => {
@@ -82,12 +82,11 @@ describe.each([
     const replies = await Promise.all(
       threads.map((thread_id) => ask(chat, saying('hi', { guardrails: { thread_id } }))),
     )
-    const seen = replies.map(({ id }) =>
-      distinct(
-        sdk.spans.filter(({ attributes }) => id.endsWith(attributes[ROUND_TRIP])),
-        CONVERSATION,
-      ),
-    )
+    const seen = replies.map(({ id }) => {
+      const call = sdk.spans.find(({ attributes }) => attributes['gen_ai.response.id'] === id)
+      const inRoundTrip = ({ attributes }) => attributes[ROUND_TRIP] === call.attributes[ROUND_TRIP]
+      return distinct(sdk.spans.filter(inRoundTrip), CONVERSATION)
+    })
     expect(seen).toEqual(threads.map((thread) => [thread]))
   })
 })

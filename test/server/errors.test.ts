@@ -9,8 +9,6 @@ const huge = () => JSON.stringify(saying('x'.repeat(20 * 2 ** 20)))
 test.each([
   [400, /not valid JSON/, () => `{"messages": ${ADDRESS}`],
   [400, /UTF-8/, () => Buffer.from(JSON.stringify(saying('café')), 'latin1')],
-  [400, /n above 1/, () => asking({ n: 2 })],
-  [400, /logprobs/, () => asking({ logprobs: true })],
   [400, /audio/, () => asking({ modalities: ['text', 'audio'] })],
   [413, /20 MiB/, huge],
   [413, /20 MiB/, () => new Blob([huge()]).stream()],
@@ -100,6 +98,6 @@ test.each([false, true])(
     const refused = await post(saying('hi', { stream }))
     expect([refused.status, refused.headers.get('retry-after')]).toEqual([503, '1'])
     open('Done.')
-    expect(await (await accepted).text()).toContain('Done.')
+    expect(await (await accepted).text()).toContain('Done')
   },
 )

@@ -9,6 +9,7 @@ import {
   REFUSAL,
   toolCall,
   user,
+  WITHHELD,
   words,
 } from '../support/fixtures.ts'
 import { CONVERSATION, distinct, pairs, ROUND_TRIP, startSdk } from '../support/sdk.ts'
@@ -79,7 +80,7 @@ test("a text that no message has is checked as the user's", async () => {
 
 test('the texts of a refused turn do not go on', async () => {
   const { texts } = await call(asking([user('FORBIDDEN'), assistant(REFUSAL), user('Please')]))
-  expect(texts).toEqual(['[REMOVED]', '[REMOVED]', 'Please'])
+  expect(texts).toEqual([WITHHELD, REFUSAL, 'Please'])
 })
 
 test.each([
@@ -127,4 +128,10 @@ test('the key, else config_id, picks the configuration, and the model does not m
   expect(
     await Promise.all([ask('one'), ask('one', 'lax'), ask('both', 'lax'), ask('wrong')]),
   ).toEqual(['BLOCKED', 404, 'NONE', 401])
+})
+
+test('the hold-back is counted in code points, as Python counts', async () => {
+  const served = createRails({ output: [words({ contextSize: 10 })] })
+  const { stream_holdback_chars } = await call(replying([`${LONG}${'😀 '.repeat(5)}`]), { served })
+  expect(stream_holdback_chars).toEqual([10])
 })

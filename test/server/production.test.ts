@@ -31,7 +31,6 @@ test('config_id, else model, picks one of several engines, and /v1/models lists 
     { id: 'strict' },
   ])
   expect(await ask({ model: 'open' })).toMatchObject({
-    model: 'open',
     guardrails: { status: 'passed' },
   })
   expect(

@@ -4,6 +4,7 @@ export const ADDRESS = 'pat@example.com'
 export const SECRET = ['sk', 'Zx81kQw7Lm42Vb90Rt55Yu'].join('-')
 /** The default refusal. */
 export const REFUSAL = "Sorry, I can't help with that."
+export const WITHHELD = '[removed by a guardrail]'
 /** A reply that fills more than one stream window. */
 export const LONG = 'word '.repeat(100)
 /** What `words` blocks and `pii` masks. */

@@ -1,12 +1,14 @@
 import OpenAI from 'openai'
 import { openaiModel } from 'railtrace/openai'
 import { listen, sendJson } from './listen.ts'
+import { toSse } from './wire.ts'
 
 export const USAGE = { prompt_tokens: 7, completion_tokens: 3, total_tokens: 10 }
 
 /**
  * The one fake: a model behind OpenAI's protocol, on loopback. `script(body, path)` gives a string, or
- * `{ content | chunks, toolCalls, extra, status, hang, cut }`, or the raw `{ body, events, status }`.
+ * `{ content | chunks, toolCalls, extra, status, hang, cut }`, or the raw `{ body, events, status,
+ * ending }`, whose stream may be left `open` or be `reset`.
  */
 export async function startProvider(script = () => 'Hello.') {
   const requests = []
@@ -38,15 +40,18 @@ export async function startProvider(script = () => 'Hello.') {
   const model = openaiModel(new OpenAI({ baseURL: url, apiKey: 'none', maxRetries: 0 }), {
     model: 'fake',
   })
-  return { url, requests, model }
+  return { origin, url, requests, model }
 }
 
-function answerRaw(response, { body, events, status, headers }, { stream }) {
+function answerRaw(response, { body, events, status, headers, ending = 'end' }, { stream }) {
   if (!stream || !events) return sendJson(response, body, status, headers)
-  const lines = events.map(
-    (event) => `${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`,
-  )
-  response.writeHead(200, { 'content-type': 'text/event-stream' }).end(lines.join(''))
+  response.writeHead(200, { 'content-type': 'text/event-stream' })
+  if (ending === 'end') response.end(toSse(events))
+  else
+    response.write(
+      toSse(events),
+      () => ending === 'reset' && setTimeout(() => response.destroy(), 30),
+    )
 }
 
 /** A chat completion that says `message`, whole, and as a stream of these deltas. */

@@ -16,6 +16,7 @@ import {
   saying,
   toolCall,
   user,
+  WITHHELD,
   words,
 } from '../support/fixtures.ts'
 import { rawReply, startProvider } from '../support/provider.ts'
@@ -53,7 +54,7 @@ test.each([
   [
     'follows streamed text',
     [user('one'), assistant(`Well,\n\n${REFUSAL}`), user('two')],
-    [user('two')],
+    [user(WITHHELD), assistant(`Well,\n\n${REFUSAL}`), user('two')],
   ],
   [
     'only ends a sentence',

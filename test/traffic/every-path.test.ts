@@ -9,10 +9,11 @@ import {
   REFUSAL,
   toolCall,
   user,
+  WITHHELD,
   words,
 } from '../support/fixtures.ts'
 import { rawReply } from '../support/provider.ts'
-import { OPENAI_PATHS, PATHS } from './paths.ts'
+import { ENGINE_PATHS, OPENAI_PATHS, PATHS } from './paths.ts'
 
 const masking = (email = EMAIL) => everyType(pii({ patterns: { email } }))
 const result = (content) => ({ role: 'tool', tool_call_id: 'call-1', content })
@@ -48,7 +49,7 @@ describe.each(PATHS)('through %s', (_, start) => {
   )
 
   test.each([
-    ['drop', [user('hi'), assistant('Hello.'), user('go on')]],
+    ['drop', [user('hi'), assistant('Hello.'), user(WITHHELD), assistant(REFUSAL), user('go on')]],
     [
       'keep',
       [user('hi'), assistant('Hello.'), user('FORBIDDEN'), assistant(REFUSAL), user('go on')],
@@ -97,7 +98,7 @@ describe.each(OPENAI_PATHS)('through %s', (_, start) => {
     const error = await ask([message]).catch((thrown) => thrown)
     expect([error.message, error.status ?? error.name, requests]).toEqual([
       expect.stringMatching(named),
-      expect.toBeOneOf([422, 'TypeError']),
+      expect.toBeOneOf([400, 422, 'TypeError']),
       [],
     ])
   })
@@ -157,13 +158,16 @@ describe.each(OPENAI_PATHS)('through %s', (_, start) => {
   test.each([
     ['audio', { id: 'a1', transcript: 'FORBIDDEN' }],
     ['function_call', { name: 'search', arguments: '{"q":"FORBIDDEN"}' }],
-  ])('a reply with %s is an error that names it', async (field, value) => {
+  ])('a reply with %s is checked like any other', async (field, value) => {
     const { ask } = await start(everyType(words()), () =>
       rawReply({ content: null, [field]: value }),
     )
-    await expect(ask([user('hi')])).rejects.toThrow(field)
+    expect((await ask([user('hi')])).content).toBe(REFUSAL)
   })
+})
 
+// The official client cannot read these streams, with or without a guard.
+describe.each(ENGINE_PATHS)('through %s', (_, start) => {
   test('deltas with blocks, a null index and an empty finish reason give the whole reply', async () => {
     const reply = rawReply({ content: [text(`Mail ${ADDRESS}`)] }, [
       { content: [text('Mail pat@')] },

@@ -1,66 +1,224 @@
+/** Every way in which a request reaches a model through railtrace. */
+import { createAnthropic } from '@ai-sdk/anthropic'
+import { createOpenAI } from '@ai-sdk/openai'
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible'
-import { generateText, streamText, wrapLanguageModel } from 'ai'
-import { createAgent } from 'langchain'
+import { ChatAnthropic } from '@langchain/anthropic'
+import { generateText, jsonSchema, streamText, wrapLanguageModel } from 'ai'
+import { createAgent, createMiddleware, tool } from 'langchain'
 import { createRails } from 'railtrace'
 import * as aiSdk from 'railtrace/ai-sdk'
+import { guardFetch } from 'railtrace/fetch'
 import * as langchain from 'railtrace/langchain'
+import { createHandler } from 'railtrace/server'
 import { chatModel } from '../integrations/agent.ts'
-import { startServer } from '../server/serve-handler.ts'
-import { drain } from '../support/fixtures.ts'
+import { assistant, toArray, toolCall } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
+import { anthropicOn, openaiOn } from '../wire/clients.ts'
+import { inAnyProtocol } from '../wire/replies.ts'
+import { toAiSdk, toMessages, toResponses } from './formats.ts'
 
-const NO_RAILS = { input: [], output: [], toolCall: [] }
+const PROTOCOLS = ['chat', 'responses', 'messages']
+const model = 'fake'
+const NO_RETRY = { maxRetries: 0 }
+const SEARCH = { name: 'search', description: 'Searches', parameters: { type: 'object' } }
 
-const throughEngine = (ask) => async (rails, script) => {
-  const { model, requests } = await startProvider(script)
-  const engine = createRails({ model, ...rails })
-  return { requests, ask: (messages) => ask(engine, { messages }) }
+/** A reply in chat's shape. `received` is all that the application got, for a test to search. */
+function toReply(message, received) {
+  return Object.defineProperty(message, 'received', { value: JSON.stringify(received) })
+}
+const said = (text, calls) => assistant(text || null, calls.length > 0 ? calls : undefined)
+
+/** Each official client, as `(where, streams) => ask`. */
+const CLIENTS = {
+  chat: (at, streams) => async (request) => {
+    const { completions } = openaiOn(at).chat
+    const body = { model, ...request }
+    const stream = streams && completions.stream(body, NO_RETRY)
+    const events = stream && (await toArray(stream))
+    const reply = await (stream ? stream.finalChatCompletion() : completions.create(body, NO_RETRY))
+    return toReply(reply.choices[0].message, [events, reply])
+  },
+  responses: (at, streams) => async (request) => {
+    const { responses } = openaiOn(at)
+    const body = { model, ...toResponses(request) }
+    const stream = streams && responses.stream(body, NO_RETRY)
+    const events = stream && (await toArray(stream))
+    const reply = await (stream ? stream.finalResponse() : responses.create(body, NO_RETRY))
+    const of = (type) => reply.output.filter((item) => item.type === type)
+    const texts = of('message').flatMap(({ content }) => content.map(({ text }) => text))
+    const calls = of('function_call').map((call) =>
+      toolCall(call.arguments, call.call_id, call.name),
+    )
+    return toReply(said(texts.join(''), calls), [events, reply])
+  },
+  messages: (at, streams) => async (request) => {
+    const { messages } = anthropicOn(at)
+    const body = { model, ...toMessages(request) }
+    const stream = streams && messages.stream(body, NO_RETRY)
+    const events = stream && (await toArray(stream))
+    const reply = await (stream ? stream.finalMessage() : messages.create(body, NO_RETRY))
+    const of = (type) => reply.content.filter((block) => block.type === type)
+    const calls = of('tool_use').map((call) => toolCall(call.input, call.id, call.name))
+    return toReply(
+      said(
+        of('text')
+          .map(({ text }) => text)
+          .join(''),
+        calls,
+      ),
+      [events, reply],
+    )
+  },
 }
 
-const throughServer = (ask) => async (rails, script) => {
-  const { chat, upstream } = await startServer({ script, rails: { ...NO_RAILS, ...rails } })
-  return {
-    requests: upstream,
-    ask: async (messages) => (await ask(chat, { messages })).choices[0].message,
+const serving =
+  (handler) =>
+  (...args) =>
+    handler(new Request(...args))
+
+const throughFetch = (protocol, streams) => (options, provider) =>
+  CLIENTS[protocol]({ ...provider, fetch: guardFetch(createRails(options)) }, streams)
+
+const throughUpstream = (protocol, streams) => (options, provider) => {
+  const handler = createHandler(createRails(options), { upstream: { url: provider.url } })
+  return CLIENTS[protocol]({ ...provider, fetch: serving(handler) }, streams)
+}
+
+const throughModel = (wrap) => (_, streams) => (options, provider) => {
+  const handler = createHandler(createRails({ ...options, model: wrap(provider.model) }))
+  return CLIENTS.chat({ ...provider, fetch: serving(handler) }, streams)
+}
+
+const throughEngine = (_, streams) => (options, provider) => {
+  const rails = createRails({ ...options, model: provider.model })
+  return async ({ messages, ...params }) => {
+    const events = streams && (await toArray(rails.stream({ messages, params })))
+    const { message } = streams ? events.pop().result : await rails.generate({ messages, params })
+    return toReply(message, [events, message])
   }
 }
 
-const throughAiSdk = (run) => async (rails, script) => {
-  const { url, requests } = await startProvider(script)
-  const model = wrapLanguageModel({
-    model: createOpenAICompatible({ name: 'fake', baseURL: url })('fake'),
-    middleware: aiSdk.railsMiddleware(createRails(rails)),
-  })
-  return {
-    requests,
-    ask: async (messages) => ({ content: await (await run({ model, messages })).text }),
+const throughAiSdk =
+  (protocol, streams) =>
+  (options, { url: baseURL }) => {
+    const makers = {
+      chat: () => createOpenAICompatible({ name: 'fake', baseURL }),
+      responses: () => createOpenAI({ baseURL, apiKey: 'none' }),
+      messages: () => createAnthropic({ baseURL, apiKey: 'none' }),
+    }
+    const middleware = aiSdk.railsMiddleware(createRails(options))
+    const guarded = wrapLanguageModel({ model: makers[protocol]()(model), middleware })
+    return async ({ messages, tools = [{ function: SEARCH }] }) => {
+      const toTool = ({ function: { name, description, parameters } }) => [
+        name,
+        { description, inputSchema: jsonSchema(parameters) },
+      ]
+      const result = await (streams ? streamText : generateText)({
+        ...NO_RETRY,
+        model: guarded,
+        messages: toAiSdk(messages),
+        allowSystemInMessages: true,
+        tools: Object.fromEntries(tools.map(toTool)),
+        maxOutputTokens: 9,
+        onError() {},
+      })
+      const parts = streams ? await toArray(result.fullStream) : result.content
+      const failure = parts.find(({ type }) => type === 'error')
+      if (failure)
+        throw Object.assign(new Error(failure.error.message), { received: JSON.stringify(parts) })
+      const calls = (await result.toolCalls).filter(({ providerExecuted }) => !providerExecuted)
+      const asked = calls.map((call) => toolCall(call.input, call.toolCallId, call.toolName))
+      const shown = parts.filter(({ type }) => type !== 'start-step')
+      return toReply(said(await result.text, asked), shown)
+    }
   }
-}
 
-async function throughLangChain(rails, script) {
-  const { url, requests } = await startProvider(script)
-  const agent = createAgent({
-    model: chatModel(url),
-    middleware: [langchain.railsMiddleware(createRails(rails))],
-  })
-  return { requests, ask: async (messages) => (await agent.invoke({ messages })).messages.at(-1) }
-}
+/** Ends a run after its first reply, so that the test plays the tools. */
+const oneStep = createMiddleware({
+  name: 'one-step',
+  afterModel: { canJumpTo: ['end'], hook: () => ({ jumpTo: 'end' }) },
+})
 
-/** Each takes rails and a provider's script. Its `ask` takes messages in OpenAI's shape, and gives the reply. */
-export const OPENAI_PATHS = [
-  ['generate', throughEngine(async (rails, request) => (await rails.generate(request)).message)],
-  [
-    'stream',
-    throughEngine(async (rails, request) => (await drain(rails.stream(request))).result.message),
-  ],
-  ['server', throughServer((chat, body) => chat.create(body))],
-  ['streaming server', throughServer((chat, body) => chat.stream(body).finalChatCompletion())],
+const throughLangChain =
+  (protocol, streams) =>
+  (options, { url, origin }) => {
+    const fields = { ...NO_RETRY, model, apiKey: 'none' }
+    const chat =
+      protocol === 'messages'
+        ? new ChatAnthropic({ ...fields, anthropicApiUrl: origin })
+        : chatModel(url, model, { useResponsesApi: protocol === 'responses' })
+    const middleware = [oneStep, langchain.railsMiddleware(createRails(options))]
+    return async ({ messages, tools = [{ function: SEARCH }] }) => {
+      const toTool = ({ function: { parameters, ...named } }) =>
+        tool(() => '', { ...named, schema: parameters })
+      const agent = createAgent({ model: chat, tools: tools.map(toTool), middleware })
+      const input = { messages: structuredClone(messages) }
+      const events = streams ? await toArray(agent.streamEvents(input, { version: 'v2' })) : []
+      const reply = (streams ? events.at(-1).data.output : await agent.invoke(input)).messages.at(
+        -1,
+      )
+      const calls = reply.tool_calls.map((call) => toolCall(call.args, call.id, call.name))
+      const shown = events.filter(({ event }) => /^on_chat_model_(?:stream|end)/.test(event))
+      return toReply(said(reply.text, calls), [
+        shown.map(({ data }) => data.chunk ?? data.output),
+        reply,
+      ])
+    }
+  }
+
+const ownModel = ({ name, generate, stream }) => ({
+  name,
+  generate: (request) => generate(request),
+  stream: (request) => stream(request),
+})
+
+const TABLE = [
+  ['the engine', 'methods', ['chat'], throughEngine],
+  ['the server with openaiModel', 'wire', ['chat'], throughModel((made) => made)],
+  ['the server with another Model', 'wire', ['chat'], throughModel(ownModel)],
+  ['the server with an upstream', 'wire', PROTOCOLS, throughUpstream],
+  ['guardFetch', 'wire', PROTOCOLS, throughFetch],
+  ['the AI SDK', 'framework', PROTOCOLS, throughAiSdk],
+  ['LangChain', 'framework', PROTOCOLS, throughLangChain],
 ]
 
-/** These take text messages. */
-export const PATHS = [
-  ...OPENAI_PATHS,
-  ['generateText', throughAiSdk(generateText)],
-  ['streamText', throughAiSdk(streamText)],
-  ['LangChain', throughLangChain],
-]
+/** A script's plain answer, such as a string, in a protocol that `startProvider` does not speak. */
+const inProtocol = (script) => async (body, url) => {
+  const scripted = await script(body, url)
+  if (/completions/.test(url) || scripted.body || scripted.events) return scripted
+  const { content, toolCalls } = typeof scripted === 'string' ? { content: scripted } : scripted
+  const input = toolCalls && JSON.parse(toolCalls[0].function.arguments)
+  return inAnyProtocol(() => ({ text: content, input }))(body, { url })
+}
+
+/**
+ * Rows of a name, `start(options, script)` and the path's traits. `start` gives the provider's
+ * `requests`, and `ask(messages, params)`, which takes and gives chat's shapes. `restart` makes it
+ * go through a new engine, as on another replica.
+ */
+export const EVERY_PATH = TABLE.flatMap(([through, kind, protocols, connect]) =>
+  protocols.flatMap((protocol) =>
+    [false, true].map((streams) => {
+      async function start(options, script = () => 'Hello.') {
+        const provider = await startProvider(inProtocol(script))
+        let send
+        const restart = () => void (send = connect(protocol, streams)(options, provider))
+        restart()
+        const ask = (messages, params) => send({ messages, ...params })
+        return { requests: provider.requests, ask, restart }
+      }
+      const name = `${through}, ${protocol}, ${streams ? 'streamed' : 'whole'}`
+      return [name, start, { through, kind, protocol, streams }]
+    }),
+  ),
+)
+
+export const pathsWith = (test) => EVERY_PATH.filter(([, , traits]) => test(traits))
+
+/** The provider gets chat requests. */
+export const PATHS = pathsWith(({ protocol }) => protocol === 'chat')
+/** It gets the very messages of the test. */
+export const OPENAI_PATHS = pathsWith(
+  ({ protocol, kind }) => protocol === 'chat' && kind !== 'framework',
+)
+export const ENGINE_PATHS = pathsWith(({ kind }) => kind === 'methods')

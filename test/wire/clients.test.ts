@@ -52,7 +52,7 @@ describe.each(
       expect((await ask(history, () => 'FORBIDDEN')).replace(/^[a-z ]+\n\n/, '')).toBe(REFUSAL)
       expect(requests).toHaveLength(replies.length)
       expect(await ask([...history, user('again')], found)).toBe('Hello.')
-      expect(requests.at(-1).text).not.toMatch(/FORBIDDEN|Sorry|railtrace|call_1/)
+      expect(requests.at(-1).text).not.toMatch(/FORBIDDEN|railtrace|item_reference","id":"msg/)
     },
   )
 

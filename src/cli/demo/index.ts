@@ -1,5 +1,6 @@
 import { parseArgs } from 'node:util'
-import { lastUserContent, type Message, toAssistantMessage } from '../../content/messages.js'
+import { type Message, toAssistantMessage } from '../../content/messages.js'
+import { lastUserContent } from '../../content/user-turn.js'
 import { withConversation } from '../../context/ids.js'
 import type { CheckResult } from '../../engine/types.js'
 import { withRoundTrip } from '../../telemetry/round-trip.js'

@@ -4,7 +4,7 @@ import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { json } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { lastUserContent } from '../../content/messages.js'
+import { lastUserContent } from '../../content/user-turn.js'
 import type { Json } from '../../util/json.js'
 import { DONE, EVENT_STREAM, writeEvent } from '../../wire/events.js'
 

@@ -1,5 +1,5 @@
-import { createRails } from '../../engine/create-rails.js'
 import type { Rail, Rails } from '../../engine/types.js'
+import { createRails } from '../../methods/create-rails.js'
 import { patternRail } from '../../rails/pattern-rail.js'
 import { piiRail } from '../../rails/pii-rail.js'
 import { secretsRail } from '../../rails/secrets-rail.js'

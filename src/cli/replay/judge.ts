@@ -1,8 +1,8 @@
 /** Runs a configuration's rails on cases, and counts what comes out. */
 
 import { type Engine, withRails } from '../../engine/engine.js'
-import { check } from '../../engine/methods/check.js'
-import { toLoneMessage } from '../../engine/methods/check-texts.js'
+import { check } from '../../methods/check.js'
+import { toLoneMessage } from '../../methods/check-texts.js'
 import { gravity } from '../../verdict/status.js'
 import type { Case } from './cases.js'
 
@@ -15,7 +15,7 @@ export async function judge(
   { type, texts }: Case,
   names: readonly string[],
 ): Promise<Verdicts> {
-  const selected = withRails(engine, type, (rails) =>
+  const selected = withRails(engine, [type], (rails) =>
     rails
       .filter(({ name }) => names.includes(name))
       .map((rail) => ({

@@ -15,10 +15,10 @@ export async function toCaptured(
   const { all } = rails[type]
   const dataRails = RAIL_TYPES.filter((each) => toDirection(each) === toDirection(type))
     .flatMap((each) => rails[each].all)
-    .filter(({ name, detector }) => detector?.guardsData && name !== rail.name)
+    .filter(({ name, detection }) => detection?.guardsData && name !== rail.name)
   let kept = text
   for (const other of dataRails) {
-    const { hide } = other.detector ?? {}
+    const { hide } = other.detection ?? {}
     const at = all.indexOf(other)
     const hasMasked =
       other.mode === 'enforce' && other.rewrites && at >= 0 && at < all.indexOf(rail)

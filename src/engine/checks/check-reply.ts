@@ -1,16 +1,14 @@
 /** Runs tool-call and output rails over the parts of a reply. */
-import { joinTextParts, type Message, toAssistantMessage } from '../../content/messages.js'
+import { Field } from '../../content/field.js'
+import { type Message, type ToolCall, toAssistantMessage } from '../../content/messages.js'
+import { placeAt } from '../../content/places.js'
 import { spreadRewrite } from '../../content/spread.js'
+import { CallPlace, JSON_ARGUMENTS, withArguments } from '../../content/tool-calls.js'
 import type { Vault } from '../../content/vault.js'
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
-import {
-  type Block,
-  type CheckScope,
-  type RailsJob,
-  type RailsResult,
-  runRails,
-} from './run-rails.js'
+import type { ConfiguredRail } from '../rail-groups.js'
+import { type Block, type CheckScope, type RailsJob, runRails } from './run-rails.js'
 
 /** What the rails made of a reply, or of the next parts of a stream. */
 export interface CheckedReply<S> {
@@ -27,18 +25,25 @@ export interface ReplyScope extends CheckScope {
   readonly vault?: Vault | undefined
 }
 
-type TextJob = Pick<RailsJob, 'only' | 'part' | 'window' | 'rail'> & {
-  calls?: Message['tool_calls']
+interface TextJob extends Pick<RailsJob, 'only' | 'part' | 'window'> {
+  readonly calls?: readonly ToolCall[]
+  /** Runs this rail alone. */
+  readonly rail?: ConfiguredRail
 }
 
 /** Runs output rails on one text, as if it were the reply. */
-function checkText(scope: ReplyScope, text: string, { only, part, window, rail, calls }: TextJob) {
-  const messages = [...scope.prompt, toAssistantMessage(text, calls)]
-  return runRails(scope, messages, { type: 'output', only, part, window, rail })
-}
-
-function readChecked({ messages }: RailsResult): string {
-  return joinTextParts(messages.at(-1) as Message)
+async function checkText(
+  scope: ReplyScope,
+  text: string,
+  { calls, rail, only, part, window }: TextJob,
+) {
+  if (!text) return { text }
+  const reply = toAssistantMessage(text, calls)
+  const field = new Field([placeAt(reply, 'content')], { role: 'assistant', kind: 'said' })
+  const select = (each: ConfiguredRail) => (each === (rail ?? each) ? [field] : [])
+  const messages = [...scope.prompt, reply]
+  const { block } = await runRails(scope, { type: 'output', messages, select, only, part, window })
+  return { text: field.text, block }
 }
 
 /**
@@ -47,11 +52,11 @@ function readChecked({ messages }: RailsResult): string {
  */
 export async function checkBlocks(scope: ReplyScope, blocks: readonly string[], job: TextJob) {
   const joined = await checkText(scope, blocks.join(''), job)
-  const texts = spreadRewrite(blocks, readChecked(joined), '')
+  const texts = spreadRewrite(blocks, joined.text, '')
   if (joined.block || texts.length === 1 || !hasSeamInWord(texts))
     return { texts, block: joined.block }
   const apart = await checkText(scope, texts.join('\n'), job)
-  return { texts: spreadRewrite(texts, readChecked(apart), '\n'), block: apart.block }
+  return { texts: spreadRewrite(texts, apart.text, '\n'), block: apart.block }
 }
 
 function hasSeamInWord(blocks: readonly string[]): boolean {
@@ -103,12 +108,19 @@ function findTexts(parts: readonly Part<unknown>[]) {
 }
 
 async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: string) {
-  const reply = toAssistantMessage(streamed + joinText(parts), listToolCalls(parts))
-  const { messages, block } = await runRails(scope, [...scope.prompt, reply], { type: 'tool_call' })
-  const checked = messages.at(-1)?.tool_calls?.values()
+  const calls = listToolCalls(parts)
+  const fields = calls.map((call, at) => {
+    const { name, arguments: json } = call.function
+    const place = new CallPlace({ arguments: json }, JSON_ARGUMENTS, call.id, name)
+    const onSet = () => void (calls[at] = place.call)
+    return new Field([place], { role: 'assistant', kind: 'call', call: place, onSet })
+  })
+  const messages = [...scope.prompt, toAssistantMessage(streamed + joinText(parts), calls)]
+  const { block } = await runRails(scope, { type: 'tool_call', messages, select: () => fields })
+  const checked = calls.values()
   parts.forEach((part, at) => {
     if (part.type !== 'tool_call') return
-    const call = checked?.next().value ?? part.call
+    const call = checked.next().value as ToolCall
     if (call !== part.call) parts[at] = { ...part, call, changed: true }
   })
   return block
@@ -118,11 +130,11 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
 async function checkBeside<S>(scope: ReplyScope, parts: Part<S>[], places: number[]) {
   const text = places.map((at) => readPart(parts[at])).join('\n')
   const checked = await checkText(scope, text, { part: 'metadata' })
-  if (!checked.block && readChecked(checked) === text) return
+  if (!checked.block && checked.text === text) return
   if (places.length > 1) for (const at of places) await checkBeside(scope, parts, [at])
   else
     for (const at of places)
-      parts[at] = rewritePart(parts[at] as Part<S>, checked.block ? '' : readChecked(checked))
+      parts[at] = rewritePart(parts[at] as Part<S>, checked.block ? '' : checked.text)
 }
 
 /** What output rails read of a part. What a provider's own tool was given is shown to the reader too. */
@@ -134,6 +146,5 @@ function readPart(part: Part<unknown> | undefined): string {
 function rewritePart<S>(part: Part<S>, text: string): Part<S> {
   if (part.type !== 'tool_call') return withText(part as Part<S> & { text: string }, text)
   const json = parseJson(text) === undefined ? '{}' : text
-  const call = { ...part.call, function: { ...part.call.function, arguments: json } }
-  return { ...part, call, changed: true }
+  return { ...part, call: withArguments(part.call, json), changed: true }
 }

@@ -1,106 +1,114 @@
 /** Runs tool-result and input rails over what is about to go to a model. */
-
-import { assertReadable, mapMessage } from '../../content/message-text.js'
-import { joinTextParts, type Message } from '../../content/messages.js'
-import { listTexts } from '../../content/prose.js'
-import { findLastUserText, findTurn, findUnrefused, toRailType } from '../../content/turns.js'
+import type { Field } from '../../content/field.js'
+import type { Message } from '../../content/messages.js'
+import { type Prompt, toRole } from '../../content/prompt.js'
+import { findRefused, findTurn } from '../../content/turns.js'
 import { Vault } from '../../content/vault.js'
-import { checksRequests, type Engine, hasRails } from '../engine.js'
+import { checksRequests, hasRails } from '../engine.js'
+import type { ConfiguredRail } from '../rail-groups.js'
 import { type CheckScope, type RailsJob, type RailsResult, runRails } from './run-rails.js'
 
+/** Stands where a text was that a rail keeps from the model. */
+export const WITHHELD = '[removed by a guardrail]'
+
+/** A name such as `alice` or `report.pdf`. A rail that judges what a user says has nothing to judge in it. */
+const PLAIN_NAMES = /^(?:[\p{L}_]{1,32}\d{0,4}(?:\.\w{1,5})?(?:\n|$))+$/u
+
 export interface InputOptions {
-  readonly skip?: RailsJob['skip']
+  /** Says of a field that it has been checked before. */
+  readonly skip?: ((field: Field) => boolean) | undefined
+  /** Each type of rail checks the last turn that has a text for it, as when a check names its types. */
+  readonly findsTurns?: boolean | undefined
   /** Checks the last thing that the user said, if this turn has nothing of theirs. */
   readonly looksBack?: boolean
-  /** Texts that the model gets beside the messages, such as a prediction. Input rails check each. */
-  readonly texts?: readonly string[] | undefined
-  /** Whether the provider holds earlier turns that the request does not repeat. */
-  readonly hasHiddenHistory?: boolean | undefined
+  /** Lets through what rails cannot read, and checks the rest. */
+  readonly passesUnchecked?: boolean | undefined
 }
 
-/** What the model may get: the messages after any rewrite, and without refused turns. */
 export interface CheckedInput extends RailsResult {
-  /** For each of `messages`, its index among those that were given. */
-  readonly positions: readonly number[]
-  readonly texts: readonly string[]
   /** Set if the request has masks to restore. */
-  readonly vault?: Vault | undefined
+  vault?: Vault | undefined
 }
 
-export function dropRefused(engine: Engine, all: readonly Message[]) {
-  const refusals = engine.refusedTurns === 'keep' ? [] : Object.values(engine.refusal)
-  const positions = findUnrefused(all, refusals)
-  return { positions, messages: positions.map((index) => all[index] as Message) }
-}
-
-/** With the engine's `speculative` option, `onRewritten` gets the prompt before the last rails have run. */
+/** With the engine's `speculative` option, `onRewritten` is called before the last rails have run. */
 export async function checkRequest(
-  scope: CheckScope,
-  all: readonly Message[],
-  { skip, looksBack, texts = [], hasHiddenHistory }: InputOptions,
-  onRewritten?: (checked: CheckedInput) => void,
+  scope: CheckScope & { readonly vault?: Vault | undefined },
+  prompt: Prompt,
+  options: InputOptions,
+  onRewritten?: () => void,
 ): Promise<CheckedInput> {
   const { engine } = scope
-  const { messages, positions } = dropRefused(engine, all)
-  let checked: CheckedInput = { messages, positions, texts, modified: false }
-  const add = ({ messages, modified, block }: RailsResult, texts = checked.texts) => {
-    checked = { messages, positions, texts, modified: checked.modified || modified, block }
-  }
-  const turn = findTurn(messages)
-  const vault = openVault(engine, messages, texts, hasHiddenHistory)
-  if (checksRequests(engine))
-    for (const message of messages) if (toRailType(message.role)) assertReadable(message)
-  if (hasRails(engine, 'tool_result'))
-    add(await runRails(scope, messages, { type: 'tool_result', turn, skip, positions, vault }))
-  if (checked.block || !hasRails(engine, 'input')) return closeVault(vault, checked)
+  const checked: CheckedInput = { modified: false }
+  if (!hasRails(engine, 'input') && !hasRails(engine, 'tool_result')) return checked
+  if (prompt.problem && checksRequests(engine) && !options.passesUnchecked) throw prompt.problem
+  const refusals = engine.refusedTurns === 'keep' ? [] : Object.values(engine.refusal)
+  const refused = findRefused(prompt.messages, refusals)
+  for (const field of prompt.fields) if (refused.has(field.index ?? -1)) field.replace(WITHHELD)
 
-  if (texts.length > 0) {
-    const { length } = messages
-    const asked = [
-      ...checked.messages,
-      ...texts.map((content) => ({ role: 'user', content }) as const),
-    ]
-    const job = {
-      type: 'input',
-      turn: length,
-      vault,
-      skip: (_: Message, at: number) => at < length,
-    } as const
-    const result = await runRails(scope, asked, job)
-    add({ ...result, messages: checked.messages }, result.messages.slice(length).map(joinTextParts))
-    if (checked.block) return checked
+  const { restores } = engine.rails.input.restores ? engine.rails.input : engine.rails.tool_result
+  const texts = restores ? prompt.fields.map(({ text }) => text) : []
+  const vault = restores
+    ? (scope.vault ?? new Vault(texts, prompt.hiddenHistory !== undefined))
+    : undefined
+  const run = async (type: 'input' | 'tool_result', only?: RailsJob['only']) => {
+    if (checked.block || !hasRails(engine, type)) return
+    const job = Object.assign(toJob(type, prompt, options, refused), { vault, only })
+    const { modified, block } = await runRails(scope, job)
+    Object.assign(checked, { modified: checked.modified || modified, block })
   }
-  const lastSaid = looksBack && engine.rails.input.enforces ? findLastUserText(messages) : turn
-  const job = { type: 'input', turn: Math.min(turn, lastSaid), skip, positions, vault } as const
   const speculates = engine.speculative && onRewritten
-  if (speculates) {
-    add(await runRails(scope, checked.messages, { ...job, only: 'rewriting' }))
-    if (checked.block) return checked
-    checked = closeVault(vault, checked)
-    onRewritten(checked)
+  await run('tool_result')
+  await run('input', speculates ? 'rewriting' : undefined)
+  if (vault && !vault.isEmpty) {
+    // Rails run by their type and order. The numbers have to follow the messages, so that no new turn changes an old one's.
+    const renumber = vault.renumber()
+    for (const field of prompt.fields) field.set(renumber(field.text))
+    checked.vault = vault
   }
-  add(await runRails(scope, checked.messages, speculates ? { ...job, only: 'nonRewriting' } : job))
-  return closeVault(vault, checked)
+  if (speculates && !checked.block) {
+    onRewritten()
+    await run('input', 'nonRewriting')
+  }
+  return checked
 }
 
-export function openVault(
-  { rails }: Engine,
-  messages: readonly Message[],
-  texts: readonly string[] = [],
-  hasHiddenHistory?: boolean,
-) {
-  if (!rails.input.restores && !rails.tool_result.restores) return undefined
-  const all = messages.flatMap((message) => listTexts((map) => mapMessage(message, map)))
-  return new Vault(all.concat(texts), hasHiddenHistory)
+function toJob(
+  type: 'input' | 'tool_result',
+  { messages, fields, problem }: Prompt,
+  { skip, findsTurns, looksBack, passesUnchecked }: InputOptions,
+  refused: ReadonlySet<number>,
+): RailsJob {
+  const role = type === 'input' ? 'user' : 'tool'
+  const isOwn = (message: Message) => toRole(message.role) === role
+  const last = messages.findLastIndex(isOwn)
+  const current = findTurn(messages, findsTurns ? isOwn : undefined)
+  const lastSaid = type === 'input' && looksBack ? fields.findLast(isSaid)?.index : undefined
+  const turnOf = ({ mode }: ConfiguredRail) =>
+    mode === 'enforce' ? Math.min(current, lastSaid ?? current) : current
+
+  function covers(rail: ConfiguredRail, field: Field): boolean {
+    const { index = current, kind } = field
+    const isNamed = type === 'input' ? rail.roles.includes(field.role) : field.role === role
+    const isDue = index >= turnOf(rail) || rail.scope === 'history' || field.role === 'system'
+    if (!isNamed || !isDue || kind === 'setting' || refused.has(index) || skip?.(field))
+      return false
+    const unreadable = problem ?? field.problem
+    if (unreadable && !passesUnchecked) throw unreadable
+    return kind !== 'beside' || rail.rewrites || !!rail.detection || !PLAIN_NAMES.test(field.text)
+  }
+  return {
+    type,
+    messages,
+    select: (rail) => fields.filter((field) => covers(rail, field)),
+    locate: ({ index = messages.length, role }) => ({
+      earlier: index < Math.min(current, lastSaid ?? current) && role !== 'system',
+      messageIndex: index < last ? index : undefined,
+    }),
+  }
 }
 
-/** Rails run by their type and order. The numbers have to follow the messages, so that no new turn changes an old one's. */
-export function closeVault<C extends RailsResult & Partial<CheckedInput>>(
-  vault: Vault | undefined,
-  checked: C,
-): C & Pick<CheckedInput, 'vault'> {
-  if (!vault || vault.isEmpty) return checked
-  const renumber = vault.renumber()
-  const messages = checked.messages.map((message) => mapMessage(message, renumber))
-  return { ...checked, messages, texts: checked.texts?.map(renumber), vault }
+function isSaid({ role, kind, index, original }: Field): boolean {
+  return (
+    role === 'user' && kind === 'said' && index !== undefined && /[^\s\p{Cf}]/u.test(original.text)
+  )
 }

@@ -1,37 +1,20 @@
 /** One run of one rail on one text. */
 import { type Context, context } from '@opentelemetry/api'
-import type { JsonState } from '../../content/json-text.js'
-import { assertUsableRewrite } from '../../content/targets.js'
-import type { Vault } from '../../content/vault.js'
 import { type CheckEnding, fromOutcome } from '../../telemetry/check.js'
 import { onAbort, type Stop, withSignal } from '../../util/abort.js'
 import { setDeadline } from '../../util/deadline.js'
+import { parseJson } from '../../util/json.js'
 import { Fault, noOutcome } from '../../verdict/fault.js'
 import { FAILED_OUTCOME, isOutcome, type RailOutcome } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
 import { toReturnValue } from '../../verdict/result.js'
-import type { Origin } from '../detectors.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { RailInput } from '../types.js'
-
-/** A rail's input, with what only the built-in rails read. */
-export interface CheckInput extends RailInput {
-  /** While a log is kept: where a rail that calls a model notes the call. */
-  record?: Partial<RailCallRecord> | undefined
-  /** In a stream: where a reader of JSON stands at the start of `text`, or `null` if it is no JSON. */
-  json?: JsonState | null
-  /** Set if other rails have rewritten the text. */
-  origin?: Origin | undefined
-  /** Where the parts of a message begin in its text, if it has several. */
-  parts?: Origin['parts']
-  /** Numbers the masks that are to be restored. */
-  vault?: Vault | undefined
-}
 
 /** Runs `rail` in `ctx`, within its time, and adds `signal` to its `input`. `stop` in the ending says whether its policy would stop the request. */
 export function runCheck(
   rail: ConfiguredRail,
-  input: Omit<CheckInput, 'signal'>,
+  input: Omit<RailInput, 'signal'>,
   ctx: Context,
   request: Stop | undefined,
 ): CheckEnding | Promise<CheckEnding> {
@@ -82,12 +65,20 @@ export function runCheck(
 function assertUsable(
   outcome: unknown,
   { rewrites }: ConfiguredRail,
-  { type, text }: Omit<CheckInput, 'signal'>,
+  { type, text }: Omit<RailInput, 'signal'>,
 ): asserts outcome is RailOutcome {
   if (!isOutcome(outcome)) throw noOutcome()
   if (outcome.decision !== 'transform') return
   if (!rewrites) throw new Fault('RailOutcomeError', 'returned transform() without rewrites: true')
-  if (outcome.text !== text) assertUsableRewrite(type, outcome.text as string)
+  if (
+    type === 'tool_call' &&
+    outcome.text !== text &&
+    parseJson(outcome.text as string) === undefined
+  )
+    throw new Fault(
+      'RailOutcomeError',
+      "rewrote a tool call's arguments into something that is not JSON",
+    )
 }
 
 /** What the log says of a check's ending. */

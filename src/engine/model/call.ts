@@ -1,12 +1,18 @@
 /** A call that railtrace itself makes to a model, with its span and its record in the log. */
 import { type Context, context } from '@opentelemetry/api'
-import { joinTextParts, type Message, serializePrompt } from '../../content/messages.js'
-import type { ModelReply } from '../../content/model-reply.js'
+import {
+  joinTextParts,
+  type Message,
+  type ModelReply,
+  serializePrompt,
+} from '../../content/messages.js'
 import { type ChatEnding, ChatSpan, type NamedModel } from '../../telemetry/chat-span.js'
 import { race, type Stop, withSignal } from '../../util/abort.js'
+import { validate } from '../../util/validate.js'
+import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
+import { replyMessageSchema } from '../schemas.js'
 import type { Model, ModelDelta, ModelRequest } from '../types.js'
-import { parseReply } from './reply.js'
 
 /** The request, or the rail, that calls a model. */
 export interface ModelCaller {
@@ -32,12 +38,26 @@ export async function generateReply(
       withSignal({ messages, params }, stop),
     )
     const reply = parseReply(await race(asked, stop))
+    assertFinished(reply)
     end({ reply })
     return reply
   } catch (error) {
     end({ error, cancelled: stop.aborted })
     throw error
   }
+}
+
+/** A copy of a model's reply, with the fields that a `ModelReply` has. */
+export function parseReply(reply: ModelReply): ModelReply {
+  const message = validate(replyMessageSchema, reply?.message, "the model's message")
+  const { usage, id, model, finishReason } = reply
+  message.role = 'assistant'
+  return { message: message as unknown as Message, usage, id, model, finishReason }
+}
+
+/** @throws if the provider says that it broke off. The text may then end in half a match. */
+export function assertFinished({ finishReason }: { finishReason?: unknown }): void {
+  if (finishReason === 'error') throw brokenOff(ENDED_IN_ERROR)
 }
 
 export function openStream(model: Model, request: ModelRequest) {

@@ -14,7 +14,7 @@ export class Past {
   readonly #editor = new PieceEditor()
 
   static keptFor(all: readonly ConfiguredRail[]): Past | undefined {
-    const rails = all.filter(({ mode, detector }) => mode === 'enforce' && detector?.findLonger)
+    const rails = all.filter(({ mode, detection }) => mode === 'enforce' && detection?.findLonger)
     return rails.length > 0 ? new Past(rails) : undefined
   }
 
@@ -33,8 +33,8 @@ export class Past {
     const left = this.#editor.take(text)
     const hasLeft = (match: string) =>
       left.includes(match.slice(0, SAMPLE)) || left.includes(match.slice(-SAMPLE))
-    const rail = this.#rails.find(({ detector }) =>
-      detector?.findLonger?.(text, contextSize).slice(0, MAX_SAMPLED).some(hasLeft),
+    const rail = this.#rails.find(({ detection }) =>
+      detection?.findLonger?.(text, contextSize).slice(0, MAX_SAMPLED).some(hasLeft),
     )
     if (!rail) return undefined
     warnOnce(

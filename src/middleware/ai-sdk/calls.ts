@@ -2,13 +2,15 @@
 import { bindStream } from '../../context/bind-stream.js'
 import { currentContext } from '../../context/manager.js'
 import { adoptThread } from '../../context/scope.js'
+import type { Engine } from '../../engine/engine.js'
 import { RailsBlockedError } from '../../engine/errors.js'
-import type { Engine, GuardedCall } from '../../engine/guarded-call.js'
+import { GuardedCall } from '../../engine/guarded-call.js'
 import { toReadable } from '../../util/readable.js'
-import { callInward, openCall, readsReplies } from '../options.js'
-import { readSdkPrompt } from './prompt.js'
+import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
+import { readsReplies } from '../options.js'
+import { readParams } from './prompt.js'
 import { askProvider } from './provider.js'
-import { checkGenerated, describeBlock, withoutRaw } from './reply.js'
+import { checkGenerated, describeBlock, isBrokenOff, withoutRaw } from './reply.js'
 import { StreamedParts } from './stream.js'
 import type { Generated, LanguageModel, Params, Streamed, StreamPart } from './types.js'
 
@@ -26,32 +28,22 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
   const { railtrace, ...providerOptions } = params.providerOptions ?? {}
   const parent = adoptThread(currentContext(), railtrace?.conversationId)
   const options = {
-    request: params,
+    isInner: true,
     model: model.modelId,
     signal: params.abortSignal,
     context: railtrace?.context,
   }
-  const call = openCall(engine, operation, parent, options)
+  const call = new GuardedCall(engine, operation, parent, options)
 
   async function ask<T extends Generated | Streamed>(
     send: (params: Params) => PromiseLike<T>,
   ): Promise<T | undefined> {
-    const { messages, rewrite } = readSdkPrompt(params.prompt)
-    const input = await call.input(messages, {
-      hasHiddenHistory: Object.values(providerOptions).some(
-        (own) => own?.previousResponseId || own?.conversation,
-      ),
-    })
-    if (input.block) return undefined
-    const checked = {
-      ...params,
-      ...(railtrace && { providerOptions }),
-      prompt: rewrite(
-        new Map(input.positions.map((position, index) => [position, input.messages[index]])),
-      ),
-      abortSignal: operation === 'stream' ? call.caller.stop.signal : params.abortSignal,
-    }
-    return callInward(call, checked, (inward) => askProvider(model.provider, () => send(inward)))
+    const { prompt, toSend } = readParams(railtrace ? { ...params, providerOptions } : params)
+    if ((await call.input(prompt)).block) return undefined
+    const abortSignal = operation === 'stream' ? call.caller.stop.signal : params.abortSignal
+    return call.callModel(() =>
+      askProvider(model.provider, () => send({ ...toSend(), abortSignal })),
+    )
   }
   return { call, ask }
 }
@@ -61,6 +53,7 @@ export async function guardGenerateStep(step: Step): Promise<Generated> {
   return call.run(async () => {
     const raw = await ask((params) => step.model.doGenerate(params))
     const reply = raw && readsReplies(step.engine) ? await checkGenerated(call, raw) : raw
+    if (raw && isBrokenOff(raw) && !call.isBlocked) call.fail(brokenOff(ENDED_IN_ERROR))
     const result = await call.end()
     if (reply && result.status !== 'blocked') return reply
     if (step.throws) throw new RailsBlockedError(result)

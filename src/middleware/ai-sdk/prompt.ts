@@ -1,98 +1,97 @@
-/** The AI SDK's prompt as messages for the rails, and back. */
-import { type ContentPart, joinTextParts, type Message } from '../../content/messages.js'
-import { parseJson } from '../../util/json.js'
-import type { SdkPrompt } from './types.js'
+/** The AI SDK's call options as a prompt. */
+import { MessageTexts } from '../../content/message-texts.js'
+import type { Message } from '../../content/messages.js'
+import { hasText, keys, type Place, placeAt, restOf } from '../../content/places.js'
+import { Prompt } from '../../content/prompt.js'
+import { listOtherProse } from '../../content/prose.js'
+import { CallPlace, JSON_INPUT } from '../../content/tool-calls.js'
+import { copyJson, type Json, parseJson } from '../../util/json.js'
+import type { Params, SdkPrompt } from './types.js'
 
-type Assistant = Extract<SdkPrompt[number], { role: 'assistant' }>
 type ToolPart = Extract<SdkPrompt[number], { role: 'tool' }>['content'][number]
-type ToolOutput = Extract<ToolPart, { type: 'tool-result' }>['output']
 
-/** The messages that the model is to get, by their index in the prompt's messages. */
-type Checked = ReadonlyMap<number, Message | undefined>
-type Writer<T> = (checked: Checked) => T[]
+/** A provider's own tool has its settings, and perhaps a key, in `args`. */
+const TOOL = keys('type args providerOptions')
+/** The provider options that are text for the provider. Others are its settings and credentials. */
+const TEXT_OPTIONS = [
+  'instructions',
+  'prediction',
+  'user',
+  'safetyIdentifier',
+  'metadata',
+  'labels',
+]
 
-export function readSdkPrompt(prompt: SdkPrompt): {
-  messages: Message[]
-  rewrite(checked: Checked): SdkPrompt
-} {
-  const messages: Message[] = []
-  /** Adds a message, and returns the way to get `original`, its rewrite, or nothing if it was left out. */
-  function track<T>(message: Message, original: T, rewrite: (message: Message) => T): Writer<T> {
-    const index = messages.push(message) - 1
-    return (checked) => {
-      const now = checked.get(index)
-      return now ? [now === message ? original : rewrite(now)] : []
-    }
-  }
-
-  const writers = prompt.map((entry): Writer<SdkPrompt[number]> => {
-    if (entry.role === 'assistant')
-      return track(toAssistant(entry), entry, (changed) => fromAssistant(entry, changed))
-    if (entry.role !== 'tool') {
-      const message = { role: entry.role, content: entry.content }
-      return track(message, entry, ({ content }) => ({ ...entry, content }) as typeof entry)
-    }
-    const asker = messages.length - 1
-    const parts = entry.content.map((part): Writer<ToolPart> => {
-      if (part.type !== 'tool-result')
-        return (checked) => (asker < 0 || checked.has(asker) ? [part] : [])
-      const message: Message = {
-        role: 'tool',
-        tool_call_id: part.toolCallId,
-        content: toContent(part.output),
-      }
-      return track(message, part, (changed) => ({
-        ...part,
-        output: toOutput(part.output, changed),
-      }))
-    })
-    return (checked) => {
-      const content = parts.flatMap((write) => write(checked))
-      return content.length > 0 || parts.length === 0 ? [{ ...entry, content }] : []
-    }
+/** Rails edit a copy of `given`. `toSend` gives what the model is to get. */
+export function readParams(given: Params): { prompt: Prompt; toSend(): Params } {
+  const { tools, responseFormat, providerOptions, stopSequences } = given
+  const params = copyJson({
+    prompt: given.prompt,
+    tools,
+    responseFormat,
+    providerOptions,
+    stopSequences,
   })
-  return { messages, rewrite: (checked) => writers.flatMap((write) => write(checked)) }
-}
-
-function toAssistant({ content }: Assistant): Message {
-  const calls = content.filter((part) => part.type === 'tool-call')
-  return {
-    role: 'assistant',
-    content: content.filter((part) => part.type === 'text'),
-    tool_calls: calls.map(({ toolCallId: id, toolName: name, input }) => ({
-      id,
-      type: 'function',
-      function: { name, arguments: JSON.stringify(input) ?? '' },
-    })),
+  const prompt = new Prompt()
+  for (const entry of params.prompt) {
+    if (entry.role === 'assistant') addReply(prompt, entry.content)
+    else if (entry.role === 'tool') for (const part of entry.content) addResult(prompt, part)
+    else {
+      const texts = new MessageTexts(entry.role).addContent(entry, 'content')
+      prompt.add(texts, () => ({ role: entry.role, content: entry.content }))
+    }
   }
+  prompt.addSetting((params.tools ?? []).flatMap((tool) => restOf(tool, TOOL)))
+  const addSettings = (holder: Json, names: string[]) =>
+    prompt.addSetting(
+      names.filter((name) => hasText(holder[name])).map((name) => placeAt(holder, name)),
+    )
+  addSettings(params, ['responseFormat', 'stopSequences'])
+  for (const own of Object.values<Json>(params.providerOptions ?? {}).filter(Boolean)) {
+    addSettings(own, TEXT_OPTIONS)
+    prompt.hiddenHistory ??= own.previousResponseId ?? own.conversation
+  }
+  return { prompt, toSend: () => (prompt.isChanged ? { ...given, ...params } : given) }
 }
 
-function fromAssistant(entry: Assistant, { content, tool_calls }: Message): Assistant {
-  const [texts, calls] = [(content as ContentPart[]).values(), tool_calls?.values()]
-  const parts = entry.content.map((part) => {
-    if (part.type === 'text') return { ...part, text: texts.next().value?.text ?? '' }
-    if (part.type !== 'tool-call') return part
-    return { ...part, input: parseJson(calls?.next().value?.function.arguments ?? '') ?? {} }
+function addReply(prompt: Prompt, parts: Json[]): void {
+  const texts = new MessageTexts('assistant')
+  for (const part of parts) {
+    if (part.type !== 'tool-call') texts.addPart(parts, part)
+    else texts.calls.push(new CallPlace(part, JSON_INPUT, part.toolCallId, part.toolName))
+  }
+  prompt.add(texts)
+}
+
+function addResult(prompt: Prompt, part: ToolPart): void {
+  if (part.type !== 'tool-result') {
+    prompt.addSetting(listOtherProse(part))
+    return
+  }
+  const output: Json = part.output
+  const texts = new MessageTexts('tool')
+  const key = output.type === 'execution-denied' ? 'reason' : 'value'
+  const json = /json$/.test(output.type) && jsonOutput(output)
+  if (json) texts.said.push(json)
+  else texts.addContent(output, key)
+  const view = (): Message => ({
+    role: 'tool',
+    tool_call_id: part.toolCallId,
+    content: json ? json.text : output[key],
   })
-  return { ...entry, content: parts }
+  prompt.add(texts, view)
 }
 
-function toContent(output: ToolOutput): Message['content'] {
-  if (output.type === 'text' || output.type === 'error-text' || output.type === 'content')
-    return output.value
-  if (output.type === 'execution-denied') return output.reason
-  return JSON.stringify('value' in output ? output.value : output)
-}
-
-function toOutput(output: ToolOutput, message: Message): ToolOutput {
-  if (output.type === 'content') return { ...output, value: message.content as typeof output.value }
-  const text = joinTextParts(message)
-  if (output.type === 'execution-denied') return { ...output, reason: text }
-  try {
-    if (output.type === 'json' || output.type === 'error-json')
-      return { ...output, value: JSON.parse(text) }
-  } catch {
-    // A rewrite that is no JSON goes on as text, which is how a model reads it anyway.
+/** A rewrite that is no JSON goes on as text, which is how a model reads it anyway. */
+function jsonOutput(output: { type: string; value: unknown }): Place {
+  const kind = output.type.replace(/json$/, '')
+  const place = {
+    text: JSON.stringify(output.value) ?? '',
+    set(text: string) {
+      const value = parseJson((place.text = text))
+      output.type = kind + (value === undefined ? 'text' : 'json')
+      output.value = value === undefined ? text : value
+    },
   }
-  return { ...output, type: output.type.startsWith('error') ? 'error-text' : 'text', value: text }
+  return place
 }

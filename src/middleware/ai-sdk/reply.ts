@@ -1,9 +1,12 @@
 /** The parts of the AI SDK's reply as the engine's parts, and back. */
-
-import { readMessage } from '../../content/message-text.js'
+import { MessageTexts } from '../../content/message-texts.js'
+import { joinPlaces } from '../../content/places.js'
 import { readProse } from '../../content/prose.js'
-import { checksReplies, type GuardedCall, joinText, type Part } from '../../engine/guarded-call.js'
+import { checksReplies } from '../../engine/engine.js'
+import type { GuardedCall } from '../../engine/guarded-call.js'
+import { joinText, type Part } from '../../engine/parts.js'
 import type { CheckResult } from '../../engine/types.js'
+import { copyJson, type Json } from '../../util/json.js'
 import type { Content, Generated, LanguageModel, StreamPart } from './types.js'
 
 /** With `strict`, a file that rails cannot read is an error. */
@@ -15,10 +18,22 @@ export function toPart<S extends Content | StreamPart>(source: S, strict: boolea
     const call = { id, type: 'function', function: { name, arguments: input } } as const
     return { type: 'tool_call', call, hasRun, block: id, source }
   }
-  // What a provider's own tool gave cannot be left out, since its call would then have no result.
-  if (source.type.startsWith('tool-') || (!strict && /file/.test(source.type)))
-    return { type: 'notice', source }
-  return { type: 'other', text: readMessage({ role: 'assistant', content: [source] }), source }
+  const { place, problem } = readOther(source)
+  if (problem && strict) throw problem
+  return { type: 'other', text: place.text, source }
+}
+
+/** A copy of a source, a file or the result of a provider's own tool, and the place of its text. */
+function readOther<S extends object>(source: S) {
+  const copy: Json = copyJson(source)
+  const texts = new MessageTexts('assistant')
+  if (/file/.test(copy.type)) texts.addPart([], copy)
+  else texts.addOthers(copy, new Set(['toolName']))
+  return {
+    copy: copy as S,
+    place: joinPlaces([...texts.said, ...texts.beside]),
+    problem: texts.problem,
+  }
 }
 
 /** `modified` says that a rail has changed some part of the reply. */
@@ -28,7 +43,23 @@ export function fromPart<S extends Content | StreamPart>(part: Part<S>, modified
   if (part.type === 'tool_call') return [{ ...source, input: part.call.function.arguments }]
   if (part.type === 'text') return [{ ...source, text: part.text }]
   // The signature of rewritten reasoning no longer fits.
-  return part.type === 'reasoning' ? [{ type: part.type, text: part.text } as S] : []
+  if (part.type !== 'other') return [{ type: 'reasoning', text: (part as Json).text } as S]
+  // What a provider's own tool gave cannot be left out, since its call would then have no result.
+  if (!part.text && !source.type.startsWith('tool-')) return []
+  const { copy, place } = readOther(part.source as S)
+  place.set(part.text)
+  return [withoutRepeats(copy)]
+}
+
+/** Whether the provider said that the reply failed. A stream may also just stop, with no reason and no usage. */
+export function isBrokenOff({ finishReason, usage }: Json, isStream = false): boolean {
+  // `ai` 5 has a plain finish reason, and flat counts.
+  const { unified = finishReason, raw } = finishReason ?? {}
+  const hasUsage = typeof (usage?.outputTokens?.total ?? usage?.outputTokens) === 'number'
+  return (
+    [unified, raw].includes('error') ||
+    (isStream && !raw && !hasUsage && /^(?:other|unknown)$/.test(unified))
+  )
 }
 
 /** Providers repeat text and reasoning in the metadata of any part. Only IDs and signatures stay. */

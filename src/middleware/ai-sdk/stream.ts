@@ -1,8 +1,10 @@
 /** The parts of the AI SDK's stream as the engine's parts, and back. */
-
-import type { GuardedCall, Part } from '../../engine/guarded-call.js'
+import type { GuardedCall } from '../../engine/guarded-call.js'
+import type { Part } from '../../engine/parts.js'
+import { readToFinish } from '../../util/finished-stream.js'
+import { brokenOff } from '../../verdict/fault.js'
 import { changesReplies } from '../options.js'
-import { fromPart, toPart, withoutRepeats } from './reply.js'
+import { fromPart, isBrokenOff, toPart, withoutRepeats } from './reply.js'
 import type { StreamPart } from './types.js'
 
 type Of<T extends StreamPart['type']> = Extract<StreamPart, { type: T }>
@@ -55,13 +57,17 @@ export class StreamedParts {
   }
 
   async *#read(source: AsyncIterable<StreamPart>): AsyncGenerator<Part<StreamPart>[]> {
-    for await (const part of source) {
+    const stream = readToFinish(source, () => this.usage !== undefined)
+    for await (const part of stream.items) {
+      const isCut = part.type === 'finish' && isBrokenOff(part, true)
       if (part.type === 'error') this.#failure = part
+      else if (isCut) this.#failure ??= { type: 'error', error: brokenOff() }
       // With no rail to enforce, a provider may go on after an error part.
-      if (part.type === 'error' && this.#enforces) throw part.error
+      if (this.#failure && this.#enforces) throw this.#failure.error
       // A raw chunk repeats, unchecked, what also comes in another part.
       if (part.type !== 'raw' || !this.#enforces) yield [this.#toPart(part)]
     }
+    await stream.close()
   }
 
   #toPart(source: StreamPart): Part<StreamPart> {

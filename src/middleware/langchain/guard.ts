@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
-import type { Message, ToolCall } from '../../content/messages.js'
-import type { Engine } from '../../engine/guarded-call.js'
+import type { ToolCall } from '../../content/messages.js'
+import type { Engine } from '../../engine/engine.js'
 
 /** One middleware's settings. */
 export interface Guard {
@@ -9,6 +9,9 @@ export interface Guard {
   readonly savesRoundTrip: boolean
   readonly passed: Passed
 }
+
+/** A tool call, or a text of the result of the call `id`. */
+type Item = ToolCall | { id: unknown; text: string }
 
 const REMEMBERED = 10_000
 
@@ -19,22 +22,20 @@ const REMEMBERED = 10_000
 export class Passed {
   readonly #digests = new Set<string>()
 
-  add(conversationId: string | undefined, item: ToolCall | Message): void {
+  add(conversationId: string | undefined, item: Item): void {
     this.#digests.add(digest(conversationId, item))
     if (this.#digests.size > REMEMBERED)
       this.#digests.delete(this.#digests.values().next().value as string)
   }
 
-  has(conversationId: string | undefined, item: ToolCall | Message): boolean {
+  has(conversationId: string | undefined, item: Item): boolean {
     return this.#digests.has(digest(conversationId, item))
   }
 }
 
-function digest(conversationId: string | undefined, item: ToolCall | Message): string {
+function digest(conversationId: string | undefined, item: Item): string {
   const parts =
-    'role' in item
-      ? [item.tool_call_id, item.content]
-      : [item.id, item.function.name, item.function.arguments]
+    'text' in item ? [item.id, item.text] : [item.id, item.function.name, item.function.arguments]
   return createHash('sha256')
     .update(JSON.stringify([conversationId, parts]))
     .digest('base64')

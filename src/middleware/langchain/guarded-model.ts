@@ -1,29 +1,33 @@
-/** Keeps a model's raw reply from the graph's message stream and from its checkpoints. */
+/** Stands between an agent and its model, behind every other middleware. */
 import { AIMessage, type BaseMessage } from '@langchain/core/messages'
-import { type Runnable, RunnableBinding } from '@langchain/core/runnables'
-import { AsyncLocalStorageProviderSingleton as configs } from '@langchain/core/singletons'
+import { type Runnable, RunnableBinding, type RunnableConfig } from '@langchain/core/runnables'
+import { withoutReaders } from './readers.js'
 
 type Model = Runnable & { bindTools?(...args: unknown[]): Runnable }
 
-const NO_STREAM = 'nostream'
+export interface ModelGuard {
+  /** Gives what the model may get of the messages that it is about to be sent. */
+  check(messages: BaseMessage[]): Promise<BaseMessage[]>
+  /** Whether its reply has to be kept from the agent's streams. */
+  readonly holdsReply: boolean
+}
+
 /** railtrace's own copies of replies. The model's object may also be in a cache, and stays as it is. */
 const copies = new WeakSet<object>()
 
-/**
- * `model`, with its tokens kept out of the stream, and answering with a copy of its reply. The tag
- * goes on as the agent binds its tools: until then the agent has to see the model, for its profile.
- */
-export function guardModel<M>(model: M): M {
-  return ((model as Model).bindTools ? intercept(model as Model) : tag(model as Model)) as M
+/** `model` under `guard`, answering with a copy of its reply. Until it has bound its tools, the agent has to see the model, for its profile. */
+export function guardModel<M>(model: M, guard: ModelGuard): M {
+  return ((model as Model).bindTools ? intercept : bind)(model as Model, guard) as M
 }
 
-function intercept(model: Model): Model {
+function intercept(model: Model, guard: ModelGuard): Model {
   const { bindTools } = model
   const own: Record<PropertyKey, unknown> = {
     __proto__: null,
-    bindTools: bindTools && ((...args: unknown[]) => tag(bindTools.apply(model, args))),
-    async invoke(...args: Parameters<Model['invoke']>) {
-      const reply = await model.invoke(...args)
+    bindTools: bindTools && ((...args: unknown[]) => bind(bindTools.apply(model, args), guard)),
+    async invoke(messages: BaseMessage[], config?: RunnableConfig) {
+      const checked = Array.isArray(messages) ? await guard.check(messages) : messages
+      const reply = await model.invoke(checked, guard.holdsReply ? withoutReaders(config) : config)
       const copy = Object.create(
         Object.getPrototypeOf(reply),
         Object.getOwnPropertyDescriptors(reply),
@@ -35,18 +39,12 @@ function intercept(model: Model): Model {
   return new Proxy(model, { get: (_, key) => own[key] ?? Reflect.get(model, key) })
 }
 
-/** A model's own `withConfig` drops tags, and a binding in a binding cannot take tools. */
-function tag(model: Runnable): Runnable {
+/** A model's own `withConfig` makes a model with no guard, and a binding in a binding cannot take tools. */
+function bind(model: Runnable, guard: ModelGuard): Runnable {
   const { bound, config, kwargs, configFactories } = RunnableBinding.isRunnableBinding(model)
     ? model
     : new RunnableBinding({ bound: model, config: {} })
-  const tags = [...(config.tags ?? []), NO_STREAM]
-  return new RunnableBinding({
-    bound: intercept(bound),
-    kwargs,
-    configFactories,
-    config: { ...config, tags },
-  })
+  return new RunnableBinding({ bound: intercept(bound, guard), kwargs, configFactories, config })
 }
 
 /** Makes the message that the agent holds read as `checked`, and returns it. It cannot if that is not railtrace's. */
@@ -58,13 +56,4 @@ export function replaceReply(
   if (!held || !copies.has(held)) return undefined
   for (const key of Reflect.ownKeys(held)) Reflect.deleteProperty(held, key)
   return Object.assign(Object.setPrototypeOf(held, AIMessage.prototype), checked)
-}
-
-/** Runs rails so that the tokens of a model which one of them asks stay out of the stream. */
-export function withoutStreaming<T>(run: () => T): T {
-  const config = configs.getRunnableConfig()
-  const callbacks = config?.callbacks?.copy?.()
-  if (!callbacks) return run()
-  callbacks.addTags([NO_STREAM])
-  return configs.runWithConfig({ ...config, callbacks }, run, true)
 }

@@ -8,6 +8,7 @@ import { validate } from '../../util/validate.js'
 import { type MiddlewareOptions, middlewareShape, selectEngine } from '../options.js'
 import { type Guard, Passed } from './guard.js'
 import { guardModelCall } from './model-call.js'
+import { listHiders, maskEarlier } from './request.js'
 import { createStateSchema, findPendingBlock, type State } from './state.js'
 import { guardToolCall } from './tool-call.js'
 
@@ -56,6 +57,10 @@ export function railsMiddleware(
   return langchain.createMiddleware({
     name,
     stateSchema: createStateSchema(),
+    beforeAgent:
+      listHiders(guard.engine).length > 0
+        ? ({ messages }) => maskEarlier(guard.engine, messages)
+        : undefined,
     wrapModelCall: (request, handler) => guardModelCall(guard, request, handler as never) as never,
     wrapToolCall: (request, handler) => guardToolCall(guard, request, handler as never),
     afterModel: guard.throws ? throwBlock : undefined,

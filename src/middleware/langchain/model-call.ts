@@ -2,29 +2,21 @@ import { randomUUID } from 'node:crypto'
 import { AIMessage, type BaseMessage, type SystemMessage } from '@langchain/core/messages'
 import { Command, isCommand } from '@langchain/langgraph'
 import type { ModelRequest } from 'langchain'
-import { mapMessage } from '../../content/message-text.js'
-import type { Message } from '../../content/messages.js'
-import { findTurn, toRailType } from '../../content/turns.js'
 import { currentContext } from '../../context/manager.js'
 import { findRoundTrip, GRAPH_RUN, type GraphRun } from '../../context/round-trip.js'
-import { adoptThread } from '../../context/scope.js'
+import { adoptThread, getScope } from '../../context/scope.js'
+import { checksRequests } from '../../engine/engine.js'
 import { RailsBlockedError } from '../../engine/errors.js'
-import type { CheckedInput } from '../../engine/guarded-call.js'
-import { callInward, changesReplies, findOuter, openCall, readsReplies } from '../options.js'
+import { GuardedCall } from '../../engine/guarded-call.js'
+import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
+import { changesReplies, readsReplies } from '../options.js'
 import type { Guard } from './guard.js'
-import { guardModel, replaceReply, withoutStreaming } from './guarded-model.js'
-import { fromLangChainCall, toMessage } from './messages.js'
-import {
-  checkMessage,
-  checkStructured,
-  rewriteWith,
-  type Structured,
-  toRefusalMessage,
-} from './reply.js'
+import { guardModel, replaceReply } from './guarded-model.js'
+import { fromLangChainCall } from './messages.js'
+import { replay, withoutStreaming } from './readers.js'
+import { checkMessage, checkStructured, type Structured, toRefusalMessage } from './reply.js'
+import { checkThread } from './request.js'
 import { findPendingBlock, type Saved, saveBlock, saveRoundTrip } from './state.js'
-
-/** Stands in the thread where a blocked message was. */
-const REMOVED = '[removed by a guardrail]'
 
 type Response = AIMessage | Command | Structured
 type Handler = (request: ModelRequest) => Response | Promise<Response>
@@ -48,79 +40,61 @@ export async function guardModelCall(
 
   const { signal, context } = request.runtime
   const modelName = (request.model as { model?: unknown }).model
-  const call = openCall(engine, 'generate', findParent(request), {
-    request,
+  const call = new GuardedCall(engine, 'generate', findParent(request), {
+    isInner: true,
     signal,
     context,
     model: typeof modelName === 'string' ? modelName : undefined,
   })
-  const { conversationId } = call.span
-  const hasPassed = (message: Message) =>
-    message.role === 'tool' && passed.has(conversationId, message)
-  let rewrites: BaseMessage[] = []
+  const input = await call.run(() => withoutStreaming(() => checkThread(guard, call, request)))
+  const { messages, rewrites } = input
+  const holdsReply = changesReplies(engine)
 
-  const answer = await call.run(async () => {
-    // The agent keeps its system prompt apart from the thread.
-    const readsSystem = engine.rails.input.all.some(({ roles }) => roles.includes('system'))
-    const given =
-      readsSystem && request.systemMessage.text
-        ? [request.systemMessage, ...request.messages]
-        : request.messages
-    const all = given.map(toMessage)
-    const input = await withoutStreaming(() => call.input(all, { skip: hasPassed }))
-    const write = (checked: readonly Message[]) =>
-      input.positions.map((position, index) =>
-        rewriteWith(
-          given[position] as BaseMessage,
-          all[position] as Message,
-          checked[index] as Message,
-        ),
-      )
-    // The thread keeps the values of numbered masks, since the next call has to restore them too.
-    const { vault } = input
-    const kept = input.block ? withoutBlocked(input, hasPassed) : input.messages
-    const messages = write(kept)
-    rewrites = findRewrites(
-      request,
-      vault
-        ? write(kept.map((message) => mapMessage(message, (text) => vault.restore(text))))
-        : messages,
-    )
-    if (input.block) return undefined
-    const system = given !== request.messages && {
-      systemMessage: messages.shift() as SystemMessage,
-    }
-    const model = changesReplies(engine) ? guardModel(request.model) : request.model
-    const raw = await callInward(call, { ...request, ...system, model, messages }, handler)
+  async function ask(): Promise<{ raw: Response; checked: Response }> {
+    const isGuarded = holdsReply || checksRequests(engine)
+    const model = isGuarded
+      ? guardModel(request.model, { check: input.checkAdded, holdsReply })
+      : request.model
+    const systemMessage = (input.system ?? request.systemMessage) as SystemMessage
+    const send = () => call.callModel(() => handler({ ...request, systemMessage, model, messages }))
+    const raw = await (holdsReply ? withoutStreaming(send) : send())
     if (!readsReplies(engine) || isCommand(raw)) return { raw, checked: raw }
-    return {
-      raw,
-      checked: await withoutStreaming<Promise<Response>>(() =>
-        AIMessage.isInstance(raw)
-          ? checkMessage(call, raw)
-          : checkStructured(call, raw as Structured),
-      ),
-    }
-  })
+    const checked = await withoutStreaming<Promise<Response>>(() =>
+      AIMessage.isInstance(raw)
+        ? checkMessage(call, raw)
+        : checkStructured(call, raw as Structured),
+    )
+    return { raw, checked }
+  }
+  // A block of a message that a later middleware added ends the model call with an abort.
+  const unlessBlocked = (error: unknown) => (call.isBlocked ? undefined : Promise.reject(error))
+  const answer = call.isBlocked ? undefined : await call.run(() => ask().catch(unlessBlocked))
+  const held =
+    answer &&
+    (AIMessage.isInstance(answer.raw) ? answer.raw : (answer.raw as Structured).messages?.[0])
+  if (
+    (held as AIMessage | undefined)?.response_metadata?.finish_reason === 'error' &&
+    !call.isBlocked
+  )
+    call.fail(brokenOff(ENDED_IN_ERROR))
   const result = await call.end()
   const thrown =
     result.status === 'blocked' && guard.throws ? new RailsBlockedError(result) : undefined
   if (!answer) return refuse(result.content, rewrites, thrown)
 
-  const { raw, checked } = answer
+  const { checked } = answer
   if (isCommand(checked)) return checked
+  const shown = AIMessage.isInstance(checked) ? checked : (checked.messages[0] as AIMessage)
+  if (holdsReply && !thrown) await replay(shown, messages, request.model.getName?.())
   if (!AIMessage.isInstance(checked))
     return { ...checked, messages: [...checked.messages, ...rewrites] }
   for (const toolCall of checked.tool_calls ?? [])
-    passed.add(conversationId, fromLangChainCall(toolCall))
+    passed.add(call.span.conversationId, fromLangChainCall(toolCall))
   const saved: Saved = {
     ...(guard.savesRoundTrip && checked.tool_calls?.length ? saveRoundTrip(call.span) : {}),
     ...(thrown && saveBlock(thrown, checked)),
   }
-  const reply = replaceReply(
-    AIMessage.isInstance(raw) ? raw : (raw as Structured).messages[0],
-    checked,
-  )
+  const reply = replaceReply(held, checked)
   // With a `Command`, the agent saves the message that it has, and not one that is returned.
   if (!reply && thrown) throw thrown
   if (!reply || rewrites.length + Object.keys(saved).length === 0) return reply ?? checked
@@ -130,33 +104,13 @@ export async function guardModelCall(
 /** LangChain's own middleware may have opened this model call's round trip in an earlier node. */
 function findParent(request: ModelRequest) {
   const ctx = adoptThread(currentContext(), request.runtime.configurable?.thread_id)
-  const hasRoundTrip = findOuter(request) || findRoundTrip(ctx, 'call') !== undefined
+  const hasRoundTrip = getScope(ctx).within === 'model' || findRoundTrip(ctx, 'call') !== undefined
   return (!hasRoundTrip && (ctx.getValue(GRAPH_RUN) as GraphRun | undefined)?.open?.context) || ctx
 }
 
-/** The whole turn goes: checks stop at the first block, and the refusal would hide the rest. */
-function withoutBlocked(
-  { messages, block }: CheckedInput,
-  hasPassed: (message: Message) => boolean,
-) {
-  const turn = findTurn(messages)
-  return messages.map((message, index) => {
-    const unproven = index >= turn && toRailType(message.role) && !hasPassed(message)
-    return unproven || index === block?.index
-      ? { ...message, content: REMOVED, ...(message.role === 'user' && { name: undefined }) }
-      : message
-  })
-}
-
-/** The changed messages that the thread holds. One with the same ID replaces the saved one. */
-function findRewrites(request: ModelRequest, messages: BaseMessage[]): BaseMessage[] {
-  const unchanged = new Set(request.messages)
-  const saved = new Set(request.state.messages.map(({ id }) => id))
-  return messages.filter((message) => !unchanged.has(message) && saved.has(message.id))
-}
-
-function refuse(content: string, rewrites: BaseMessage[], thrown: object | undefined): Command {
+async function refuse(content: string, rewrites: BaseMessage[], thrown: object | undefined) {
   const refusal = toRefusalMessage(new AIMessage({ id: randomUUID(), content: '' }), content)
+  if (!thrown) await replay(refusal, [])
   return new Command({
     update: { messages: [...rewrites, refusal], ...(thrown && saveBlock(thrown, refusal)) },
   })

@@ -1,11 +1,14 @@
 /** What LangChain's handler returns as the engine's parts, and back. */
-
-import { isDeepStrictEqual } from 'node:util'
-import { AIMessage, type BaseMessage, type ToolCall } from '@langchain/core/messages'
-import type { ContentPart, Message } from '../../content/messages.js'
-import { readProse } from '../../content/prose.js'
-import { type GuardedCall, joinText, listToolCalls, type Part } from '../../engine/guarded-call.js'
-import { copyWith, fromLangChainCall, toBlocks } from './messages.js'
+import type { AIMessage, BaseMessage } from '@langchain/core/messages'
+import { findEdits, moveOffsets } from '../../content/edits.js'
+import { isReasoning, MessageTexts } from '../../content/message-texts.js'
+import { joinPlaces, type Place, placeAt } from '../../content/places.js'
+import { listProse } from '../../content/prose.js'
+import { CallPlace } from '../../content/tool-calls.js'
+import type { GuardedCall } from '../../engine/guarded-call.js'
+import { joinText, type Part } from '../../engine/parts.js'
+import { copyJson, type Json } from '../../util/json.js'
+import { CALL_BLOCK, rebuild, toBlocks, withoutRepeats } from './messages.js'
 
 /** What the handler returns, despite its type, when the agent has a `responseFormat`. */
 export interface Structured {
@@ -13,58 +16,67 @@ export interface Structured {
   messages: BaseMessage[]
 }
 
-/** Blocks and fields that repeat a reply's tool calls or text, as they were written. */
-const CALL_BLOCK =
-  /^(?:(?:invalid_)?tool_(?:use|call)(?:_chunk)?|function_?call|input_json_delta)$/i
-const REPEATING_FIELD = /^(?:tool_calls|function_call|parsed|output|logprobs|__raw_response)$/
-const REASONING_KEY = /^(?:text|thinking|reasoning(?:_content)?|refusal|transcript)$/
+/** A call of a tool that the provider has run. */
+const HOSTED_CALL = /^(?:server|mcp)_tool_(?:use|call)$/
+
+/** A copy of `reply`, and its parts, whose sources are their places in the copy. */
+function readReply(reply: AIMessage) {
+  const blocks = copyJson(toBlocks(reply.content))
+  const calls = copyJson(reply.tool_calls ?? [])
+  const kwargs = copyJson(withoutRepeats(reply.additional_kwargs))
+  const parts: Part<Place>[] = []
+  function add(type: 'text' | 'reasoning' | 'other', places: Place[]) {
+    const source = joinPlaces(places)
+    if (places.length > 0) parts.push({ type, text: source.text, source })
+  }
+  function addCall(holder: Json, key: string, hasRun = false) {
+    const source = new CallPlace(holder, { key, isJson: true }, holder.id, holder.name)
+    parts.push({ type: 'tool_call', call: source.call, hasRun, source })
+  }
+  for (const block of blocks.filter(({ type }) => !CALL_BLOCK.test(type))) {
+    const texts = new MessageTexts('assistant')
+    if (HOSTED_CALL.test(block.type)) addCall(block, 'args' in block ? 'args' : 'input', true)
+    else texts.addPart(blocks, block)
+    add(block.type === 'text' ? 'text' : 'other', texts.said)
+    add(isReasoning(block.type) ? 'reasoning' : 'other', texts.beside)
+  }
+  for (const call of calls) addCall(call, 'args')
+  for (const key in kwargs)
+    add(
+      isReasoning(key) || /^(?:refusal|audio)$/.test(key) ? 'reasoning' : 'other',
+      listProse(kwargs, key),
+    )
+  for (const call of reply.invalid_tool_calls ?? [])
+    add('reasoning', [placeAt({ ...call }, 'args')])
+  return { blocks, calls, kwargs, parts }
+}
 
 /** Returns `reply` itself if no rail changed it. */
 export async function checkMessage(call: GuardedCall, reply: AIMessage): Promise<AIMessage> {
-  const blocks = toBlocks(reply.content)
-  const calls = reply.tool_calls ?? []
-  const {
-    parts,
-    modified,
-    block: stop,
-  } = await call.output<ContentPart>([
-    ...blocks.flatMap((source) =>
-      source.type === 'text' ? { type: 'text' as const, text: source.text ?? '', source } : [],
-    ),
-    ...calls.map((each) => ({ type: 'tool_call' as const, call: fromLangChainCall(each) })),
-    { type: 'reasoning', text: readReasoning(reply) },
-    { type: 'other', text: readProse(blocks.map((each) => [each.annotations, each.citations])) },
-  ])
-  if (stop) return toRefusalMessage(reply, stop.refusal)
-  if (!modified) return reply
+  const { blocks, calls, kwargs, parts } = readReply(reply)
+  const written = new Map(blocks.map((block) => [block, block.text ?? '']))
+  const checked = await call.output(parts)
+  if (checked.block) return toRefusalMessage(reply, checked.block.refusal)
+  if (!checked.modified) return reply
 
-  const hasChanged = (type: Part<unknown>['type']) =>
-    parts.some((part) => part.type === type && part.changed)
-  const texts = new Map(
-    parts.flatMap((part) => (part.type === 'text' ? [[part.source, part]] : [])),
+  const changed = checked.parts.filter((part) => part.changed)
+  for (const part of changed)
+    part.source?.set(part.type === 'tool_call' ? part.call.function.arguments : (part as Json).text)
+  for (const block of blocks.filter(({ annotations }) => annotations))
+    block.annotations = moveOffsets(
+      block.annotations,
+      findEdits(written.get(block) as string, block.text ?? ''),
+    )
+  const hasNewCalls = changed.some((part) => part.type === 'tool_call' && !part.hasRun)
+  const content = blocks.filter(
+    ({ type }) => !CALL_BLOCK.test(type) || !(hasNewCalls || /^invalid/.test(type)),
   )
-  const content = blocks.flatMap((block) => {
-    if (CALL_BLOCK.test(block.type))
-      return hasChanged('tool_call') || /^invalid/.test(block.type) ? [] : block
-    if (block.type !== 'text')
-      return hasChanged('reasoning') && collectReasoning(block) ? [] : block
-    const part = texts.get(block)
-    if (part?.changed && !part.text) return []
-    // Citations repeat the text, or point into it. IDs and signatures stay.
-    return part?.changed || hasChanged('other')
-      ? { ...keep(block, (field) => !readProse(field)), type: 'text', text: part?.text }
-      : block
-  })
-  const checkedCalls = listToolCalls(parts).map((checked, index) => ({
-    ...(calls[index] as ToolCall),
-    args: JSON.parse(checked.function.arguments),
-  }))
   const isPlain =
     content.length <= 1 &&
     content.every(
       ({ type, text: _, index: __, ...more }) => type === 'text' && Object.keys(more).length === 0,
     )
-  return rebuild(reply, isPlain ? joinText(parts) : content, checkedCalls, !hasChanged('reasoning'))
+  return rebuild(reply, isPlain ? joinText(checked.parts) : content, calls, kwargs)
 }
 
 /** The structured response is the reply, so output rails get it, as JSON. */
@@ -73,17 +85,19 @@ export async function checkStructured(
   reply: Structured,
 ): Promise<Structured | AIMessage> {
   const message = reply.messages[0] as AIMessage
-  const beside = [message.tool_calls?.length ? message.text : '', readReasoning(message)]
-  const { parts, modified, block } = await call.output([
-    { type: 'text', text: JSON.stringify(reply.structuredResponse) },
-    { type: 'reasoning', text: beside.join('\n').trim() },
-  ])
+  const beside = readReply(message).parts.flatMap((part): Part<Place>[] => {
+    if (part.type === 'text')
+      return message.tool_calls?.length ? [{ type: 'reasoning', text: part.text }] : []
+    return part.type === 'tool_call' && !part.hasRun ? [] : [part]
+  })
+  const text = JSON.stringify(reply.structuredResponse)
+  const { parts, modified, block } = await call.output([{ type: 'text', text }, ...beside])
   if (block) return toRefusalMessage(message, block.refusal)
   if (!modified) return reply
   const json = joinText(parts)
   // The agent's own notes quote the response. Only rewritten input, which has an ID, stays.
   const messages = [
-    rebuild(message, json, [], false),
+    rebuild(message, json, [], {}),
     ...reply.messages.slice(1).filter(({ id }) => id),
   ]
   try {
@@ -100,76 +114,5 @@ export function toRefusalMessage(
   content: string,
 ): AIMessage {
   const metadata = { ...response_metadata, finish_reason: 'content_filter' }
-  return rebuild({ id, name, usage_metadata, response_metadata: metadata }, content, [], false)
-}
-
-/** `original`, which the rails got as `given`, as they left it. */
-export function rewriteWith(original: BaseMessage, given: Message, checked: Message): BaseMessage {
-  if (isDeepStrictEqual(checked, given)) return original
-  if (!AIMessage.isInstance(original))
-    return copyWith(original, { content: checked.content, name: checked.name })
-  const calls = (original.tool_calls ?? []).map((call, at) => ({
-    ...call,
-    args: JSON.parse(checked.tool_calls?.[at]?.function.arguments ?? '{}'),
-  }))
-  return rebuild(original, withoutCallBlocks(checked.content), calls, true)
-}
-
-/** The message that asked for `call`, with its new arguments. */
-export function withToolCall(asker: AIMessage, call: ToolCall): AIMessage {
-  const calls = (asker.tool_calls ?? []).map((other) => (other.id === call.id ? call : other))
-  return rebuild(asker, withoutCallBlocks(asker.content), calls, true)
-}
-
-function withoutCallBlocks(content: unknown): string | ContentPart[] {
-  if (typeof content === 'string') return content
-  return toBlocks(content).filter(({ type }) => !CALL_BLOCK.test(type))
-}
-
-/** `original` with this content and these calls, and no field that repeats the old ones. */
-function rebuild(
-  original: Partial<AIMessage>,
-  content: string | ContentPart[],
-  calls: ToolCall[],
-  keepsReasoning: boolean,
-) {
-  const kwargs = withoutRepeats(original.additional_kwargs)
-  return new AIMessage({
-    id: original.id,
-    name: original.name,
-    content,
-    tool_calls: calls,
-    usage_metadata: original.usage_metadata,
-    additional_kwargs: keepsReasoning ? kwargs : keep(kwargs, (field) => !collectReasoning(field)),
-    // With `output_version`, the constructor would take string content for a list of blocks.
-    response_metadata: { ...withoutRepeats(original.response_metadata), output_version: undefined },
-  })
-}
-
-/** What else the model wrote: reasoning, a refusal, and tool calls that did not parse. */
-function readReasoning({ content, additional_kwargs, invalid_tool_calls = [] }: AIMessage): string {
-  const blocks = toBlocks(content).filter(({ type }) => type !== 'text' && !CALL_BLOCK.test(type))
-  const found = [
-    ...invalid_tool_calls.map(({ args }) => args),
-    collectReasoning([blocks, withoutRepeats(additional_kwargs)]),
-  ]
-  return found.filter(Boolean).join('\n')
-}
-
-function collectReasoning(from: object): string {
-  const found: string[] = []
-  JSON.stringify(from, (key, value) => {
-    if (value && typeof value === 'string' && REASONING_KEY.test(key)) found.push(value)
-    return value
-  })
-  return found.join('\n')
-}
-
-function withoutRepeats(fields: object = {}) {
-  return Object.fromEntries(Object.entries(fields).filter(([key]) => !REPEATING_FIELD.test(key)))
-}
-
-/** The fields that pass `test`, each of which it gets as an object of its own. */
-function keep(fields: object, test: (field: object) => boolean) {
-  return Object.fromEntries(Object.entries(fields).filter(([key, value]) => test({ [key]: value })))
+  return rebuild({ id, name, usage_metadata, response_metadata: metadata }, content, [])
 }

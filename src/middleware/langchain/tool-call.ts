@@ -3,19 +3,19 @@ import { Command, isCommand, isGraphBubbleUp } from '@langchain/langgraph'
 import { type Context, context } from '@opentelemetry/api'
 import type { ToolCallRequest } from 'langchain'
 import * as langchain from 'langchain'
-import { mapMessage } from '../../content/message-text.js'
-import { type Message, toAssistantMessage } from '../../content/messages.js'
 import { currentContext } from '../../context/manager.js'
 import { GRAPH_RUN, type GraphRun, joinOrOpenRoundTrip } from '../../context/round-trip.js'
 import { adoptThread, enterTool, getScope } from '../../context/scope.js'
 import { acceptId } from '../../context/valid-id.js'
+import { hasRails, withRails } from '../../engine/engine.js'
 import { RailsBlockedError } from '../../engine/errors.js'
-import { GuardedCall, hasRails } from '../../engine/guarded-call.js'
+import { GuardedCall } from '../../engine/guarded-call.js'
+import { listToolCalls } from '../../engine/parts.js'
 import type { CheckResult } from '../../engine/types.js'
 import type { Guard } from './guard.js'
-import { withoutStreaming } from './guarded-model.js'
-import { copyWith, fromLangChainCall, toMessage } from './messages.js'
-import { withToolCall } from './reply.js'
+import { fromLangChainCall, readMessages, rebuild, withoutCallBlocks } from './messages.js'
+import { withoutStreaming } from './readers.js'
+import { withValues } from './request.js'
 import { resumeTrace, type Saved, saveBlock } from './state.js'
 
 type Result = ToolMessage | Command
@@ -47,6 +47,16 @@ export async function guardToolCall(
     })
   }
 
+  async function check<T>(
+    type: 'tool_call' | 'tool_result',
+    run: (call: GuardedCall) => Promise<T>,
+  ) {
+    const { signal, context } = request.runtime
+    const call = new GuardedCall(withRails(engine, [type]), 'observe', ctx, { signal, context })
+    const value = await call.run(() => withoutStreaming(() => run(call)))
+    return { verdict: await call.end(), value }
+  }
+
   function refuse(verdict: CheckResult): Result {
     const { id: tool_call_id = '', name } = toolCall
     const result = new ToolMessage({
@@ -55,7 +65,7 @@ export async function guardToolCall(
       content: verdict.content,
       status: 'error',
     })
-    passed.add(conversationId, toMessage(result))
+    passed.add(conversationId, { id: tool_call_id, text: verdict.content })
     return answer(
       result,
       guard.throws ? saveBlock(new RailsBlockedError(verdict), result) : undefined,
@@ -65,11 +75,11 @@ export async function guardToolCall(
   const asked = fromLangChainCall(toolCall)
   // Arguments that are not known to have passed may have been edited since the reply.
   if (hasRails(engine, 'tool_call') && !passed.has(conversationId, asked)) {
-    const verdict = await checkLast(guard, ctx, request, toAssistantMessage('', [asked]))
-    const json =
-      verdict.status === 'blocked'
-        ? '{}'
-        : (verdict.messages.at(-1)?.tool_calls?.[0]?.function.arguments as string)
+    const { verdict, value: parts } = await check('tool_call', async (call) => {
+      await call.begin(readMessages(request.state.messages).prompt.messages)
+      return (await call.output([{ type: 'tool_call', call: asked }])).parts
+    })
+    const json = listToolCalls(parts)[0]?.function.arguments ?? '{}'
     edited = json !== asked.function.arguments
     if (edited) toolCall = { ...toolCall, args: JSON.parse(json) }
     if (verdict.status === 'blocked') return refuse(verdict)
@@ -87,15 +97,22 @@ export async function guardToolCall(
   if (isCommand(result)) return result
   if (!hasRails(engine, 'tool_result')) return answer(result)
 
-  const message = toMessage(result)
-  const verdict = await checkLast(guard, ctx, request, message)
+  const { prompt, write } = readMessages([...request.state.messages, result])
+  const own = prompt.fields.filter(({ index }) => index === prompt.messages.length - 1)
+  const { verdict, value } = await check('tool_result', (call) =>
+    call.input(prompt, { skip: (field) => !own.includes(field) }),
+  )
   if (verdict.status === 'blocked') return refuse(verdict)
-  const { vault } = verdict
-  const masked = verdict.messages.at(-1) as Message
   // Numbered masks belong to a model call, which will check this result again.
-  const checked = vault ? mapMessage(masked, (text) => vault.restore(text)) : masked
-  if (!vault) passed.add(conversationId, checked)
-  return answer(checked === message ? result : copyWith(result, { content: checked.content }))
+  if (!value.vault)
+    for (const { text } of own) passed.add(conversationId, { id: result.tool_call_id, text })
+  return answer(withValues(write().slice(-1), value.vault)[0] as ToolMessage)
+}
+
+/** The message that asked for `call`, with its new arguments. */
+function withToolCall(asker: AIMessage, call: ToolCall): AIMessage {
+  const calls = (asker.tool_calls ?? []).map((other) => (other.id === call.id ? call : other))
+  return rebuild(asker, withoutCallBlocks(asker.content), calls)
 }
 
 /**
@@ -120,25 +137,6 @@ function enterToolRoundTrip(request: Request): Context {
   return open && open.id === asker
     ? open.context
     : joinOrOpenRoundTrip(resumeTrace(ctx, saved), 'call', asker)
-}
-
-/** Checks one message at the end of the thread. */
-async function checkLast(
-  { engine }: Guard,
-  ctx: Context,
-  { state, runtime }: Request,
-  message: Message,
-) {
-  const messages = [...state.messages.map(toMessage), message]
-  const call = new GuardedCall(engine, 'observe', ctx, {
-    signal: runtime.signal,
-    context: runtime.context,
-  })
-  const type = message.role === 'tool' ? 'tool_result' : 'tool_call'
-  const { vault } = await call.run(() =>
-    withoutStreaming(() => call.check(messages, [type], (other) => other !== message)),
-  )
-  return Object.assign(await call.end(), { vault })
 }
 
 /** In the agent's own words. */

@@ -1,5 +1,5 @@
 import { context } from '@opentelemetry/api'
-import { check } from '../../engine/methods/check.js'
+import { check } from '../../methods/check.js'
 import { toVerdict } from '../../wire/verdict.js'
 import { readBody } from '../body.js'
 import { checksSchema, parseRequest } from '../requests.js'

@@ -1,7 +1,8 @@
 /** LiteLLM's guardrail webhook. Its calls for one model call share only their IDs, so any replica may get any of them. */
 import { z } from 'zod'
 import { findHeadEnd } from '../../content/cuts.js'
-import { type Engine, GuardedCall } from '../../engine/guarded-call.js'
+import type { Engine } from '../../engine/engine.js'
+import { GuardedCall } from '../../engine/guarded-call.js'
 import { isUnreadable } from '../../verdict/fault.js'
 import { checkReplyTexts, checkRequestTexts } from '../../wire/litellm.js'
 import { readBody } from '../body.js'

@@ -1,19 +1,24 @@
 /** OpenAI's chat completions, and the many servers that copy them. */
-import { isBlank } from '../../../content/prose.js'
 import { readOpenAIReply } from '../../../outcomes/openai-replies.js'
-import { isRecord, type Json, toList } from '../../../util/json.js'
-import { callAt, onLeaving } from '../../pieces.js'
-import type { Piece, Protocol } from '../../protocol.js'
-import { Rewrite } from '../../rewrites.js'
+import { isRecord, toList } from '../../../util/json.js'
+import type { Protocol } from '../../protocol.js'
+import { describeByBody } from '../../requests.js'
 import { toOpenAIError } from '../openai-error.js'
-import { findArguments, followRewrite, readChoice, readEnvelope } from './message.js'
-import { readFacts } from './model.js'
-import { readRequest } from './request.js'
+import { readFacts } from './facts.js'
+import { readEnvelope, readWholeChoice } from './message.js'
+import { readEmbeddings, readRequest } from './request.js'
 import { ChatStream, toHead } from './stream.js'
 
 export const chat: Protocol = {
   provider: 'openai',
-  readRequest,
+  routes: [
+    { method: /POST/, path: /\/chat\/completions$/, holds: 'generation', readRequest },
+    { method: /POST/, path: /\/embeddings$/, holds: 'prompt', readRequest: readEmbeddings },
+    { method: /GET|POST/, path: /\/chat\/completions\/[^/]+$/, holds: 'reply' },
+  ],
+  describe: describeByBody,
+  findUnchecked: ({ audio, modalities }) =>
+    audio || toList(modalities).includes('audio') ? 'audio output' : undefined,
   readReply: (body) => [
     ...toList(body.choices).filter(isRecord).flatMap(readWholeChoice),
     ...readEnvelope(body),
@@ -38,21 +43,4 @@ export const chat: Protocol = {
     const body = toOpenAIError(problem)
     return { body, event: { data: body } }
   },
-}
-
-function readWholeChoice(choice: Json, index: number): Piece[] {
-  const content = new Rewrite()
-  const { tool_calls, function_call } = choice.message ?? {}
-  const calls = [
-    ...toList(tool_calls),
-    ...(isBlank(function_call) ? [] : [{ function: function_call }]),
-  ]
-  return [
-    ...readChoice(choice, index, content, false),
-    ...calls.filter(isRecord).map((call) => {
-      const { holder, where } = findArguments(call)
-      return callAt(holder, where, call.id, holder.name)
-    }),
-    onLeaving((modified) => modified && followRewrite(choice, content)),
-  ]
 }

@@ -1,48 +1,92 @@
-import type { Message, ToolCall } from '../../../content/messages.js'
-import { readPrediction, withPrediction } from '../../../content/prediction.js'
-import { type Json, toList } from '../../../util/json.js'
-import { fromToolCall, toToolCall } from '../../pieces.js'
-import { assertOneSpelling, toContent, toRecords, toRole } from '../../prompts.js'
-import type { Prompt } from '../../protocol.js'
-import { findArguments } from './message.js'
+import { isReasoning, MessageTexts } from '../../../content/message-texts.js'
+import type { Message } from '../../../content/messages.js'
+import { keys, placeAt } from '../../../content/places.js'
+import { type Prompt, toMessageRole, toRole } from '../../../content/prompt.js'
+import { isBlank } from '../../../content/prose.js'
+import { CallPlace } from '../../../content/tool-calls.js'
+import { isRecord, type Json, toList } from '../../../util/json.js'
+import { unreadable } from '../../../verdict/fault.js'
+import { assertContent, assertOneSpelling, readSettings, toRecords } from '../../requests.js'
+import { findArguments, listCalls } from './message.js'
 
-export function readRequest(body: Json): Prompt {
+const REQUEST = keys(
+  'messages prediction model stream stream_options seed tool_choice modalities audio service_tier reasoning_effort verbosity',
+)
+const EMBEDDINGS = keys('input model encoding_format')
+const MESSAGE = keys('role content tool_call_id')
+const NAMED = new Set([...MESSAGE, 'name'])
+const REPLY = keys('role content name refusal tool_calls function_call audio')
+const CALL = keys('function custom')
+const ARGUMENTS = keys('name arguments input')
+/** Where other formats keep what this one has in `content` and `tool_calls`. Some servers read keys in any letter case. */
+const FOREIGN_FIELD = /^(?:parts|text|output|function_call|audio|content)$/i
+
+export function readRequest(body: Json, prompt: Prompt): void {
   assertOneSpelling(body, 'messages', 'prediction')
-  const sent = toRecords(body.messages, 'messages')
-  const messages = sent.map(toMessage)
-  const hasAudio = body.audio || toList(body.modalities).includes('audio')
-  return {
-    messages,
-    texts: readPrediction(body),
-    unchecked: hasAudio ? 'audio output' : undefined,
-    write: (checked, texts) => ({
-      ...withPrediction(body, texts),
-      messages: sent.flatMap((message, at) => {
-        const now = checked[at]
-        if (!now) return []
-        return now === messages[at] ? message : fromMessage(now, message)
-      }),
-    }),
+  toRecords(body.messages, 'messages').forEach((message, at) => {
+    assertContent(message.content, `messages[${at}].content`)
+    if (message.tool_calls) toRecords(message.tool_calls, `messages[${at}].tool_calls`)
+    readMessage(message, prompt)
+  })
+  readParams(body, prompt)
+}
+
+/** All of a request but its messages. */
+export function readParams(body: Json, prompt: Prompt): void {
+  if (isRecord(body.prediction))
+    prompt.addText(new MessageTexts('user').addContent(body.prediction, 'content'))
+  readSettings(body, REQUEST, prompt)
+}
+
+export function readMessage(message: Json, prompt: Prompt): void {
+  assertOneSpelling(message, 'role', 'name')
+  const role = toMessageRole(message.role)
+  const texts = new MessageTexts(toRole(role)).addContent(message, 'content')
+  if (role === 'assistant') readReply(message, texts)
+  else texts.addOthers(message, role === 'user' ? MESSAGE : NAMED)
+  if (texts.role === 'user' || texts.role === 'tool') assertOwnFormat(message, texts)
+  const isPlain = role === message.role && toList(message.tool_calls).every(isPlainCall)
+  prompt.add(texts, (): Message => {
+    if (isPlain) return message
+    const tool_calls = message.tool_calls && texts.calls.map(({ call }) => call)
+    return { ...message, role, ...(tool_calls && { tool_calls }) }
+  })
+}
+
+function readReply(message: Json, texts: MessageTexts): void {
+  if (typeof message.refusal === 'string') texts.said.push(placeAt(message, 'refusal'))
+  for (const call of listCalls(message)) {
+    const { holder, where } = findArguments(call)
+    texts.calls.push(new CallPlace(holder, where, call.id, holder.name))
+    texts.addOthers(call, CALL).addOthers(holder, ARGUMENTS)
+  }
+  const details = Object.keys(message).filter(
+    (key) => isReasoning(key) && Array.isArray(message[key]),
+  )
+  for (const key of details)
+    for (const item of message[key].filter(isRecord)) texts.addReasoning(message[key], item)
+  texts.addOthers(message, details.length > 0 ? new Set([...REPLY, ...details]) : REPLY)
+}
+
+function isPlainCall(call: Json): boolean {
+  return typeof call?.id === 'string' && typeof call.function?.arguments === 'string'
+}
+
+function assertOwnFormat(message: Json, texts: MessageTexts): void {
+  for (const key in message) {
+    if (key === 'content' || !FOREIGN_FIELD.test(key) || isBlank(message[key])) continue
+    texts.misplaced = unreadable(
+      `rails cannot read a message's "${key}": use content and tool_calls`,
+    )
   }
 }
 
-function toMessage(message: Json, at: number): Message {
-  assertOneSpelling(message, 'role', 'name')
-  toContent(message.content, `messages[${at}].content`)
-  const role = toRole(message.role)
-  if (!message.tool_calls) return role === message.role ? message : { ...message, role }
-  const tool_calls = toRecords(message.tool_calls, `messages[${at}].tool_calls`).map((call) => {
-    const { holder, where } = findArguments(call)
-    return toToolCall(call.id, holder.name, holder[where.key], where)
-  })
-  return { ...message, role, tool_calls }
-}
-
-function fromMessage({ tool_calls, ...message }: Message, sent: Json): Json {
-  const calls = sent.tool_calls?.map((call: Json, at: number) => {
-    const { holder, where, field } = findArguments(call)
-    const value = fromToolCall(tool_calls?.[at] as ToolCall, holder[where.key], where)
-    return { ...call, [field]: { ...holder, [where.key]: value } }
-  })
-  return { ...sent, ...message, role: sent.role, ...(calls && { tool_calls: calls }) }
+export function readEmbeddings(body: Json, prompt: Prompt): void {
+  const [holder, places] = Array.isArray(body.input)
+    ? [body.input, [...body.input.keys()]]
+    : [body, ['input']]
+  if (places.length === 0 || places.some((at) => typeof holder[at] !== 'string'))
+    throw unreadable('rails cannot read an input of tokens: send text')
+  for (const at of places) prompt.addText(new MessageTexts('user').addContent(holder, at))
+  readSettings(body, EMBEDDINGS, prompt)
 }

@@ -1,12 +1,11 @@
 import type { ToolCall } from '../../../content/messages.js'
-import { isBlank } from '../../../content/prose.js'
 import { StreamedCalls } from '../../../content/streamed-calls.js'
 import { isRecord, type Json, toList } from '../../../util/json.js'
 import { DONE, type ServerEvent } from '../../events.js'
 import { StreamedArguments } from '../../pieces.js'
 import type { Piece, Refusal, StreamReader } from '../../protocol.js'
 import { Rewrite } from '../../rewrites.js'
-import { findArguments, followRewrite, readChoice, readEnvelope } from './message.js'
+import { findArguments, followRewrite, listCalls, readChoice, readEnvelope } from './message.js'
 
 class Choice {
   readonly content = new Rewrite()
@@ -23,6 +22,7 @@ export class ChatStream implements StreamReader {
   #head: Json
   #usage: Json
   #isDone = false
+  #endsInUsage = false
 
   constructor(request: Json) {
     this.#request = request
@@ -30,13 +30,18 @@ export class ChatStream implements StreamReader {
 
   get isComplete(): boolean {
     const choices = [...this.#choices.values()]
-    return this.#isDone || (choices.length > 0 && choices.every(({ hasFinished }) => hasFinished))
+    // Some providers give no finish reason. Their last chunk has the usage.
+    return (
+      (this.#isDone && this.#endsInUsage) ||
+      (choices.length > 0 && choices.every(({ hasFinished }) => hasFinished))
+    )
   }
 
   read({ data, text }: ServerEvent): Piece[] {
     this.#isDone ||= text === DONE.text
     if (!data) return []
     if (data.id) this.#head ??= { id: data.id, created: data.created, model: data.model }
+    this.#endsInUsage = Boolean(data.usage) || (this.#endsInUsage && !data.choices?.length)
     this.#usage = data.usage ?? this.#usage
     const pieces = readEnvelope(data)
     for (const choice of toList(data.choices))
@@ -47,10 +52,7 @@ export class ChatStream implements StreamReader {
   #readChoice(choice: Json): Piece[] {
     const state = this.#find(choice)
     const pieces = readChoice(choice, Number(choice.index) || 0, state.content, true)
-    const { tool_calls, function_call } = choice.delta ?? {}
-    for (const call of toList(tool_calls)) if (isRecord(call)) pieces.push(readCall(state, call))
-    if (!isBlank(function_call))
-      pieces.push(readCall(state, { index: -1, function: function_call }))
+    for (const call of listCalls(choice.delta ?? {})) pieces.push(readCall(state, call))
     state.hasFinished ||= Boolean(choice.finish_reason)
 
     if (state.reasoning.length === 0 && !pieces.some(({ type }) => type === 'reasoning'))
@@ -75,6 +77,10 @@ export class ChatStream implements StreamReader {
     return (
       text === DONE.text || (Boolean(data?.choices?.[0]?.finish_reason) && !(this.#request.n > 1))
     )
+  }
+
+  isEnd({ text }: ServerEvent): boolean {
+    return text === DONE.text
   }
 
   write({ data }: ServerEvent, modified: boolean): boolean {

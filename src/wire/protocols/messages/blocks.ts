@@ -1,18 +1,10 @@
 /** The blocks of a message, which a stream also has in `message_start` and `content_block_start`. */
+import { keys, removeFrom } from '../../../content/places.js'
+import { JSON_INPUT } from '../../../content/tool-calls.js'
 import { isRecord, type Json, toList } from '../../../util/json.js'
-import {
-  type Arguments,
-  callAt,
-  keys,
-  othersIn,
-  proseAt,
-  removeFrom,
-  sealed,
-  textAt,
-} from '../../pieces.js'
+import { callAt, othersIn, proseAt, sealed, textAt } from '../../pieces.js'
 import type { Piece } from '../../protocol.js'
 
-export const INPUT: Arguments = { key: 'input', isJson: true }
 export const MESSAGE = keys('content stop_sequence error')
 const NONE = keys('')
 const TEXT = keys('text')
@@ -30,10 +22,12 @@ export function readReplyMessage(message: Json): Piece[] {
   const pieces = blocks.flatMap((block) => {
     if (block.type === 'thinking' && !block.signature)
       return [...proseAt(block, 'thinking', 'reasoning'), ...othersIn(block, THINKING)]
-    if (isSealed(block))
-      return sealed(block, undefined, () => removeFrom(message, 'content', block))
+    if (isSealed(block)) return sealed(block, undefined, () => removeFrom(message.content, block))
     if (!isCall(block)) return readBlock(block, block)
-    return [callAt(block, INPUT, block.id, block.name, hasRun(block)), ...othersIn(block, CALL)]
+    return [
+      callAt(block, JSON_INPUT, block.id, block.name, hasRun(block)),
+      ...othersIn(block, CALL),
+    ]
   })
   const text = Array.isArray(message.content) ? [] : textAt(message, 'content')
   return [...text, ...pieces, ...othersIn(message, MESSAGE)]

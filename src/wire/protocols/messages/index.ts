@@ -2,6 +2,7 @@
 import { readAnthropicReply } from '../../../outcomes/anthropic.js'
 import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
+import { describeByBody } from '../../requests.js'
 import { readReplyMessage } from './blocks.js'
 import { readRequest } from './request.js'
 import { MessagesStream, toRefusedMessage } from './stream.js'
@@ -16,7 +17,11 @@ const ERROR_TYPES: Record<number, string> = {
 
 export const messages: Protocol = {
   provider: 'anthropic',
-  readRequest,
+  routes: [
+    { method: /POST/, path: /(?<!\/threads\/[^/]+)\/messages$/, holds: 'generation', readRequest },
+    { method: /POST/, path: /\/messages\/count_tokens$/, holds: 'prompt', readRequest },
+  ],
+  describe: describeByBody,
   readReply: readReplyMessage,
   readStream: (request) => new MessagesStream(request),
   readHostedChecks: readAnthropicReply,

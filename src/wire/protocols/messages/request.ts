@@ -1,76 +1,76 @@
+import { MessageTexts } from '../../../content/message-texts.js'
 import type { Message } from '../../../content/messages.js'
+import { keys } from '../../../content/places.js'
+import { type Prompt, toMessageRole, toRole } from '../../../content/prompt.js'
+import { CallPlace, JSON_INPUT } from '../../../content/tool-calls.js'
 import { type Json, toList } from '../../../util/json.js'
 import {
+  addContent,
+  assertContent,
   assertOneSpelling,
-  type Entry,
-  entryAt,
-  type Field,
-  replyEntry,
-  toContent,
+  readSettings,
   toRecords,
-  toRole,
-  writeEntries,
-} from '../../prompts.js'
-import type { Prompt } from '../../protocol.js'
-import { INPUT } from './blocks.js'
+} from '../../requests.js'
 
-export function readRequest(body: Json): Prompt {
+/** `mcp_servers` has what the provider needs in order to reach them. */
+const REQUEST = keys(
+  'messages system model stream tool_choice thinking service_tier container thread mcp_servers anthropic_version anthropic_beta',
+)
+const MESSAGE = keys('role content')
+const CALL = keys('name input')
+const RESULT = keys('content')
+
+export function readRequest(body: Json, prompt: Prompt): void {
   assertOneSpelling(body, 'messages', 'system')
-  const sent = toRecords(body.messages, 'messages')
-  /** The blocks of each message that has tool results: each of those, and the runs between them. */
-  const split = new Map<Json, Json[]>()
-  const entries = [
-    ...(body.system ? [entryAt(body, 'system', { role: 'system' }, 'system')] : []),
-    ...sent.flatMap((message, at) => toEntries(message, `messages[${at}].content`, split)),
-  ]
-  return {
-    messages: entries.map(({ message }) => message),
-    texts: [],
-    write(checked) {
-      const dropped = writeEntries(entries, checked)
-      for (const [message, parts] of split) {
-        const kept = parts.filter((part) => !dropped.has(part))
-        message.content = kept.flatMap((part) => (part.type ? part : part.content))
-        if (kept.length === 0) dropped.add(message)
-      }
-      return { ...body, messages: sent.filter((message) => !dropped.has(message)) }
-    },
-  }
+  assertContent(body.system, 'system')
+  if (body.system) addContent(prompt, body, 'system', { role: 'system' })
+  toRecords(body.messages, 'messages').forEach((message, at) => {
+    assertOneSpelling(message, 'role', 'content')
+    assertContent(message.content, `messages[${at}].content`)
+    const role = toMessageRole(message.role)
+    if (role === 'assistant') addReply(prompt, message)
+    else if (toList(message.content).some(isResult)) addResults(prompt, message, role)
+    else addContent(prompt, message, 'content', { role }, MESSAGE)
+  })
+  readSettings(body, REQUEST, prompt)
 }
 
-function toEntries(message: Json, path: string, split: Map<Json, Json[]>): Entry[] {
-  assertOneSpelling(message, 'role', 'content')
-  const role = toRole(message.role)
-  const blocks = toList(toContent(message.content, path))
-  if (role === 'assistant') {
-    const texts = blocks.filter(({ type, text }) => type === 'text' && typeof text === 'string')
-    const places: Field[] =
-      typeof message.content === 'string'
-        ? [[message, 'content']]
-        : texts.map((block) => [block, 'text'])
-    const calls = blocks.filter(({ type }) => type === 'tool_use')
-    return [
-      replyEntry(
-        places,
-        calls.map((holder) => ({ holder, where: INPUT, id: holder.id })),
-        [message],
-      ),
-    ]
+function addReply(prompt: Prompt, message: Json): void {
+  const texts = new MessageTexts('assistant').addOthers(message, MESSAGE)
+  if (typeof message.content === 'string') texts.addContent(message, 'content')
+  for (const block of toList(message.content)) {
+    if (block.type !== 'tool_use') texts.addPart(message.content, block)
+    else
+      texts
+        .addOthers(block, CALL)
+        .calls.push(new CallPlace(block, JSON_INPUT, block.id, block.name))
   }
-  if (!blocks.some(isResult)) return [entryAt(message, 'content', { role }, path)]
-  const parts: Json[] = []
-  for (const block of blocks) {
-    if (isResult(block)) parts.push(block)
-    else if (parts.length > 0 && !isResult(parts.at(-1))) parts.at(-1).content.push(block)
-    else parts.push({ content: [block] })
+  prompt.add(texts)
+}
+
+/** Each result is a message, and so is each run of other blocks between them. */
+function addResults(prompt: Prompt, message: Json, role: Message['role']): void {
+  let run: Json[] = []
+  function endRun(isLast = false) {
+    const [texts, content] = [new MessageTexts(toRole(role)), run]
+    for (const block of content) texts.addPart(message.content, block)
+    if (isLast) texts.addOthers(message, MESSAGE)
+    if (content.length + texts.beside.length > 0) prompt.add(texts, () => ({ role, content }))
+    run = []
   }
-  split.set(message, parts)
-  return parts.map((part) => {
-    const head: Omit<Message, 'content'> = isResult(part)
-      ? { role: 'tool', tool_call_id: part.tool_use_id }
-      : { role }
-    return entryAt(part, 'content', head, path)
-  })
+  for (const block of message.content) {
+    if (isResult(block)) {
+      endRun()
+      addContent(
+        prompt,
+        block,
+        'content',
+        { role: 'tool', tool_call_id: block.tool_use_id },
+        RESULT,
+      )
+    } else run.push(block)
+  }
+  endRun(true)
 }
 
 function isResult({ type }: Json): boolean {

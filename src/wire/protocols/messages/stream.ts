@@ -1,9 +1,11 @@
+import { keys } from '../../../content/places.js'
 import { isBlank } from '../../../content/prose.js'
+import { JSON_INPUT } from '../../../content/tool-calls.js'
 import { isRecord, type Json } from '../../../util/json.js'
 import { namedEvent, type ServerEvent } from '../../events.js'
-import { callAt, keys, othersIn, StreamedArguments, sealed } from '../../pieces.js'
+import { callAt, othersIn, StreamedArguments, sealed } from '../../pieces.js'
 import type { Piece, Refusal, StreamReader } from '../../protocol.js'
-import { hasRun, INPUT, isCall, isSealed, MESSAGE, readBlock, readReplyMessage } from './blocks.js'
+import { hasRun, isCall, isSealed, MESSAGE, readBlock, readReplyMessage } from './blocks.js'
 
 const EVENT = keys('message content_block delta error')
 
@@ -27,7 +29,7 @@ export class MessagesStream implements StreamReader {
 
   read({ data }: ServerEvent): Piece[] {
     if (!data) return []
-    this.isComplete ||= data.type === 'message_stop'
+    this.isComplete ||= this.isLast({ data })
     this.#usage = data.usage ?? this.#usage
     const pieces = othersIn(data, EVENT)
     if (isRecord(data.message)) pieces.push(...readReplyMessage((this.#message = data.message)))
@@ -44,10 +46,11 @@ export class MessagesStream implements StreamReader {
     this.#blocks.set(index, block)
     if (isSealed(block)) return [...unstopped, this.#seal(index, block)]
     if (!isCall(block)) return [...unstopped, ...readBlock(block, index)]
-    const input = new StreamedArguments(INPUT)
+    const input = new StreamedArguments(JSON_INPUT)
     this.#inputs.set(index, input)
     // A call that the provider's own code makes has all its input here.
-    const whole = !isBlank(block.input) && callAt(block, INPUT, block.id, block.name, hasRun(block))
+    const whole =
+      !isBlank(block.input) && callAt(block, JSON_INPUT, block.id, block.name, hasRun(block))
     return [...unstopped, whole || input.add()]
   }
 
@@ -67,7 +70,7 @@ export class MessagesStream implements StreamReader {
     if (!input) return block && isSealed(block) ? [{ type: 'end', block: index }] : []
     if (input.text) return [input.toPiece(block.id, block.name, hasRun(block))]
     return isBlank(block.input)
-      ? [{ ...callAt(block, INPUT, block.id, block.name, hasRun(block)), block: input }]
+      ? [{ ...callAt(block, JSON_INPUT, block.id, block.name, hasRun(block)), block: input }]
       : []
   }
 
@@ -81,6 +84,10 @@ export class MessagesStream implements StreamReader {
 
   isLast({ data }: ServerEvent): boolean {
     return data?.type === 'message_stop' || Boolean(data?.delta?.stop_reason)
+  }
+
+  isEnd({ data }: ServerEvent): boolean {
+    return data?.type === 'message_stop'
   }
 
   write({ data }: ServerEvent): boolean {

@@ -2,6 +2,7 @@
 import { readOpenAIReply } from '../../../outcomes/openai-replies.js'
 import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
+import { describeByBody } from '../../requests.js'
 import { toOpenAIError } from '../openai-error.js'
 import { readResponse } from './items.js'
 import { toRefusedResponse } from './refusal.js'
@@ -10,7 +11,13 @@ import { ResponsesStream } from './stream.js'
 
 export const responses: Protocol = {
   provider: 'openai',
-  readRequest,
+  routes: [
+    { method: /POST/, path: /\/responses$/, holds: 'generation', readRequest },
+    { method: /POST/, path: /\/responses\/input_tokens$/, holds: 'prompt', readRequest },
+    { method: /GET/, path: /\/responses\/[^/]+$/, holds: 'reply' },
+    { method: /POST/, path: /\/responses\/[^/]+\/cancel$/, holds: 'reply' },
+  ],
+  describe: describeByBody,
   readReply: readResponse,
   readStream: (request) => new ResponsesStream(request),
   readHostedChecks: readOpenAIReply,

@@ -1,15 +1,8 @@
 /** The items of a response, which a stream repeats in its events. */
+import { keys } from '../../../content/places.js'
+import { type Arguments, JSON_ARGUMENTS } from '../../../content/tool-calls.js'
 import { isRecord, type Json, toList } from '../../../util/json.js'
-import {
-  type Arguments,
-  callAt,
-  JSON_ARGUMENTS,
-  keys,
-  onLeaving,
-  othersIn,
-  proseAt,
-  textAt,
-} from '../../pieces.js'
+import { callAt, onLeaving, othersIn, proseAt, textAt } from '../../pieces.js'
 import type { Piece } from '../../protocol.js'
 import { Rewrite } from '../../rewrites.js'
 

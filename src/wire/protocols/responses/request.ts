@@ -1,119 +1,115 @@
-import { readMessage, rewriteMessage } from '../../../content/message-text.js'
-import type { Message } from '../../../content/messages.js'
-import { readProse } from '../../../content/prose.js'
+import { MessageTexts } from '../../../content/message-texts.js'
+import { joinTextParts } from '../../../content/messages.js'
+import { keys, restOf } from '../../../content/places.js'
+import { type Prompt, toMessageRole } from '../../../content/prompt.js'
+import { CallPlace } from '../../../content/tool-calls.js'
 import { isRecord, type Json, toList } from '../../../util/json.js'
 import {
+  addContent,
+  assertContent,
   assertOneSpelling,
-  type Entry,
-  entryAt,
-  type Field,
-  replyEntry,
+  readSettings,
   toRecords,
-  toRole,
-  writeEntries,
-} from '../../prompts.js'
-import type { Prompt } from '../../protocol.js'
+} from '../../requests.js'
 import { describeCall } from './items.js'
 import { isOwnMessage, skipRefusals } from './refusal.js'
 
+const REQUEST = keys(
+  'input instructions prompt model stream stream_options previous_response_id conversation tool_choice include reasoning truncation service_tier',
+)
+const MESSAGE = keys('role content')
+const RESULT = keys('output name')
+const ENVELOPE = keys('type id status')
 /** Items that the provider wrote, or that list tools. */
 const THE_MODELS =
   /_call$|^(?:reasoning|compaction|program(?:_output)?|mcp_(?:list_tools|approval_request)|tool_search_output|additional_tools|item_reference)$/
 
-export function readRequest(body: Json, refusal: string): Prompt {
+export function readRequest(body: Json, prompt: Prompt, refusal: string): void {
   assertOneSpelling(body, 'input', 'instructions', 'prompt')
-  const sent = typeof (body.input ?? '') === 'string' ? [] : toRecords(body.input, 'input')
-  const items = sent.map((item) => (isOwnMessage(item) ? toPlainRefusal(item, refusal) : item))
-  const entries = [
-    ...(body.instructions
-      ? [entryAt(body, 'instructions', { role: 'system' }, 'instructions')]
-      : []),
-    ...(typeof body.input === 'string' ? [entryAt(body, 'input', { role: 'user' }, 'input')] : []),
-    ...toEntries(items),
-  ]
-  const values = isRecord(body.prompt?.variables) ? body.prompt.variables : {}
-  const variables = Object.keys(values).map((name) => {
-    const value = values[name]
-    const message: Message = {
-      role: 'user',
-      content: isRecord(value) ? [value as never] : String(value),
-    }
-    return { name, message, text: readMessage(message) }
-  })
-  const previous = skipRefusals(body.previous_response_id)
-  return {
-    messages: entries.map(({ message }) => message),
-    texts: variables.map(({ text }) => text),
-    hasHiddenHistory:
-      Boolean(previous || body.conversation) ||
-      items.some(({ type }) => /^(?:item_reference|compaction)$/.test(type)),
-    needsWriting: previous !== body.previous_response_id || sent.some(isOwnMessage),
-    write(checked, texts) {
-      const dropped = writeEntries(entries, checked)
-      for (const [at, { name, message, text }] of variables.entries())
-        if (texts[at] !== text)
-          [values[name]] = [rewriteMessage(message, texts[at] as string).content].flat()
-      const input = sent.length > 0 ? items.filter((item) => !dropped.has(item)) : body.input
-      return { ...body, input, previous_response_id: previous }
-    },
+  assertContent(body.instructions, 'instructions')
+  const items = typeof (body.input ?? '') === 'string' ? [] : toRecords(body.input, 'input')
+  hideOwnIds(body, prompt, refusal)
+  if (body.instructions) addContent(prompt, body, 'instructions', { role: 'system' })
+  if (typeof body.input === 'string') addContent(prompt, body, 'input', { role: 'user' })
+  addItems(prompt, items)
+  const { variables } = body.prompt ?? {}
+  for (const name of isRecord(variables) ? Object.keys(variables) : []) {
+    const texts = new MessageTexts('user')
+    if (isRecord(variables[name])) texts.addPart([], variables[name])
+    else texts.addContent(variables, name)
+    prompt.addText(texts)
   }
+  readSettings(body, REQUEST, prompt)
+  const held = items.find(({ type }) => /^(?:item_reference|compaction)$/.test(type))
+  prompt.hiddenHistory =
+    body.previous_response_id ??
+    body.conversation?.id ??
+    body.conversation ??
+    (held && String(held.id))
 }
 
-/** A refusal of railtrace's without its ID. The AI SDK sends only a reference to it. */
-function toPlainRefusal({ content }: Json, refusal: string): Json {
-  return { role: 'assistant', content: toList(content)[0]?.text ?? content ?? refusal }
+/** The provider does not know the IDs of railtrace's refusals. The AI SDK sends only a reference to one. */
+function hideOwnIds(body: Json, prompt: Prompt, refusal: string): void {
+  const items = toList(body.input)
+  let isRefused = false
+  for (let at = items.length - 1; at >= 0; at--) {
+    const item = items[at]
+    const isOwn = isOwnMessage(item)
+    // The provider's copy of a reply that was blocked in mid-stream has all its text.
+    isRefused =
+      isOwn ||
+      (isRefused && (item.role === 'assistant' || /^(?:item_reference|reasoning)$/.test(item.type)))
+    if (!isRefused) continue
+    const said = typeof item.content === 'string' ? item.content : joinTextParts(item)
+    const content = item.role ? said : isOwn && refusal
+    items.splice(at, 1, ...(content ? [{ role: 'assistant', content }] : []))
+    prompt.isChanged = true
+  }
+  const previous = skipRefusals(body.previous_response_id)
+  if (previous === body.previous_response_id) return
+  body.previous_response_id = previous
+  prompt.isChanged = true
 }
 
 /** The items of one reply become one message. */
-function toEntries(items: readonly Json[]): Entry[] {
-  const entries: Entry[] = []
-  let reply: Json[] = []
+function addItems(prompt: Prompt, items: Json[]): void {
+  let reply: MessageTexts | undefined
   function endReply() {
-    if (reply.length > 0) entries.push(toReply(reply))
-    reply = []
+    if (reply) prompt.add(reply)
+    reply = undefined
   }
   items.forEach((item, at) => {
     assertOneSpelling(item, 'role', 'content', 'output', 'type')
-    const role = 'content' in item && item.role ? toRole(item.role) : undefined
+    const role = 'content' in item && item.role ? toMessageRole(item.role) : undefined
+    const hasOutput = !role && (item.output ?? undefined) !== undefined
     const isReplied = role ? role === 'assistant' : THE_MODELS.test(item.type)
-    if (isReplied) reply.push(item)
-    const entry = role
-      ? !isReplied && entryAt(item, 'content', { role }, `input[${at}].content`)
-      : toOther(item, isReplied, at)
-    if (!entry) return
+    if (role) assertContent(item.content, `input[${at}].content`)
+    if (isReplied) addReplied((reply ??= new MessageTexts('assistant')), item, items)
+    if (isReplied && !hasOutput) return
+    const unknown = role || hasOutput ? undefined : restOf(item, ENVELOPE)
+    if (unknown?.length === 0) return
     endReply()
-    entries.push(entry)
+    if (role) addContent(prompt, item, 'content', { role }, MESSAGE)
+    else if (unknown) {
+      // An item of an unknown type is checked as the user's.
+      const texts = new MessageTexts('user')
+      texts.said.push(...unknown)
+      prompt.add(texts, () => ({ role: 'user', content: [item] }))
+    } else {
+      const head = { role: 'tool', tool_call_id: item.call_id ?? item.id } as const
+      addContent(prompt, item, 'output', head, isReplied ? undefined : RESULT)
+    }
   })
   endReply()
-  return entries
 }
 
-/** A tool's result, or an item of an unknown type, whose prose is checked as the user's. */
-function toOther(item: Json, isReplied: boolean, at: number): Entry | undefined {
-  if (item.output !== undefined && item.output !== null) {
-    const head = { role: 'tool', tool_call_id: item.call_id ?? item.id } as const
-    if (!isRecord(item.output)) return entryAt(item, 'output', head, `input[${at}].output`)
-    const write = ({ content }: Message) => void (item.output = toList(content).at(-1))
-    return { message: { ...head, content: [item.output as never] }, write, owns: [item] }
+function addReplied(texts: MessageTexts, item: Json, items: Json[]): void {
+  const call = describeCall(item)
+  if (item.role) texts.addContent(item, 'content').addOthers(item, MESSAGE)
+  else if (item.type === 'compaction') texts.addReasoning(items, item)
+  else if (!call || call.hasRun) texts.addOthers(item, RESULT)
+  else {
+    texts.calls.push(new CallPlace(item, call.where, call.id, item.name ?? item.type))
+    texts.addOthers(item, new Set([...RESULT, call.where.key]))
   }
-  if (isReplied || !readProse(item)) return undefined
-  const write = ({ content }: Message) => void Object.assign(item, toList(content).at(-1))
-  return { message: { role: 'user', content: [{ ...item }] }, write, owns: [item] }
-}
-
-function toReply(items: readonly Json[]): Entry {
-  const texts = items.flatMap((item): Field[] => {
-    if (!item.role) return []
-    if (typeof item.content === 'string') return [[item, 'content']]
-    return toList(item.content).flatMap((part) =>
-      ['text', 'refusal']
-        .filter((key) => typeof part?.[key] === 'string')
-        .map((key): Field => [part, key]),
-    )
-  })
-  const calls = items.flatMap((holder) => {
-    const call = describeCall(holder)
-    return call && !call.hasRun ? { ...call, holder } : []
-  })
-  return replyEntry(texts, calls, items)
 }

@@ -1,19 +1,11 @@
 /** A streamed response has each text up to five times, and each tool call four. The first is checked, and its copies follow it. */
+import { keys } from '../../../content/places.js'
 import { isBlank } from '../../../content/prose.js'
-import { withText } from '../../../engine/guarded-call.js'
+import { type Arguments, JSON_ARGUMENTS } from '../../../content/tool-calls.js'
+import { withText } from '../../../engine/parts.js'
 import { isRecord, type Json } from '../../../util/json.js'
 import type { ServerEvent } from '../../events.js'
-import {
-  type Arguments,
-  callAt,
-  JSON_ARGUMENTS,
-  keys,
-  onLeaving,
-  othersIn,
-  proseAt,
-  StreamedArguments,
-  textAt,
-} from '../../pieces.js'
+import { callAt, onLeaving, othersIn, proseAt, StreamedArguments, textAt } from '../../pieces.js'
 import type { Piece, Refusal, StreamReader } from '../../protocol.js'
 import { Rewrite } from '../../rewrites.js'
 import { describeCall, readItem, readItemPart, readResponse } from './items.js'
@@ -163,6 +155,8 @@ export class ResponsesStream implements StreamReader {
   isLast({ data }: ServerEvent): boolean {
     return TERMINAL.test(data?.type)
   }
+
+  readonly isEnd = this.isLast
 
   write({ data }: ServerEvent, modified: boolean): boolean {
     if (modified && data?.logprobs) data.logprobs = []

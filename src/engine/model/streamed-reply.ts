@@ -1,10 +1,10 @@
 import { mergeDelta } from '../../content/merge-delta.js'
-import type { ContentPart, Message } from '../../content/messages.js'
-import type { ModelReply } from '../../content/model-reply.js'
+import { isReasoning } from '../../content/message-texts.js'
+import type { ContentPart, Message, ModelReply } from '../../content/messages.js'
 import { StreamedCalls } from '../../content/streamed-calls.js'
 import { validate } from '../../util/validate.js'
 import { deltaSchema } from '../schemas.js'
-import { isText, parseReply } from './reply.js'
+import { assertFinished, parseReply } from './call.js'
 
 /** Gathers a model's deltas into what the whole reply would hold. */
 export class StreamedReply {
@@ -20,6 +20,7 @@ export class StreamedReply {
     if (delta.id) this.#facts.id = delta.id
     if (delta.model) this.#facts.model = delta.model
     if (delta.finishReason) this.#facts.finishReason = delta.finishReason
+    assertFinished(delta)
     if (delta.usage) this.#facts.usage = delta.usage
     if (!delta.fields) return delta.text ?? ''
 
@@ -36,4 +37,8 @@ export class StreamedReply {
     const message = { role: 'assistant', ...this.#fields, tool_calls: this.#calls.calls } as const
     return parseReply({ message, ...this.#facts })
   }
+}
+
+export function isText({ type, text }: ContentPart): boolean {
+  return type === 'text' || (typeof text === 'string' && !isReasoning(type))
 }

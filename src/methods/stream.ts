@@ -1,22 +1,25 @@
 import { context } from '@opentelemetry/api'
-import type { ModelReply } from '../../content/model-reply.js'
-import { readPrediction, withPrediction } from '../../content/prediction.js'
-import { bindStream } from '../../context/bind-stream.js'
-import { currentContext } from '../../context/manager.js'
-import type { ChatEnding } from '../../telemetry/chat-span.js'
-import { onAbort } from '../../util/abort.js'
-import { openSource, readSource } from '../../util/read-source.js'
-import { NO_MORE } from '../../util/stream-lifetime.js'
-import { validate } from '../../util/validate.js'
-import type { Engine } from '../engine.js'
-import { type CheckedInput, GuardedCall } from '../guarded-call.js'
-import { beginCall, openStream } from '../model/call.js'
-import { StreamedReply } from '../model/deltas.js'
-import { fromParts, type ReplyPart, toParts } from '../model/reply.js'
-import { joinText, listToolCalls } from '../parts.js'
-import { streamSchema } from '../schemas.js'
-import type { RailsStream, StreamEvent, StreamRequest } from '../types.js'
+import { findEdits, moveOffsets } from '../content/edits.js'
+import type { Message, ModelReply } from '../content/messages.js'
+import { bindStream } from '../context/bind-stream.js'
+import { currentContext } from '../context/manager.js'
+import type { Engine } from '../engine/engine.js'
+import { GuardedCall } from '../engine/guarded-call.js'
+import { beginCall, openStream } from '../engine/model/call.js'
+import { StreamedReply } from '../engine/model/streamed-reply.js'
+import { joinText } from '../engine/parts.js'
+import { streamSchema } from '../engine/schemas.js'
+import type { ModelRequest, RailsStream, StreamEvent, StreamRequest } from '../engine/types.js'
+import type { ChatEnding } from '../telemetry/chat-span.js'
+import { onAbort } from '../util/abort.js'
+import { toList } from '../util/json.js'
+import { openSource, readSource } from '../util/read-source.js'
+import { NO_MORE } from '../util/stream-lifetime.js'
+import { validate } from '../util/validate.js'
+import type { Piece } from '../wire/protocol.js'
 import { endGeneration, getModel } from './generate.js'
+import { readReply } from './reply.js'
+import { readRequest } from './request.js'
 
 /** A reply that has begun. `end` closes the span of the model call, if railtrace made it. */
 interface Opened {
@@ -26,7 +29,8 @@ interface Opened {
 
 /** Nothing starts before the first read, so a stream that is never read holds no slot or span. */
 export function stream(engine: Engine, request: StreamRequest): RailsStream {
-  const { messages, params = {}, source, signal } = validate(streamSchema, request, 'stream')
+  const { messages, params, source, signal } = validate(streamSchema, request, 'stream')
+  const { prompt, toSend } = readRequest(messages, params)
   if (!source) getModel(engine, 'stream')
   const parent = currentContext()
 
@@ -39,11 +43,8 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
   const stopListening = onAbort(source && signal, closeUnread)
 
   async function open(call: GuardedCall): Promise<Opened | undefined> {
-    if (!source)
-      return call.ask(messages, { texts: readPrediction(params) }, (checked) =>
-        askModel(call, checked, params),
-      )
-    await call.check(messages, [])
+    if (!source) return call.ask(prompt, {}, () => askModel(call, toSend()))
+    await call.begin(prompt.messages)
     unread = undefined
     return { deltas: call.readModel(source) }
   }
@@ -72,18 +73,16 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
   return bindStream(iterator)
 }
 
-async function askModel(
-  call: GuardedCall,
-  { messages, texts }: CheckedInput,
-  params: NonNullable<StreamRequest['params']>,
-): Promise<Opened> {
+async function askModel(call: GuardedCall, sent: Omit<ModelRequest, 'signal'>): Promise<Opened> {
   const { stop } = call.caller
   const model = getModel(call.engine, 'stream')
-  const { inModel, end } = beginCall(call.caller, model, messages, 'stream')
+  const { inModel, end } = beginCall(call.caller, model, sent.messages, 'stream')
   onAbort(stop, (error) => end({ error, cancelled: true }))
-  const request = { messages, params: withPrediction(params, texts), signal: stop.signal }
   try {
-    const deltas = context.with(inModel, openStream, undefined, model, request)
+    const deltas = context.with(inModel, openStream, undefined, model, {
+      ...sent,
+      signal: stop.signal,
+    })
     return { deltas: readSource(deltas, inModel, stop), end }
   } catch (error) {
     end({ error, cancelled: false })
@@ -99,7 +98,7 @@ async function* streamReply(
   let reply: ModelReply | undefined
   let written = ''
 
-  async function* read({ deltas, end }: Opened): AsyncGenerator<ReplyPart[]> {
+  async function* read({ deltas, end }: Opened): AsyncGenerator<Piece[]> {
     const gathered = new StreamedReply()
     let halfPair = ''
     try {
@@ -117,25 +116,26 @@ async function* streamReply(
     }
     written += halfPair
     end?.({ reply: { ...reply, message: { ...reply.message, content: written } } })
-    yield [{ type: 'text', text: halfPair }, ...toParts(reply.message, written !== '')]
+    yield [{ type: 'text', text: halfPair }, ...readReply(reply.message)]
   }
 
-  const rest: ReplyPart[] = []
   let text = ''
-  for await (const { parts, block } of opened ? call.outputStream(read(opened)) : []) {
-    const piece = joinText(parts)
-    const refusal = parts.find((part) => part.type === 'text' && part.source)
-    rest.push(...parts.filter((part) => part.type !== 'text' && !block))
-    if (refusal) rest.push({ ...refusal, type: 'text', text: '' })
-    text += piece
-    if (piece) yield { type: 'text', text: piece, ...(refusal && { refusal: true }) }
+  for await (const { parts, modified } of opened ? call.outputStream(read(opened)) : []) {
+    for (const part of parts) part.source?.(part, modified)
+    // Only a refusal comes as text in the rest of the message.
+    const said = joinText(parts.filter(({ source }) => !source))
+    const refused = written ? '' : joinText(parts.filter(({ source }) => source))
+    text += said
+    if (said) yield { type: 'text', text: said }
+    if (refused) yield { type: 'text', text: refused, refusal: true }
   }
-  const toolCalls = listToolCalls(rest)
-  const result = await endGeneration(
-    call,
-    fromParts([{ type: 'text', text }, ...rest], written),
-    reply,
-  )
-  if (toolCalls.length > 0 && result.status !== 'blocked') yield { type: 'tool_calls', toolCalls }
+  if (reply) {
+    const message: Message & { annotations?: unknown } = reply.message
+    message.content = [...toList(message.content), { type: 'text', text }]
+    message.annotations &&= moveOffsets(message.annotations, findEdits(written, text))
+  }
+  const result = await endGeneration(call, reply)
+  const toolCalls = result.message.tool_calls
+  if (toolCalls?.length) yield { type: 'tool_calls', toolCalls }
   return { type: 'done', result }
 }

@@ -1,10 +1,10 @@
 import { z } from 'zod'
-import { type Message, toAssistantMessage } from '../../content/messages.js'
-import { forEachAtOnce } from '../../util/at-once.js'
-import { aKeyword, validate } from '../../util/validate.js'
-import { RAIL_TYPES, type RailType } from '../../verdict/outcome.js'
-import type { Engine } from '../engine.js'
-import type { CheckResult, CheckTextsOptions } from '../types.js'
+import { type Message, toAssistantMessage } from '../content/messages.js'
+import { type Engine, hasRails } from '../engine/engine.js'
+import type { CheckResult, CheckTextsOptions } from '../engine/types.js'
+import { forEachAtOnce } from '../util/at-once.js'
+import { aKeyword, validate } from '../util/validate.js'
+import { RAIL_TYPES, type RailType } from '../verdict/outcome.js'
 import { check } from './check.js'
 
 /** Enough to hide a service's latency, and too few to fill the queue that other requests need. */
@@ -25,6 +25,14 @@ export async function checkTexts(
   options: CheckTextsOptions = {},
 ) {
   const { type, ...rest } = validate(argumentsSchema, { texts, options }, 'checkTexts').options
+  if (!hasRails(engine, type)) {
+    const others = RAIL_TYPES.filter((other) => hasRails(engine, other))
+    // `passed` would be a false answer.
+    if (others.length > 0)
+      throw new TypeError(
+        `railtrace: checkTexts: no rail applies to the type ${type}: give the type ${others.join(' or ')}`,
+      )
+  }
   const results: CheckResult[] = []
   await forEachAtOnce(texts, Math.min(MAX_AT_ONCE, engine.concurrency), async (text, at) => {
     const result = await check(engine, {

@@ -1,7 +1,7 @@
 /** JSON whose long numbers, such as 64-bit IDs and seeds, survive an edit. `JSON.parse` would round them. */
 import { randomUUID } from 'node:crypto'
-import { JSON_START, scanJson } from '../content/json-text.js'
 import { type Json, parseJson } from '../util/json.js'
+import { JSON_START, scanJson } from './json-text.js'
 
 const MAY_HAVE_LONG = /[:,[]\s*-?\d{16}/
 /** Leads the string that stands for such a number. It has no digit or letter that a rail could match. */

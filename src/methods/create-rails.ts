@@ -1,9 +1,9 @@
-import { configure, ENGINE } from './engine.js'
-import { check } from './methods/check.js'
-import { checkTexts } from './methods/check-texts.js'
-import { generate } from './methods/generate.js'
-import { stream } from './methods/stream.js'
-import type { AnyContext, Rails, RailsOptions } from './types.js'
+import { configure, ENGINE } from '../engine/engine.js'
+import type { AnyContext, Rails, RailsOptions } from '../engine/types.js'
+import { check } from './check.js'
+import { checkTexts } from './check-texts.js'
+import { generate } from './generate.js'
+import { stream } from './stream.js'
 
 /**
  * Makes an engine that runs rails before and after a model call, or on their own.

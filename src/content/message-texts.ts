@@ -1,0 +1,145 @@
+/** Gathers the places of one message's texts, whichever format its parts have. */
+import { isRecord, type Json } from '../util/json.js'
+import { unreadable } from '../verdict/fault.js'
+import { hasText, type Key, keys, type Place, placeAt, removeFrom, restOf, seal } from './places.js'
+import { isBlank, listOtherProse, listProse } from './prose.js'
+import { findTextFile } from './text-files.js'
+import type { CallPlace } from './tool-calls.js'
+
+/** Whose text it is. A tool's definition, and a request's other settings, are the system's. */
+export type Role = 'user' | 'system' | 'assistant' | 'tool'
+
+const MEDIA =
+  /^(?:(?:input[_-]|output[_-]|reasoning-)?(?:image|audio|video|file)(?:[_-](?:url|data|file|id|reference)){0,2}|document|media|text-plain|computer_screenshot|container_upload)$/i
+/** In a media part: its bytes, its address and its settings. */
+const PAYLOAD = keys(
+  'type data base64 file_data url file_url image_url image text id file_id fileId detail format mediaType mimeType mime_type media_type source_type cache_control providerOptions providerReference',
+)
+const MARKERS = keys('type cache_control providerOptions')
+const TEXT = keys('text')
+/** These belong to other rails than those of the message that holds them. */
+const TOOL_BLOCK = /^\s*(?:tool[_-](?:use|call|result)|function_call(?:_output)?)\s*$/i
+
+export function isReasoning(name: unknown): boolean {
+  return /reasoning|thinking/.test(name as string)
+}
+
+export class MessageTexts {
+  readonly role: Role
+  /** What the message says. */
+  readonly said: Place[] = []
+  /** What the model reads beside that: names, titles, replayed reasoning, and fields that railtrace does not know. */
+  readonly beside: Place[] = []
+  readonly calls: CallPlace[] = []
+  /** Set if it has a text that rails cannot read. */
+  problem: TypeError | undefined
+  /** Set if it has a text in a place where the rails for it would not look. */
+  misplaced: TypeError | undefined
+
+  constructor(role: Role) {
+    this.role = role
+  }
+
+  /** Adds a string, a list of parts, or a structured value. A rewrite of a content with no text adds a part. */
+  addContent(holder: Json, key: Key): this {
+    const { length } = this.said
+    this.#addValue(holder, key)
+    if (this.said.length > length || this.role === 'assistant') return this
+    const parts = holder[key]
+    const added = {
+      text: '',
+      set(text: string) {
+        added.text = text
+        const type = /^input_/.test(parts?.[0]?.type) ? 'input_text' : 'text'
+        holder[key] = Array.isArray(parts) ? [{ type, text }, ...parts] : text
+      },
+    }
+    this.said.push(added)
+    return this
+  }
+
+  #addValue(holder: Json, key: Key): void {
+    const value = holder[key]
+    if (Array.isArray(value) && value.every((part) => typeof part?.type === 'string' || part?.text))
+      for (const part of value) this.addPart(value, part)
+    else if (isRecord(value) && MEDIA.test(value.type)) this.#addMedia(value)
+    else if (hasText(value)) this.said.push(placeAt(holder, key))
+  }
+
+  addPart(parts: Json[], part: Json): void {
+    const isOwn = this.role === 'assistant'
+    if (MEDIA.test(part.type)) this.#addMedia(part)
+    else if (isOwn && (isReasoning(part.type) || part.type === 'compaction'))
+      this.addReasoning(parts, part)
+    // By the field, not by `type`: providers also read `input_text` and the like as text.
+    else if (typeof part.text === 'string') {
+      this.said.push(textPart(parts, part))
+      this.addOthers(part, TEXT)
+    } else if (isOwn && typeof part.refusal === 'string') this.said.push(placeAt(part, 'refusal'))
+    else if (isOwn) this.addOthers(part)
+    else if (part.type === 'search_result') {
+      this.said.push(...listProse(part, 'source'), ...listProse(part, 'title'))
+      this.#addValue(part, 'content')
+    } else this.said.push(...restOf(part, MARKERS))
+    if (!isOwn && TOOL_BLOCK.test(part.type)) {
+      this.misplaced ??= unreadable(
+        `rails cannot read a content block of type ${part.type.trim()}: use tool_calls, and messages with the role tool`,
+      )
+    }
+  }
+
+  /** The provider refuses signed reasoning that was edited, so a rewrite takes it out of `parts`. */
+  addReasoning(parts: Json[], part: Json): void {
+    const { signature, encrypted_content, providerOptions } = part
+    const isSigned =
+      !isBlank(part.type === 'compaction' ? [signature, encrypted_content] : signature) ||
+      /signature/i.test(JSON.stringify(providerOptions ?? ''))
+    const prose = listOtherProse(part)
+    this.beside.push(...(isSigned ? seal(prose, () => removeFrom(parts, part)) : prose))
+  }
+
+  /** Adds the fields of `holder` that the adapter does not know. */
+  addOthers(holder: Json, known?: ReadonlySet<string>): this {
+    const isOwn = this.role === 'assistant'
+    for (const key in holder) {
+      if (known?.has(key) || MARKERS.has(key)) continue
+      listProse(holder, key, !isOwn && typeof holder[key] === 'object', this.beside)
+    }
+    return this
+  }
+
+  #addMedia(part: Json): void {
+    try {
+      const file = findTextFile(part)
+      if (file) this.said.push(file)
+    } catch (error) {
+      this.problem ??= error as TypeError
+    }
+    this.#addLabels(part)
+  }
+
+  #addLabels(holder: Json): void {
+    for (const key in holder) {
+      const isInner = isRecord(holder[key]) && /^(?:file|source|data|\w+_(?:url|audio))$/.test(key)
+      if (key === 'content') this.#addValue(holder, key)
+      else if (isInner && !ArrayBuffer.isView(holder[key])) this.#addLabels(holder[key])
+      else if (!PAYLOAD.has(key)) listProse(holder, key, true, this.beside)
+    }
+  }
+}
+
+/** Providers refuse an empty text part. So one that is emptied leaves, and the part before it takes its markers. */
+function textPart(parts: Json[], part: Json): Place {
+  return {
+    get text() {
+      return part.text
+    },
+    set(text) {
+      part.text = text
+      const at = parts.indexOf(part)
+      if (text || at === -1 || !parts.some((other) => other.text)) return
+      parts.splice(at, 1)
+      if (part.cache_control && at > 0) parts[at - 1].cache_control ??= part.cache_control
+    },
+  }
+}

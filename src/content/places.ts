@@ -1,0 +1,102 @@
+/** The one way to name a text: where it stands, so that a rewrite can go back there. */
+import { isRecord, type Json } from '../util/json.js'
+import { parseExact, stringifyExact } from './exact-json.js'
+import { spreadRewrite } from './spread.js'
+
+export interface Place {
+  readonly text: string
+  set(text: string): void
+}
+
+export type Key = string | number
+
+/** The value at `holder[key]`. Rails get one that is no string as JSON, as the model does. */
+export function placeAt(holder: Json, key: Key): Place {
+  return new ValuePlace(holder, key)
+}
+
+class ValuePlace implements Place {
+  readonly #holder: Json
+  readonly #key: Key
+
+  constructor(holder: Json, key: Key) {
+    this.#holder = holder
+    this.#key = key
+  }
+
+  get text(): string {
+    const value = this.#holder[this.#key]
+    return typeof value === 'string' ? value : stringifyExact(value ?? null)
+  }
+
+  set(text: string): void {
+    const isText = typeof this.#holder[this.#key] === 'string'
+    this.#holder[this.#key] = isText ? text : (parseExact(text) ?? text)
+  }
+}
+
+/** The fields of `holder` that are not `known`, as one JSON object, so that rails see each value beside its key. */
+export function restOf(holder: Json, known: ReadonlySet<string>): Place[] {
+  const listKeys = () =>
+    Object.keys(holder).filter((key) => !known.has(key) && hasText(holder[key]))
+  if (listKeys().length === 0) return []
+  const place: Place = {
+    get text() {
+      return stringifyExact(Object.fromEntries(listKeys().map((key) => [key, holder[key]])))
+    },
+    set(text) {
+      const [old, parsed] = [listKeys(), parseExact(text)]
+      for (const key of old) delete holder[key]
+      Object.assign(holder, isRecord(parsed) ? parsed : { [old[0] ?? 'text']: text })
+    },
+  }
+  return [place]
+}
+
+/** Whether a value holds a string, or a number that is long enough to identify someone. */
+export function hasText(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) >= 1e8
+  if (typeof value === 'string') return value !== ''
+  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return false
+  return Object.entries(value).some(([key, item]) => hasText(item) || /@|\d{4}/.test(key))
+}
+
+/** Several places as one, a line for each. A rewrite changes only those that it touches. */
+export function joinPlaces(places: readonly Place[]): Place {
+  if (places.length === 1) return places[0] as Place
+  let kept = places
+  return {
+    get text() {
+      return kept.map(({ text }) => text).join('\n')
+    },
+    set(text) {
+      const old = kept.map((place) => place.text)
+      const rewrites = spreadRewrite(old, text, '\n')
+      for (const [at, place] of kept.entries())
+        if (rewrites[at] !== old[at]) place.set(rewrites[at] as string)
+      // A place that was emptied may have left its message.
+      kept = kept.filter((_, at) => at === 0 || rewrites[at] !== '')
+    },
+  }
+}
+
+/** A text that a signature covers. It cannot be edited, so a rewrite calls `drop` to leave it out. */
+export function seal(places: readonly Place[], drop: () => void): Place[] {
+  if (places.length === 0) return []
+  const sealed = {
+    text: joinPlaces(places).text,
+    set(text: string) {
+      sealed.text = text
+      drop()
+    },
+  }
+  return [sealed]
+}
+
+export function removeFrom(list: Json[], item: Json): void {
+  if (list.includes(item)) list.splice(list.indexOf(item), 1)
+}
+
+export function keys(list: string): ReadonlySet<string> {
+  return new Set(list.split(/\s+/))
+}

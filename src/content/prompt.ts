@@ -1,0 +1,79 @@
+/** A request as the engine reads it. Each adapter fills one from its own format. */
+import { Field, type FieldOptions } from './field.js'
+import type { MessageTexts, Role } from './message-texts.js'
+import type { Message } from './messages.js'
+import type { Place } from './places.js'
+import type { CallPlace } from './tool-calls.js'
+
+const ROLES = ['system', 'developer', 'assistant', 'tool', 'function'] as const
+
+/** A role that railtrace does not know is checked as the user's. */
+export function toMessageRole(role: unknown): Message['role'] {
+  const typed = String(role).trim().toLowerCase()
+  return ROLES.find((known) => known === typed) ?? 'user'
+}
+
+export function toRole(role: Message['role']): Role {
+  return role === 'developer' ? 'system' : role === 'function' ? 'tool' : role
+}
+
+export class Prompt {
+  readonly fields: Field[] = []
+  /** A view for rails and results, kept up to date as fields are set. */
+  readonly messages: Message[]
+  /** The provider's name for turns that the request does not repeat. */
+  hiddenHistory: string | undefined
+  /** Set if the request has a shape in which text would pass its rails unseen. */
+  problem: TypeError | undefined
+  /** Whether the request has to be written anew. */
+  isChanged = false
+
+  readonly #calls = new Map<unknown, CallPlace>()
+
+  /** `earlier` are messages that rails see, and that have been checked. */
+  constructor(earlier: readonly Message[] = []) {
+    this.messages = earlier.slice()
+  }
+
+  /** Adds a message. `view` gives it in the chat format, from the adapter's copy as that is then. */
+  add(texts: MessageTexts, view: () => Message = () => toReplyView(texts)): void {
+    const { role, said, beside, calls, problem } = texts
+    const message = view()
+    const index = this.messages.push(message) - 1
+    const onSet = () => {
+      this.isChanged = true
+      this.messages[index] = view()
+    }
+    const answered = role === 'tool' ? this.#calls.get(message.tool_call_id) : undefined
+    const add = (kind: FieldOptions['kind'], places: Place[], call = answered) =>
+      this.fields.push(new Field(places, { role, kind, index, call, problem, onSet }))
+    if (said.length > 0 || problem) add('said', said)
+    if (beside.length > 0) add('beside', beside)
+    for (const place of calls) {
+      this.#calls.set(place.call.id, place)
+      add('call', [place], place)
+    }
+    this.problem ??= texts.misplaced
+  }
+
+  /** Adds a text of the user's that stands outside the messages, such as a prediction. */
+  addText({ said, beside, problem }: MessageTexts): void {
+    this.#addOutside([...said, ...beside], { role: 'user', kind: 'said', problem })
+  }
+
+  /** Adds what else the provider gets, such as the tools' definitions. */
+  addSetting(places: readonly Place[]): void {
+    this.#addOutside(places, { role: 'system', kind: 'setting' })
+  }
+
+  #addOutside(places: readonly Place[], options: FieldOptions): void {
+    const onSet = () => void (this.isChanged = true)
+    if (places.length > 0) this.fields.push(new Field(places, { ...options, onSet }))
+  }
+}
+
+/** An earlier reply: its texts and tool calls. */
+function toReplyView({ said, calls }: MessageTexts): Message {
+  const content = said.map(({ text }) => ({ type: 'text', text }))
+  return { role: 'assistant', content, tool_calls: calls.map(({ call }) => call) }
+}

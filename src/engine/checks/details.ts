@@ -1,0 +1,45 @@
+/**
+ * What the engine and the built-in rails tell each other beyond the documented input and outcome.
+ * It travels on the context, so a wrapper round such a rail passes it on, and cannot send it anywhere.
+ */
+import { type Context, context, createContextKey } from '@opentelemetry/api'
+import type { Original } from '../../content/field.js'
+import type { JsonState } from '../../content/json-text.js'
+import type { Mask } from '../../content/masks.js'
+import type { Vault } from '../../content/vault.js'
+import type { RailOutcome } from '../../verdict/outcome.js'
+import type { RailCallRecord } from '../../verdict/record.js'
+
+const DETAILS = createContextKey('railtrace.check-details')
+
+export interface CheckDetails {
+  readonly text: string
+  /** Detectors read the text as it came, so that no mask hides a finding from another. */
+  readonly original: Original
+  /** What made `text` of `original`, if only detectors did. */
+  readonly masks: readonly Mask[] | undefined
+  /** In a stream: where a reader of JSON stands at the start of `text`, or `null` if it is no JSON. */
+  readonly json?: JsonState | null | undefined
+  /** Numbers the masks that are to be restored. */
+  readonly vault?: Vault | undefined
+  /** While a log is kept: where a rail that calls a model notes the call. */
+  readonly record?: Partial<RailCallRecord> | undefined
+}
+
+/** The outcome of a detector that masks. `masked.text` tells whether a wrapper has changed the text since. */
+export interface MaskedOutcome extends RailOutcome {
+  readonly masked?: { readonly text: string; readonly masks: readonly Mask[] }
+}
+
+/** A socket that a rail opens keeps its context, so `clear` takes the texts off it. */
+export function withDetails(ctx: Context, details: CheckDetails) {
+  const holder: { details: CheckDetails | undefined } = { details }
+  return { context: ctx.setValue(DETAILS, holder), clear: () => void (holder.details = undefined) }
+}
+
+/** The details of the running check, if `text` is still the text that they are about. */
+export function readDetails(text: string): CheckDetails {
+  const { details } = (context.active().getValue(DETAILS) ?? {}) as { details?: CheckDetails }
+  if (details?.text === text) return details
+  return { text, original: { text }, masks: [], vault: details?.vault, record: details?.record }
+}

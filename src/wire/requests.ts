@@ -1,0 +1,64 @@
+/** What the protocols share in reading a request. */
+
+import { MessageTexts } from '../content/message-texts.js'
+import type { Message } from '../content/messages.js'
+import { hasText, placeAt, restOf } from '../content/places.js'
+import { type Prompt, toRole } from '../content/prompt.js'
+import { isRecord, type Json, toList } from '../util/json.js'
+import { unreadable } from '../verdict/fault.js'
+
+/** What the provider needs in order to reach a tool server for the application. */
+const CREDENTIALS = new Set(['authorization', 'headers', 'server_url'])
+const NONE = new Set<string>()
+
+/** For the protocols that name the model, and ask for a stream, in the body. */
+export function describeByBody({ searchParams }: URL, { model, stream }: Json) {
+  return {
+    model: typeof model === 'string' ? model : undefined,
+    streams: Boolean(stream) || searchParams.get('stream') === 'true',
+  }
+}
+
+/** Adds the content at `holder[key]` as a message, and with `known`, the holder's other fields too. */
+export function addContent(
+  prompt: Prompt,
+  holder: Json,
+  key: string,
+  head: Message,
+  known?: ReadonlySet<string>,
+) {
+  const texts = new MessageTexts(toRole(head.role)).addContent(holder, key)
+  if (known) texts.addOthers(holder, known)
+  prompt.add(texts, () => ({
+    ...head,
+    content: isRecord(holder[key]) ? [holder[key]] : holder[key],
+  }))
+}
+
+/** Adds the tools' definitions, and each other field of `body` that is not `known`. */
+export function readSettings(body: Json, known: ReadonlySet<string>, prompt: Prompt): void {
+  const tools = toList(body.tools).filter(isRecord)
+  prompt.addSetting(tools.flatMap((tool) => restOf(tool, tool.type === 'mcp' ? CREDENTIALS : NONE)))
+  for (const key in body) {
+    const isRead = known.has(key) || (key === 'tools' && Array.isArray(body.tools))
+    if (!isRead && typeof body[key] !== 'number' && hasText(body[key]))
+      prompt.addSetting([placeAt(body, key)])
+  }
+}
+
+/** @throws TypeError, naming `path`, for anything but a list of objects. */
+export function toRecords(value: Json, path: string): Json[] {
+  if (Array.isArray(value) && value.every(isRecord)) return value
+  throw unreadable(`${path}: expected an array of objects`)
+}
+
+export function assertContent(value: Json, path: string): void {
+  if (typeof (value ?? '') !== 'string') toRecords(value, path)
+}
+
+/** Some servers read keys in any letter case, so `Messages` would reach the model and no rail. */
+export function assertOneSpelling(holder: Json, ...names: string[]): void {
+  for (const key in holder)
+    if (!names.includes(key) && names.includes(key.toLowerCase()))
+      throw unreadable(`rails cannot read "${key}": write it in lower case`)
+}

@@ -1,0 +1,87 @@
+import { HumanMessage, ToolMessage } from '@langchain/core/messages'
+import { Command } from '@langchain/langgraph'
+import { createMiddleware, summarizationMiddleware } from 'langchain'
+import { createRails, piiRail } from 'railtrace'
+import { railsMiddleware } from 'railtrace/langchain'
+import { expect, test } from 'vitest'
+import { ADDRESS, assistant, REFUSAL, saying, user, words } from '../support/fixtures.ts'
+import { startProvider } from '../support/provider.ts'
+import { chatModel, startAgent } from './agent.ts'
+
+const guard = (options = { mask: true }) =>
+  railsMiddleware(createRails({ input: [piiRail(options), words()] }))
+const later = (change) =>
+  createMiddleware({ name: 'later', wrapModelCall: (request, handler) => handler(change(request)) })
+const adding = (text) =>
+  later((request) => ({ ...request, messages: [...request.messages, new HumanMessage(text)] }))
+
+async function summarized(options) {
+  const summarizer = await startProvider(() => 'They said hello.')
+  const summarization = summarizationMiddleware({
+    model: chatModel(summarizer.url),
+    trigger: { messages: 3 },
+    keep: { messages: 1 },
+  })
+  const { agent, on } = await startAgent([summarization, guard(options)])
+  await agent.invoke(
+    { messages: [user(`I am ${ADDRESS}`), assistant('Hello.'), user('Go on.')] },
+    on(),
+  )
+  return JSON.stringify(summarizer.requests[0].body)
+}
+
+test("summarization's model gets the thread masked, also with railtrace listed last", async () => {
+  expect(await summarized()).toContain('I am [EMAIL]')
+})
+
+test('with restore the thread keeps the values, so a hook that reads it has them', async () => {
+  expect(await summarized({ restore: true })).toContain(ADDRESS)
+})
+
+test.each([
+  [{ mask: true }, '[EMAIL]'],
+  [{ restore: true }, '[EMAIL_2]'],
+])('a message that a later middleware adds is masked: %j', async (options, mask) => {
+  const { ask, requests } = await startAgent([guard(options), adding(`Also ${ADDRESS}`)])
+  await ask('I am kim@example.com')
+  expect(requests[0].body.messages.at(-1)).toEqual(user(`Also ${mask}`))
+})
+
+test('a message that a later middleware adds can be blocked', async () => {
+  const { ask, requests } = await startAgent([guard(), adding('FORBIDDEN')])
+  expect([(await ask('hi')).messages.at(-1).content, requests]).toEqual([REFUSAL, []])
+})
+
+test('a later middleware that swaps the model is out of reach', async () => {
+  const other = await startProvider()
+  const swapping = later((request) => ({
+    ...request,
+    model: chatModel(other.url),
+    messages: [new HumanMessage(ADDRESS)],
+  }))
+  await (await startAgent([guard(), swapping])).ask('hi')
+  expect(other.requests[0].body.messages).toEqual([user(ADDRESS)])
+})
+
+test("a callback handler of the application's sees the model's own reply", async () => {
+  const rails = createRails({ output: [piiRail({ mask: true })] })
+  const { agent, on } = await startAgent([railsMiddleware(rails)], { script: () => ADDRESS })
+  const seen = []
+  const callbacks = [
+    {
+      handleLLMEnd: ({ generations }) => void seen.push(generations[0][0].text),
+      awaitHandlers: true,
+    },
+  ]
+  const { messages } = await agent.invoke(saying('hi'), { ...on(), callbacks })
+  expect([messages.at(-1).text, seen]).toEqual(['[EMAIL]', [ADDRESS]])
+})
+
+test("the messages in a tool's own Command are saved, and checked at the next model call", async () => {
+  const messages = [new ToolMessage({ tool_call_id: 'call-1', content: ADDRESS })]
+  const rails = createRails({ toolResult: [piiRail({ mask: true })] })
+  const search = () => new Command({ update: { messages } })
+  const { ask, lastSent, saved } = await startAgent([railsMiddleware(rails)], { search })
+  await ask('search cats')
+  expect([lastSent().includes('[EMAIL]'), saved().includes(ADDRESS)]).toEqual([true, true])
+})
