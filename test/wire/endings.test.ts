@@ -1,7 +1,7 @@
 import { createRails, piiRail } from 'railtrace'
 import { createHandler } from 'railtrace/server'
 import { expect, test } from 'vitest'
-import { saying, words } from '../support/fixtures.ts'
+import { LONG, saying, words } from '../support/fixtures.ts'
 import { listen } from '../support/listen.ts'
 import { rawReply, startProvider, USAGE } from '../support/provider.ts'
 import { fromSse, posting, toSse } from '../support/wire.ts'
@@ -42,16 +42,12 @@ test.each([
     status: 'completed',
     ...fields,
   }
-  const harmless = {
-    ...call,
-    id: 'cu_0',
-    call_id: 'call_0',
-    action: { type: 'click' },
-    actions: undefined,
+  const harmless = JSON.parse(JSON.stringify(call).replace('FORBIDDEN', 'hello'))
+  for (const reply of [{ before: [call] }, { before: [harmless], text: `${LONG}FORBIDDEN` }]) {
+    const { post } = await startGuarded(() => responsesReply(reply))
+    const text = await (await post('/responses', { input: 'hi', stream: true })).text()
+    expect([text.includes('computer_call'), text.includes('content_filter')]).toEqual([false, true])
   }
-  const { post } = await startGuarded(() => responsesReply({ before: [harmless, call] }))
-  const text = await (await post('/responses', { input: 'hi', stream: true })).text()
-  expect([text.includes('computer_call'), text.includes('content_filter')]).toEqual([false, true])
 })
 
 test.each([
