@@ -1,11 +1,24 @@
 import { defineConfig } from 'tsdown'
 
+// As a package, Zod's many files take a fifth of the time that `railtrace/register` needs to start.
+// The others are loaded at their first use, or are JSON, which an application's bundler may not follow.
+const BUNDLED = [
+  'zod',
+  '@eslint-community/regexpp',
+  'refa',
+  'regexp-ast-analysis',
+  'scslre',
+  'tlds',
+]
+
 const shared = {
   platform: 'node',
   target: 'node20.19',
-  // As a package, Zod's many files take a fifth of the time that `railtrace/register` needs to start.
-  deps: { neverBundle: ['#sdk'], alwaysBundle: ['zod'] },
-  copy: [{ from: 'node_modules/zod/LICENSE', to: 'dist/licenses/zod' }],
+  deps: { neverBundle: ['#sdk'], alwaysBundle: BUNDLED },
+  copy: BUNDLED.map((name) => ({
+    from: `node_modules/${name}/LICENSE`,
+    to: `dist/licenses/${name}`,
+  })),
   checks: { pluginTimings: false },
 }
 

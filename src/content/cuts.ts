@@ -1,10 +1,14 @@
 /** Where a streamed text may be cut, so that no rail takes part of a word for a word. */
 
 import { UNSPACED_SCRIPTS } from '../util/text.js'
-import { decodeEscapes, type JsonState, scanJson } from './json-text.js'
+import { type Decoded, decodeEscapes, type JsonState, scanJson } from './json-text.js'
 
 /** How far a cut moves to find a gap. Past that, text with no spaces has to flow. */
 const REACH = 64
+const MAY_NEST = /^(?:\s|\\[nrt])*(?:[[{](?:\s|\\[nrt])*(?:\\"|\\u|[[{\d]|\\?$)|$)/
+/** A listed phrase matches however many of these stand in it, so they do not count towards what is held back. */
+const UNCOUNTED =
+  /[\p{M}\p{Default_Ignorable_Code_Point}\u1160-\u11ff]|\s(?=[\s\p{Default_Ignorable_Code_Point}])/uy
 
 /** Best first: between words, after punctuation, between any two code points. */
 const GAPS = [
@@ -18,8 +22,8 @@ const GAPS = [
  * cuts are chosen in the text as a reader of JSON will decode it, so that no escape hides a match.
  */
 export function findWindowEnd(held: string, from: number): number | undefined {
-  const raw = held.slice(0, from + '\\uXXXX'.length * (REACH + 2))
-  const { text, toRaw } = decodeEscapes(raw)
+  const raw = held.slice(0, from + '\\\\uXXXX'.length * (REACH + 2))
+  const { text, toRaw } = decodeDeeply(raw)
   // An escape that is not whole yet is left as it came.
   const unfinished = /\\(?:u[\da-f]{0,3})?$/i.exec(text.slice(-5))?.[0].length ?? 0
   let start = Math.min(from, text.length)
@@ -36,21 +40,26 @@ export interface HoldBack {
 
 /** Where the part of a window ends that may leave. `json` is the state at its start, if it is JSON. */
 export function findHeadEnd(window: string, hold: HoldBack, json: JsonState | null): number {
-  const { text, toRaw } = decodeEscapes(window)
+  const { text, toRaw } = decodeDeeply(window)
   let cut = toRaw(cutBefore(text.slice(0, hold.findOpen(text)), hold.contextSize))
-  // A number that is masked becomes a string, so it has to stay whole.
   if (json) {
     scanJson(window, json, (kind, start, end) => {
-      if (
-        kind === 'bare' &&
-        start < cut &&
-        (cut < end || end === window.length) &&
-        cut - start < 1000
-      )
-        cut = start
+      if (cut <= start - 1 || (cut > end && end < window.length)) return
+      // A number that is masked becomes a string, so it has to stay whole. So does JSON inside a string.
+      if (kind === 'bare') cut = cut - start < 1000 ? Math.min(cut, start) : cut
+      else if (start > 0 && MAY_NEST.test(window.slice(start, Math.min(end, start + 200))))
+        cut = start - 1
     })
   }
   return cut
+}
+
+/** With the escapes decoded as often as JSON inside JSON strings can need. */
+function decodeDeeply(raw: string, levels = 3): Decoded {
+  const outer = decodeEscapes(raw)
+  if (levels === 1 || outer.text.length === raw.length) return outer
+  const inner = decodeDeeply(outer.text, levels - 1)
+  return { text: inner.text, toRaw: (offset) => outer.toRaw(inner.toRaw(offset)) }
 }
 
 /** The first cut from `from` on, or `undefined` if a better one may yet arrive. */
@@ -66,7 +75,10 @@ function cutAfter(text: string, from: number): number | undefined {
 /** The last cut that leaves at least `keep` code points of `text` after it. */
 function cutBefore(text: string, keep: number): number {
   let from = text.length
-  for (let kept = 0; kept < keep && from > 0; kept++) from -= splitsPair(text, from - 1) ? 2 : 1
+  for (let kept = 0; kept < keep && from > 0; ) {
+    UNCOUNTED.lastIndex = from -= splitsPair(text, from - 1) ? 2 : 1
+    if (!UNCOUNTED.test(text)) kept++
+  }
   for (const gap of GAPS) {
     for (let at = from; at >= from - REACH; at--) if (at === 0 || isGap(gap, text, at)) return at
   }

@@ -3,27 +3,28 @@ import { randomUUID } from 'node:crypto'
 import { type Json, parseJson } from '../util/json.js'
 import { JSON_START, scanJson } from './json-text.js'
 
-const MAY_HAVE_LONG = /[:,[]\s*-?\d{16}/
+const MAY_HAVE_LONG = /\d{16}(?<=[:,[]\s*-?\d{16})/
 /** Leads the string that stands for such a number. It has no digit or letter that a rail could match. */
-const MARK = randomUUID().replace(/./g, (digit) =>
-  String.fromCharCode(0xe000 + digit.charCodeAt(0)),
-)
-const MARKED = new RegExp(`"${MARK}(?:(-?\\d+)")?`, 'g')
+let mark: string | undefined
 
 /** `undefined` if `text` is no JSON. `value` is what `JSON.parse` makes of it. */
 export function parseExact(text: string, value: Json = parseJson(text)): Json {
   if (value === undefined || !MAY_HAVE_LONG.test(text)) return value
+  // Not at load: Workers allow no randomness then.
+  mark ??= randomUUID().replace(/./g, (digit) => String.fromCharCode(0xe000 + digit.charCodeAt(0)))
   let marked = ''
   let done = 0
   scanJson(text, JSON_START, (kind, start, end) => {
     if (kind !== 'bare' || !/^-?\d{16,}$/.test(text.slice(start, end))) return
     if (Number.isSafeInteger(Number(text.slice(start, end)))) return
-    marked += `${text.slice(done, start)}"${MARK}${text.slice(start, end)}"`
+    marked += `${text.slice(done, start)}"${mark}${text.slice(start, end)}"`
     done = end
   })
   return done === 0 ? value : JSON.parse(marked + text.slice(done))
 }
 
 export function stringifyExact(value: Json): string {
-  return JSON.stringify(value).replace(MARKED, (_, digits) => digits ?? '"')
+  const json = JSON.stringify(value)
+  if (mark === undefined || !json.includes(mark)) return json
+  return json.replace(new RegExp(`"${mark}(?:(-?\\d+)")?`, 'g'), (_, digits) => digits ?? '"')
 }

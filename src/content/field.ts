@@ -71,11 +71,33 @@ export class Field {
     this.#options.onSet?.()
   }
 
-  /** Puts `text` in the place of each of its parts. */
-  replace(text: string): void {
-    if (this.text === text) return
-    for (const place of this.#places) place.set(text)
-    this.#rewrite = this.#places.map(() => text).join('\n')
+  get isChanged(): boolean {
+    return this.#rewrite !== undefined && this.#rewrite !== this.original.text
+  }
+
+  /** The texts of its parts, before any rewrite. */
+  get parts(): string[] {
+    const { text, starts = [0] } = this.original
+    return starts.map((start, at) => text.slice(start, (starts[at + 1] ?? text.length + 1) - 1))
+  }
+
+  /** Each of its parts as it is now, to be checked by itself. */
+  toParts(): Field[] {
+    return this.#places.map(({ text }) => new Field([{ text, set() {} }], this.#options))
+  }
+
+  /** Its first `count` parts, and the rest. */
+  split(count: number): [Field, Field] {
+    const toField = (places: Place[]) => new Field(places, this.#options)
+    return [toField(this.#places.slice(0, count)), toField(this.#places.slice(count))]
+  }
+
+  /** Puts `text` in the place of each of its parts, or of those that `only` marks. */
+  replace(text: string, only?: readonly boolean[]): void {
+    const before = this.text
+    for (const [at, place] of this.#places.entries()) if (only?.[at] !== false) place.set(text)
+    this.#rewrite = this.#places.map((place) => place.text).join('\n')
+    if (this.#rewrite === before) return
     this.masks = undefined
     this.#options.onSet?.()
   }

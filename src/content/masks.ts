@@ -1,5 +1,6 @@
 /** The one place where masks are applied. */
 import { GrowingText } from '../util/growing-text.js'
+import type { Edit } from './edits.js'
 import type { Findings } from './findings.js'
 import { decodeEscapes } from './json-text.js'
 
@@ -14,17 +15,33 @@ export interface Mask {
 
 export function applyMasks(text: string, masks: readonly Mask[]): string {
   const result = new GrowingText()
-  let [done, quoted] = [0, -1]
+  let done = 0
+  forEachEdit(text, masks, (edit) => {
+    result.add(text.slice(done, edit.start))
+    result.add(edit.text)
+    done = edit.end
+  })
+  result.add(text.slice(done))
+  return result.toString()
+}
+
+/** Reports what `masks` change in `text`, from its start. */
+export function forEachEdit(
+  text: string,
+  masks: readonly Mask[],
+  onEdit: (edit: Edit) => void,
+): void {
+  let quoted = -1
   forEachRange(masks, ({ start, end, label, depth }, toMask) => {
     if (label === undefined && start === quoted) return
     if (label === undefined) quoted = start
     const readValue = () => unescapeJson(text.slice(start, end), depth)
-    result.add(text.slice(done, start))
-    result.add(escapeJson(label === undefined ? '"' : toMask(label, readValue), depth))
-    done = end
+    onEdit({
+      start,
+      end,
+      text: escapeJson(label === undefined ? '"' : toMask(label, readValue), depth),
+    })
   })
-  result.add(text.slice(done))
-  return result.toString()
 }
 
 /** Makes the test of whether a range lies wholly inside what is masked. */

@@ -23,6 +23,8 @@ export class Prompt {
   readonly messages: Message[]
   /** The provider's name for turns that the request does not repeat. */
   hiddenHistory: string | undefined
+  /** Tools' results from this message on may be new, although a call follows them. */
+  newResultsFrom = Number.POSITIVE_INFINITY
   /** Set if the request has a shape in which text would pass its rails unseen. */
   problem: TypeError | undefined
   /** Whether the request has to be written anew. */
@@ -64,6 +66,13 @@ export class Prompt {
   /** Adds what else the provider gets, such as the tools' definitions. */
   addSetting(places: readonly Place[]): void {
     this.#addOutside(places, { role: 'system', kind: 'setting' })
+  }
+
+  /** Makes the first `count` parts of `field` a field of their own, and returns that. */
+  split(field: Field, count: number): Field {
+    const halves = field.split(count)
+    this.fields.splice(this.fields.indexOf(field), 1, ...halves)
+    return halves[0]
   }
 
   #addOutside(places: readonly Place[], options: FieldOptions): void {

@@ -89,11 +89,7 @@ export function searchParts(
   let done = 0
   function searchTo(end: number) {
     const from = done
-    const shift: OnFound = (label, start, stop, { depth, number }) =>
-      onFound(label, from + start, from + stop, {
-        depth,
-        number: number && { start: from + number.start, end: from + number.end },
-      })
+    const shift = shifting(from, onFound)
     if (end > from) search(detector, text.slice(from, (done = end)), JSON_START, shift)
   }
   starts.forEach((start, at) => {
@@ -104,6 +100,35 @@ export function searchParts(
     searchTo(end)
   })
   searchTo(text.length)
+}
+
+/** The same for a part of a stream. `json` is for the start of `before`, which the detector reads too. */
+export function searchAfter(
+  detector: Detector,
+  before: string,
+  text: string,
+  json: JsonState | null,
+  onFound: OnFound,
+): void {
+  const found: Parameters<OnFound>[] = []
+  search(
+    detector,
+    before + text,
+    json,
+    shifting(-before.length, (...each) => found.push(each)),
+  )
+  // No match lay across the cut. One that seems to has begun inside an earlier one, and may hide the next.
+  if (found.some(([, start, end]) => start < 0 && end > 0))
+    search(detector, text, (json && scanJson(before, json)) ?? null, onFound)
+  else for (const each of found) if (each[1] >= 0) onFound(...each)
+}
+
+function shifting(by: number, onFound: OnFound): OnFound {
+  return (label, start, end, { depth, number }) =>
+    onFound(label, by + start, by + end, {
+      depth,
+      number: number && { start: by + number.start, end: by + number.end },
+    })
 }
 
 /** A text that is no JSON may still quote some, so its escapes are read both ways. */

@@ -29,7 +29,7 @@ export function findRefused(
     const message = messages[index] as Message
     if (message.role === 'assistant') {
       // In a stream, the refusal follows the text that had passed.
-      const text = normalize(joinTextParts(message))
+      const text = normalize(joinTextParts(message) || message.refusal || '')
       wordings ??= refusals.map(normalize).filter(Boolean)
       isRefused = wordings.some((wording) => text.endsWith(wording))
     } else if (isRefused && asksModel(message)) refused.add(index)

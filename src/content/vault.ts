@@ -1,115 +1,187 @@
 import { randomInt } from 'node:crypto'
+import type { Field } from './field.js'
 import { Findings } from './findings.js'
 import { JSON_START, type JsonState } from './json-text.js'
+import { createValueFinder } from './known-values.js'
 import { applyMasks, type ToMask } from './masks.js'
 import { type Find, search } from './search.js'
 
 const TOKEN = /\[[A-Z\d_]{1,64}_\d{1,9}\]/g
-const WORD = /[A-Za-z\d]{2}/
+/** A token as a model may change it: in another case, percent-encoded, or with no brackets. */
+const LIKE_TOKEN = /(?:(\[|%5B)|(?<![a-z\d_]))([a-z][a-z\d_]{0,63})[_ ](\d{1,9})(?![a-z\d_])/gi
+const MIN_RANDOM = 100_000
 
-/** The values that one request's numbered masks stand for. It lives as long as that request, and no longer. */
+/** A token, and the value that it stands for. */
+export type Pair = readonly [token: string, value: string]
+
+/** The values that a request's numbered masks stand for. A token never stands for two of them. */
 export class Vault {
   /** By token, and by value. */
-  #values = new Map<string, string>()
-  #tokens = new Map<string, string>()
+  readonly #values = new Map<string, string>()
+  readonly #tokens = new Map<string, string>()
+  /** The label of each value that has to be hidden, also of one that has no token yet. */
+  readonly #labels = new Map<string, string>()
+  /** The tokens whose numbers may still change. */
+  readonly #fresh = new Set<string>()
   readonly #last = new Map<string, number>()
-  /** Tokens that the request had as its own text. Restoring one would put a value where it never stood. */
-  readonly #taken: ReadonlySet<string>
+  /** The tokens that the request had as it came. No other value may get one. */
+  readonly taken = new Set<string>()
+  readonly #fields: readonly Field[]
   readonly #first: number
+  #known:
+    | { size: number; find: ReturnType<typeof createValueFinder>; needsEscapes: boolean }
+    | undefined
 
-  /** If the provider holds earlier turns, their tokens are not known here, so numbers start at random. */
-  constructor(texts: readonly string[], hasHiddenHistory = false) {
-    this.#taken = new Set(texts.flatMap((text) => text.match(TOKEN) ?? []))
-    this.#first = hasHiddenHistory ? randomInt(1e5, 1e6) : 1
+  /** If the provider holds earlier turns, their tokens may not be known here, so numbers start at random. */
+  constructor(fields: readonly Field[], hasHiddenHistory: boolean) {
+    for (const { original } of fields)
+      for (const token of (original.text.includes('[') && original.text.match(TOKEN)) || [])
+        this.taken.add(token)
+    this.#fields = fields
+    this.#first = hasHiddenHistory ? randomInt(MIN_RANDOM, 10 * MIN_RANDOM) : 1
   }
 
   get isEmpty(): boolean {
     return this.#values.size === 0
   }
 
+  get pairs(): Pair[] {
+    return [...this.#values]
+  }
+
+  /** Takes over the tokens of an earlier request. With `hidesOnly`, their values get new ones where they appear. */
+  learn(pairs: readonly Pair[], hidesOnly = false): void {
+    for (const [token, value] of pairs) {
+      this.#labels.set(value, toLabel(token))
+      if (!hidesOnly) this.#add(token, value)
+    }
+  }
+
   toToken(label: string, value: string): string {
     let token = this.#tokens.get(value)
-    const name = label
-      .toUpperCase()
-      .replace(/[^A-Z\d]/g, '_')
-      .slice(0, 64)
-    while (token === undefined || this.#taken.has(token)) {
+    if (token !== undefined) return token
+    const name = toName(label)
+    do {
       this.#last.set(name, (this.#last.get(name) ?? this.#first - 1) + 1)
       token = `[${name}_${this.#last.get(name)}]`
-    }
-    this.#tokens.set(value, token)
-    this.#values.set(token, value)
+    } while (this.taken.has(token) || this.#values.has(token))
+    this.#labels.set(value, name)
+    this.#fresh.add(token)
+    this.#add(token, value)
     return token
   }
 
-  /**
-   * Starts the numbers again, and returns the function to give every text of the request to, in order.
-   * It numbers by first appearance, and also hides a known value where no rail has looked.
-   */
-  renumber(): (text: string) => string {
-    const [values, tokens] = [this.#values, this.#tokens]
-    ;[this.#values, this.#tokens] = [new Map(), new Map()]
-    this.#last.clear()
-    const findValues = createValueFinder(tokens.keys())
-    const toMask: ToMask = (_, read) => {
-      const value = values.get(read()) ?? read()
-      const token = tokens.get(value)
-      return token ? this.toToken(token.slice(1, token.lastIndexOf('_')), value) : '[MASKED]'
-    }
-    const find: Find = (text, onMatch) => {
-      findTokens(values, text, onMatch)
-      findValues(text, onMatch)
-    }
-    return (text) => replace(text, JSON_START, find, toMask)
+  #add(token: string, value: string): void {
+    this.#values.set(token, value)
+    this.#tokens.set(value, token)
   }
 
-  /** Whether `text` ends in what may yet become a token. */
-  endsOpen(text: string): boolean {
-    return /\[[A-Z\d_]{0,74}$/.test(text.slice(-75))
+  /** Hides each known value where no rail has found it. Then numbers the tokens by their first appearance, so that no new turn changes an old one's. */
+  close(fields: readonly Field[]): void {
+    if (this.#labels.size === 0) return
+    for (const field of fields) field.set(this.hide(field.text, field.role === 'assistant'))
+    const fresh = new Map(
+      [...this.#fresh].map((token) => [token, this.#values.get(token) as string]),
+    )
+    for (const [token, value] of fresh) {
+      this.#values.delete(token)
+      this.#tokens.delete(value)
+    }
+    this.#last.clear()
+    const renumber = (token: string) =>
+      fresh.has(token) ? this.toToken(toLabel(token), fresh.get(token) as string) : token
+    if (fresh.size > 0)
+      for (const field of fields)
+        if (field.isChanged) field.set(field.text.replace(TOKEN, renumber))
+    this.#fresh.clear()
+  }
+
+  /** `text` with its token in the place of each known value. With `anywhere`, also inside a word. */
+  hide(text: string, anywhere: boolean): string {
+    if (this.#labels.size === 0) return text
+    const findValues = this.#readKnown().find(anywhere)
+    let mayHave = text.includes('\\') && (/\\[u/]/.test(text) || this.needsEscapes)
+    if (!mayHave) findValues(text, () => (mayHave = true))
+    if (!mayHave) return text
+    // A short value may stand inside a token.
+    const find: Find = (value, onMatch) =>
+      findValues(
+        value.replace(TOKEN, ({ length }) => '\0'.repeat(length)),
+        onMatch,
+      )
+    return replace(text, JSON_START, find, (_, read) => {
+      const label = this.#labels.get(read())
+      return label ? this.toToken(label, read()) : '[MASKED]'
+    })
   }
 
   /** Whether a value has to be written in another way inside JSON. */
   get needsEscapes(): boolean {
-    return [...this.#tokens.keys()].some((value) => JSON.stringify(value).length > value.length + 2)
+    return this.#readKnown().needsEscapes
   }
 
-  restore(text: string, json: JsonState | null = JSON_START): string {
-    const find: Find = (value, onMatch) => findTokens(this.#values, value, onMatch)
-    return replace(text, json, find, (_, read) => this.#values.get(read()) ?? read())
+  #readKnown() {
+    if (this.#known?.size === this.#labels.size) return this.#known
+    const values = [...this.#labels.keys()]
+    const needsEscapes = values.some((value) => JSON.stringify(value).length > value.length + 2)
+    return (this.#known = { size: values.length, find: createValueFinder(values), needsEscapes })
   }
-}
 
-function findTokens(
-  known: ReadonlyMap<string, string>,
-  text: string,
-  onMatch: Parameters<Find>[1],
-): void {
-  for (const { index, 0: token } of text.matchAll(TOKEN))
-    if (known.has(token)) onMatch('', index, index + token.length)
-}
-
-/** Finds any of `values` as a whole word, in time that does not grow with their number. */
-function createValueFinder(values: Iterable<string>): Find {
-  const all = new Set(values)
-  const lengths = new Map<string, Set<number>>()
-  for (const value of all)
-    lengths.set(
-      value.charAt(0),
-      (lengths.get(value.charAt(0)) ?? new Set<number>()).add(value.length),
-    )
-  const splitsWord = (text: string, at: number) => at > 0 && WORD.test(text.slice(at - 1, at + 1))
-  return (text, onMatch) => {
-    for (let at = 0; at < text.length; at++) {
-      const candidates = lengths.get(text.charAt(at))
-      if (!candidates || splitsWord(text, at)) continue
-      const fits = (length: number) =>
-        at + length <= text.length &&
-        all.has(text.slice(at, at + length)) &&
-        !splitsWord(text, at + length)
-      const length = Math.max(0, ...[...candidates].filter(fits))
-      if (length > 0) onMatch('', at, (at += length - 1) + 1)
+  /** `onRestored` hears of each token that is replaced. */
+  restore(
+    text: string,
+    json: JsonState | null = JSON_START,
+    onRestored?: (pair: Pair) => void,
+  ): string {
+    if (this.isEmpty || !/\[|\\u/.test(text)) return text
+    const find: Find = (value, onMatch) => {
+      for (const { index, 0: token } of value.matchAll(TOKEN))
+        if (this.#values.has(token)) onMatch('', index, index + token.length)
     }
+    return replace(text, json, find, (_, read) => {
+      const value = this.#values.get(read()) ?? read()
+      onRestored?.([read(), value])
+      return value
+    })
   }
+
+  /**
+   * Whether `text`, which has been restored, still has a token: one whose value is not known here,
+   * or one that the model has changed. `labels` are those that rails make, if they can say.
+   */
+  hasLostToken(text: string, labels: readonly string[] | undefined): boolean {
+    const names = new Set([...(labels ?? []).map(toName), ...this.#labels.values()])
+    return [...text.matchAll(LIKE_TOKEN)].some(
+      ({ 0: found, 1: bracket, 2: name = '', 3: number }) => {
+        const token = `[${name.toUpperCase()}_${number}]`
+        const isRandom = Number(number) >= MIN_RANDOM
+        const isExact = found.endsWith(token.slice(1, -1))
+        const isOurs = names.has(name.toUpperCase()) || (!labels && this.#first > 1 && isExact)
+        const isToken = bracket
+          ? isExact || this.#values.has(token)
+          : isExact && (isRandom || this.#values.has(token))
+        const isTyped = ({ role, original }: Field) =>
+          role !== 'assistant' && original.text.includes(found)
+        return isOurs && isToken && !this.#fields.some(isTyped)
+      },
+    )
+  }
+}
+
+/** Whether `text` ends in what may yet become a token. */
+export function endsInOpenToken(text: string): boolean {
+  return /\[[A-Z\d_]{0,74}$/.test(text.slice(-75))
+}
+
+function toName(label: string): string {
+  return label
+    .toUpperCase()
+    .replace(/[^A-Z\d]/g, '_')
+    .slice(0, 64)
+}
+
+function toLabel(token: string): string {
+  return token.slice(1, token.lastIndexOf('_'))
 }
 
 function replace(text: string, json: JsonState | null, find: Find, toMask: ToMask): string {

@@ -1,3 +1,4 @@
+import tlds from 'tlds'
 import { UNSPACED_SCRIPTS } from '../util/text.js'
 import type { OnRange } from './matches.js'
 
@@ -11,6 +12,28 @@ const DOMAIN = new RegExp(
 /** A package's version, or a file such as `logo@2x.png`. */
 const NO_DOMAIN =
   /^v?\d+\.(?:\d|x\b)|\.(?:png|jpe?g|gif|svg|webp|avif|[cm]?js|tsx?|css|json|html|service)$/i
+/** Beside the public ones, those that are reserved or common in private networks. */
+const TOP_LEVEL = new Set([
+  ...tlds,
+  'example',
+  'test',
+  'corp',
+  'home',
+  'invalid',
+  'local',
+  'localhost',
+  'localdomain',
+  'internal',
+  'intranet',
+  'private',
+])
+
+/** Code has names such as `the@agent.instructions`. A short or foreign ending may be a private or a misspelt one. */
+function hasTopLevel(domain: string): boolean {
+  const ending = domain.slice(domain.lastIndexOf('.') + 1).toLowerCase()
+  return !/^[a-z]{4,}$/.test(ending) || TOP_LEVEL.has(ending)
+}
+
 /** The user or the password in a URL. */
 const IN_URL = /:\/\/[^\s/@?#,;"]{0,200}$/
 
@@ -18,8 +41,11 @@ export function findEmails(text: string, onRange: OnRange): void {
   let done = 0
   for (let at = text.indexOf('@'); at !== -1; at = text.indexOf('@', at + 1)) {
     DOMAIN.lastIndex = at + 1
-    const domain = DOMAIN.exec(text)?.[0]
+    let domain = DOMAIN.exec(text)?.[0]
     if (!domain || NO_DOMAIN.test(domain)) continue
+    // The next sentence may follow with no space.
+    if (!hasTopLevel(domain)) domain = domain.slice(0, domain.lastIndexOf('.'))
+    if (!domain.includes('.') || !hasTopLevel(domain)) continue
     LOCAL.lastIndex = at
     const local = LOCAL.exec(text)?.[1]?.replace(/^.*\.\.|^[.'+%-]+/, '')
     if (!local || local === 'git' || IN_URL.test(text.slice(Math.max(0, at - 203), at))) continue

@@ -2,15 +2,11 @@
 import { declareRequests } from '../telemetry/metrics.js'
 import { validate } from '../util/validate.js'
 import { RAIL_TYPES, type RailType } from '../verdict/outcome.js'
+import { Memory } from './memory.js'
 import { optionsSchema } from './options.js'
-import {
-  type ConfiguredRail,
-  findHoldBack,
-  groupRails,
-  type RailGroups,
-  toRailGroups,
-} from './rail-groups.js'
+import { type ConfiguredRail, groupRails, type RailGroups, toRailGroups } from './rail-groups.js'
 import { Slots } from './slots.js'
+import { planStreams } from './streaming/plan.js'
 import type { Model, RailsOptions } from './types.js'
 
 export type Engine = ReturnType<typeof configure>
@@ -24,7 +20,7 @@ export function configure(options: RailsOptions) {
   const rails: Record<RailType, RailGroups> = {
     input: groupRails('input', options.input),
     output: groupRails('output', options.output),
-    tool_call: groupRails('tool_call', options.toolCall),
+    tool_call: groupRails('tool_call', listCallRails(options)),
     tool_result: groupRails('tool_result', options.toolResult),
   }
   const model: Model | undefined = options.model
@@ -37,10 +33,24 @@ export function configure(options: RailsOptions) {
     refusedTurns,
     refusal,
     streaming,
-    holdBack: findHoldBack(rails.output, streaming.contextSize),
+    plan: planStreams(rails.output, streaming),
+    memory: new Memory(),
     concurrency: queue.concurrency,
     slots: new Slots(queue),
   }
+}
+
+/** A key that the model writes must not reach a tool either. */
+function listCallRails({ toolCall = [], output = [] }: RailsOptions) {
+  const isListed = (name: string) => toolCall.some((rail) => rail.name === name)
+  return [
+    ...toolCall,
+    ...output.filter(({ name, detection }) => detection?.checksCalls && !isListed(name)),
+  ]
+}
+
+export function listRestoring({ rails }: Engine): ConfiguredRail[] {
+  return [...rails.tool_result.restoring, ...rails.input.restoring]
 }
 
 export function hasRails({ rails }: Engine, type: RailType): boolean {
@@ -69,7 +79,12 @@ export function withRails(
     if (!types.includes(type)) rails[type] = NO_RAILS
     else if (select) rails[type] = toRailGroups(select(rails[type].all))
   }
-  return { ...engine, rails }
+  const isSame = rails.output === engine.rails.output
+  return {
+    ...engine,
+    rails,
+    plan: isSame ? engine.plan : planStreams(rails.output, engine.streaming),
+  }
 }
 
 export const ENGINE = Symbol.for('railtrace.engine')

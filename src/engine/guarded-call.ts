@@ -2,9 +2,8 @@
 import { type Context, context } from '@opentelemetry/api'
 import type { Message } from '../content/messages.js'
 import type { Prompt } from '../content/prompt.js'
-import type { Vault } from '../content/vault.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
-import { enterModel } from '../context/scope.js'
+import { enterModel, getScope } from '../context/scope.js'
 import { enterModelCall } from '../telemetry/model-call.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { type Operation, SummarySpan, type WorkEnding } from '../telemetry/summary-span.js'
@@ -13,17 +12,21 @@ import { Pending } from '../util/pending.js'
 import { readSource } from '../util/read-source.js'
 import { tieToRequest } from '../util/stream-lifetime.js'
 import type { RailCallRecord } from '../verdict/record.js'
-import { type CheckedReply, checkReply } from './checks/check-reply.js'
-import { type CheckedInput, checkRequest, type InputOptions } from './checks/check-request.js'
-import type { CheckScope, RailsResult } from './checks/run-rails.js'
-import type { Engine } from './engine.js'
+import { type CheckedReply, checkReply, type ReplyScope } from './checks/check-reply.js'
+import { checkRequest, type InputOptions, type RequestScope } from './checks/check-request.js'
+import { Recall } from './checks/recall.js'
+import type { RailsResult } from './checks/run-rail.js'
+import { type Engine, listRestoring } from './engine.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
 import { buildLog } from './log.js'
+import { Held } from './memory.js'
 import type { ModelCaller } from './model/call.js'
 import { startMonitor } from './monitors.js'
 import { joinText, type Part } from './parts.js'
-import { restoreReply, restoreStream } from './restore.js'
+import { restoreReply, restoreStream } from './restore-reply.js'
+import { Restorer } from './restorer.js'
 import { buildResult, type Decision } from './result.js'
+import { SlotHolder } from './slot-holder.js'
 import { guardStream } from './streaming/guard-stream.js'
 import type { CheckResult, RailInput } from './types.js'
 
@@ -35,6 +38,10 @@ export interface CallOptions {
   readonly context?: RailInput['context']
   /** Set by a guard that may stand inside another one, or inside an observer, round the same model call. */
   readonly isInner?: boolean | undefined
+  /** Set by a method of the engine, which holds a slot from its start to its end. Others hold one only while rails run. */
+  readonly keepsSlot?: boolean | undefined
+  /** The caller's key for its provider. What is remembered for one caller is never used for another. */
+  readonly caller?: string | undefined
   /** Gets the verdict once, also if the call fails after its input has been checked. */
   readonly onResult?: ((result: CheckResult) => void) | undefined
 }
@@ -44,25 +51,25 @@ export class GuardedCall {
   readonly engine: Engine
   /** The IDs, and the context for what the request runs. */
   readonly span: SummarySpan
+  readonly held: Held
+  /** Set if the engine has masks that are restored. */
+  readonly restorer: Restorer | undefined
 
-  readonly #operation: Operation
   readonly #options: CallOptions
-  readonly #scope: CheckScope & { prompt: readonly Message[]; vault?: Vault | undefined }
+  readonly #scope: RequestScope &
+    ReplyScope & { prompt: readonly Message[]; restorer: Restorer | undefined }
   readonly #decision: Decision = { messages: [], modified: false, block: undefined }
-  /** Stands for the call on its context. A socket that the call opens keeps that context, and would keep its texts. */
-  readonly #ticket = {}
-  readonly #outerRequest: unknown
+  readonly #slot: SlotHolder
   readonly #stop = new Stop()
   readonly #records: RailCallRecord[] = []
   readonly #start = performance.now()
   readonly #unfollow: () => void
+  readonly #ownsSpan: boolean
+  readonly #restoresReply: boolean
   #monitors: Pending | undefined
-  #release: (() => void) | undefined
   /** Aborted by the caller or the reader, as opposed to a block or a failure. */
   #isCancelled = false
-  #slot: Promise<void> | undefined
   #hasInput = false
-  readonly #ownsSpan: boolean
   #ended = false
 
   /** With `observe`, the call carries on a round trip whose request has ended, as a tool's checks do. */
@@ -70,7 +77,9 @@ export class GuardedCall {
     const { parent, outer } = options.isInner
       ? enterModelCall(ctx)
       : { parent: ctx, outer: undefined }
-    const marked = parent.setValue(engine.slots.key, this.#ticket)
+    const keeps = options.keepsSlot ? (operation === 'stream' ? 'streams' : 'calls') : undefined
+    this.#slot = new SlotHolder(engine.slots, parent, this.#stop, keeps)
+    const marked = this.#slot.context
     const resumes = operation === 'observe'
     this.engine = engine
     this.span =
@@ -81,18 +90,25 @@ export class GuardedCall {
       )
     this.span.model ??=
       options.model ?? (resumes || operation === 'check' ? undefined : engine.model?.name)
+    const { caller = '' } = options
+    const { conversationId, userId } = getScope(marked)
+    this.held = new Held(engine.memory, caller)
+    this.restorer = listRestoring(engine).length > 0 ? new Restorer(this.held) : undefined
     this.#ownsSpan = !outer
-    this.#operation = operation
+    // A check has no model call, so the reply that it is given has no masks of its making.
+    this.#restoresReply = operation !== 'check'
     this.#options = options
-    this.#outerRequest = parent.getValue(engine.slots.key)
     this.#scope = {
       engine,
       prompt: [],
       parent: outer ? marked : this.span.context,
       stop: this.#stop,
       context: options.context,
+      recall: new Recall(engine.memory, `${caller}\n${userId}\n${conversationId}`, options.context),
+      restorer: this.restorer,
       onRecord: options.log ? (record) => this.#records.push(record) : undefined,
       watch: (...args) => startMonitor(...args, this.span, (this.#monitors ??= new Pending())),
+      inSlot: (type, work) => (engine.rails[type].mayWait ? this.#slot.run(work, true) : work()),
     }
     this.#unfollow = onAbort(options.signal, this.#cancel)
   }
@@ -106,9 +122,10 @@ export class GuardedCall {
     return this.#decision.block !== undefined
   }
 
-  /** Waits for a slot. Replies are then checked as answers to `messages`. */
+  /** Has the engine accept the request. Replies are then checked as answers to `messages`. */
   async begin(messages: readonly Message[]): Promise<void> {
-    await (this.#slot ??= this.#takeSlot() ?? Promise.resolve())
+    // Always awaited: the request then has an async frame of its own, and what it puts in an `AsyncLocalStorage` cannot reach its submitter.
+    await this.#slot.accept()
     this.#decision.messages = this.#scope.prompt = messages
   }
 
@@ -117,12 +134,15 @@ export class GuardedCall {
     prompt: Prompt,
     options: InputOptions = {},
     onRewritten?: () => void,
-  ): Promise<CheckedInput> {
+  ): Promise<RailsResult> {
     await this.begin(prompt.messages)
-    const checked = await checkRequest(this.#scope, prompt, options, onRewritten)
+    const { input, tool_result } = this.engine.rails
+    const check = () => checkRequest(this.#scope, prompt, options, onRewritten)
+    const checked = await (input.mayWait || tool_result.mayWait
+      ? this.#slot.run(check, this.#hasInput)
+      : check())
     this.#hasInput = true
-    // A check has no model call, so the reply that it is given has no masks of its making.
-    if (this.#operation !== 'check') this.#scope.vault = checked.vault
+    if (!this.#restoresReply) this.#scope.restorer = undefined
     return this.#note(checked)
   }
 
@@ -133,7 +153,7 @@ export class GuardedCall {
     send: () => Promise<T>,
   ): Promise<T | undefined> {
     let answer: Promise<T> | undefined
-    const checked = await this.input(prompt, { looksBack: true, ...options }, () => {
+    const checked = await this.input(prompt, { showsLookBack: true, ...options }, () => {
       answer = send()
       answer.catch(() => {})
     })
@@ -156,17 +176,20 @@ export class GuardedCall {
   /** Runs tool-call and output rails on a reply, and then restores the request's masks in it. */
   async output<S>(parts: readonly Part<S>[]): Promise<CheckedReply<S>> {
     noteModelAnswered(this.#scope.parent)
-    const { vault } = this.#scope
+    const { restorer } = this.#scope
     const checked = await checkReply(this.#scope, parts)
-    return this.#note(vault ? restoreReply(vault, checked) : checked)
+    return this.#note(
+      restorer?.vault?.isEmpty === false ? restoreReply(restorer, checked) : checked,
+    )
   }
 
   /** The same for a stream, which comes as lists of the parts that arrived together. A block comes last. */
   async *outputStream<S>(parts: AsyncIterable<readonly Part<S>[]>) {
     noteModelAnswered(this.#scope.parent)
-    const { vault } = this.#scope
+    const { restorer } = this.#scope
     const stream = guardStream(this.#scope, parts)
-    for await (const checked of vault ? restoreStream(vault, stream) : stream) {
+    const restores = restorer?.vault?.isEmpty === false
+    for await (const checked of restores ? restoreStream(restorer, stream) : stream) {
       if (this.span.firstTextSeconds === undefined && joinText(checked.parts))
         this.span.firstTextSeconds = this.#seconds()
       yield this.#note(checked)
@@ -211,7 +234,7 @@ export class GuardedCall {
     if (this.#ended) return
     this.#stop.abort(error)
     const isRefusal = error instanceof RailsBusyError || error instanceof RailsClosedError
-    const status = isRefusal && !this.#release ? 'rejected' : 'error'
+    const status = isRefusal && !this.#slot.hasBegun ? 'rejected' : 'error'
     this.#close(this.#isCancelled ? { status: 'cancelled' } : { status, error })
     if (this.#hasInput) this.#options.onResult?.(buildResult(this.span, this.#decision, ''))
   }
@@ -221,26 +244,9 @@ export class GuardedCall {
     this.#ended = true
     this.#unfollow()
     if (this.#decision.modified) this.span.summary.addStatus('modified')
+    this.span.queuedSeconds += this.#slot.waitedSeconds
     if (this.#ownsSpan) this.span.end(ending)
-    this.#release?.()
-    this.engine.slots.leave(this.#ticket)
-  }
-
-  /**
-   * Always awaited, also when a slot is free: the request then has an async frame of its own, and
-   * what it puts in an `AsyncLocalStorage` cannot reach its submitter.
-   */
-  #takeSlot(): Promise<void> | undefined {
-    const { slots } = this.engine
-    this.#stop.throwIfAborted()
-    if (!slots.accept(this.#ticket, this.#outerRequest)) return undefined
-    const slot = (this.#operation === 'stream' ? slots.streams : slots.calls).acquire(this.#stop)
-    if (typeof slot === 'function') return void (this.#release = slot)
-    return slot.then((release) => {
-      this.#release = release
-      this.span.queuedSeconds = this.#seconds()
-      this.#stop.throwIfAborted()
-    })
+    this.#slot.leave()
   }
 
   readonly #cancel = (reason: unknown): void => {

@@ -24,7 +24,7 @@ export const policyShape = {
   timeoutMs: delay.optional(),
   contextSize: z.int().min(0).optional(),
   roles: z
-    .array(z.enum(['user', 'system', 'assistant']))
+    .array(z.enum(['user', 'system', 'assistant', 'tool']))
     .min(1, 'expected at least one role')
     .optional(),
   version: aName.optional(),
@@ -62,7 +62,7 @@ export const optionsSchema = z
     ),
     streaming: z
       .strictObject({
-        chunkSize: count(1).default(200),
+        chunkSize: count(1).optional(),
         contextSize: z.int().min(0).default(50),
         streamFirst: z.boolean().default(false),
         idleTimeoutMs: delay.default(300_000),

@@ -23,12 +23,12 @@ export class Queue {
 
   /**
    * Gives the function that frees the caller's slot, at once or when it has one. An abort leaves the queue.
-   * @throws RailsBusyError if too many are waiting.
+   * @throws RailsBusyError if too many are waiting, unless the caller's request `isAccepted` already.
    */
-  acquire(signal: Stop): (() => void) | Promise<() => void> {
+  acquire(signal: Stop, isAccepted = false): (() => void) | Promise<() => void> {
     if (this.#active < this.#concurrency) return this.#take()
     const instruments = currentInstruments()
-    if (this.#waiting.size >= this.#maxWaiting) {
+    if (this.#waiting.size >= this.#maxWaiting && !isAccepted) {
       measure(instruments, ({ queueRejections }) => queueRejections.add(1))
       throw new RailsBusyError(`railtrace: ${this.#busyMessage}`)
     }

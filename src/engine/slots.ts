@@ -1,6 +1,12 @@
 import { RailsClosedError } from './errors.js'
 import { Queue } from './queue.js'
 
+/** Stands for a request on its context. A socket that the request opens keeps that context, and would keep its texts. */
+export interface Ticket {
+  /** A request that is made from inside one that has a slot works on that slot, or it would wait for itself. */
+  hasSlot: boolean
+}
+
 /** Decides which requests an engine runs, and when. */
 export class Slots {
   /** The context key of a running request. It is per engine: a slot in one gives no rights in another. */
@@ -17,18 +23,14 @@ export class Slots {
     this.streams = new Queue(concurrency, 0, `too many open streams (${concurrency})`)
   }
 
-  /**
-   * Accepts `request`, and says whether it needs a slot. One that is made from inside the running
-   * request `outer` works on that one's slot, or it would wait for itself.
-   */
-  accept(request: object, outer: unknown): boolean {
-    const nested = this.#accepted.has(outer)
-    if (this.#closed && !nested) throw new RailsClosedError('railtrace: these rails are closed')
+  /** `outer` is the request from inside which this one is made, if any. That one's work may go on after a close. */
+  accept(request: Ticket, outer: Ticket | undefined): void {
+    if (this.#closed && !this.#accepted.has(outer))
+      throw new RailsClosedError('railtrace: these rails are closed')
     this.#accepted.add(request)
-    return !nested
   }
 
-  leave(request: object): void {
+  leave(request: Ticket): void {
     if (this.#accepted.delete(request) && this.#accepted.size === 0) this.#onIdle?.()
   }
 

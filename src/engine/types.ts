@@ -32,7 +32,7 @@ export interface RailInput<Context = AnyContext> {
 
 /** How the engine treats a rail. */
 export interface RailPolicy {
-  /** `turn` covers the messages since the model last spoke. Default `turn`; `history` if it rewrites. */
+  /** `history` makes an earlier message block a request too. `turn` checks no earlier message but a refused one. */
   scope?: 'turn' | 'history' | undefined
   /** A `monitor` runs beside the request, records its verdict and changes nothing. Default `enforce`. */
   mode?: 'enforce' | 'monitor' | undefined
@@ -40,10 +40,10 @@ export interface RailPolicy {
   onError?: 'block' | 'allow' | undefined
   /** Default 30 000. */
   timeoutMs?: number | undefined
-  /** In a stream, the longest match that this rail catches whole. Default: that of `streaming`. */
+  /** The longest text that its verdict can depend on. With it, the rail gets a stream in windows, and not whole. */
   contextSize?: number | undefined
-  /** Whose messages an input rail checks. `system` covers developer messages and instructions. Default `['user']`. */
-  roles?: readonly ('user' | 'system' | 'assistant')[] | undefined
+  /** Whose messages an input rail checks. `system` covers developer messages and instructions. Default `['user']`, and all for a data rail. */
+  roles?: readonly ('user' | 'system' | 'assistant' | 'tool')[] | undefined
   /** Recorded as `rail.version`. A built-in rail derives one from its options. */
   version?: string | undefined
   /** Records the texts that this rail flags, or all that it checks, on its spans. */
@@ -58,6 +58,8 @@ export interface Rail<Context = AnyContext> extends RailPolicy {
   rewrites?: boolean | undefined
   /** Set by the built-in detectors, so that a copy of such a rail is still one. */
   detection?: Detection | undefined
+  /** Set by `judgeRail`: in a tool call it gets numbered masks, and not the values that they stand for. */
+  getsTokens?: boolean | undefined
 }
 
 /** What a detector's rail says of itself. */
@@ -70,8 +72,16 @@ export interface Detection {
   readonly hide?: ((text: string) => Promise<string>) | undefined
   /** Where in a stream's window a match may have begun that has not ended. */
   readonly findOpen?: ((text: string) => number) | undefined
-  /** For a rail that cannot know how long its matches are: the texts of those that are longer than `length`. */
-  readonly findLonger?: ((text: string, length: number) => string[]) | undefined
+  /** The longest text that a finding can depend on, if that is known. Only then can it check a stream in windows. */
+  readonly reach?: number | undefined
+  /** All the labels that it gives, if they are known. */
+  readonly labels?: readonly string[] | undefined
+  /** Whether it also checks the model's tool calls when it is listed under `output`. */
+  readonly checksCalls?: boolean | undefined
+  /** What it writes for a finding. With `numbers`, a mask that is restored is one of those tokens. */
+  toMask(numbers?: {
+    toToken(label: string, value: string): string
+  }): (label: string, readValue: () => string) => string
 }
 
 /** What a model is asked. */
@@ -113,7 +123,7 @@ export interface Model {
 
 /** How a streamed reply is cut into windows. Sizes are in characters. */
 export interface StreamingOptions {
-  /** New text per check. `Infinity` checks the whole reply once. Default 200. */
+  /** New text per check. If it is set, every output rail gets windows. `Infinity` checks the whole reply once. */
   chunkSize?: number | undefined
   /** The longest match that is caught across windows. Default 50. */
   contextSize?: number | undefined
@@ -136,10 +146,10 @@ export interface RailsOptions<Context = AnyContext> {
   speculative?: boolean | undefined
   /** The `content` of a block. A string leaves the wording for a broken rail as it is. */
   refusal?: string | { blocked?: string | undefined; failed?: string | undefined } | undefined
-  /** `drop` withholds the texts of a turn that ended in this engine's refusal from the model. Default `drop`. */
+  /** `drop` withholds a text that was refused when a client sends it again. `keep` sends it as it is. Default `drop`. */
   refusedTurns?: 'drop' | 'keep' | undefined
   streaming?: StreamingOptions | undefined
-  /** Both default to 256. As many streams as `concurrency` may be open beside the queue. */
+  /** Both default to 256. `stream` may have as many streams open as `concurrency`, beside the queue. */
   queue?: { concurrency?: number | undefined; maxWaiting?: number | undefined } | undefined
 }
 

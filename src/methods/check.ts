@@ -9,7 +9,7 @@ import { validate } from '../util/validate.js'
 import { unreadable } from '../verdict/fault.js'
 import type { RailType } from '../verdict/outcome.js'
 import { readReply, writeBack } from './reply.js'
-import { readRequest } from './request.js'
+import { readRequest, toCallOptions } from './request.js'
 
 const TYPES: Record<ReturnType<typeof toRole>, readonly RailType[]> = {
   user: ['input'],
@@ -25,7 +25,7 @@ export async function check(
   onOpen?: (call: GuardedCall) => void,
 ): Promise<CheckResult> {
   const { messages: given, types: asked } = validate(checkSchema, request, 'check')
-  const readsSystem = engine.rails.input.all.some(({ roles }) => roles.includes('system'))
+  const readsSystem = engine.rails.input.all.some(({ roles }) => roles?.includes('system'))
   const listTypes = ({ role }: Message) =>
     readsSystem && toRole(role) === 'system' ? TYPES.user : TYPES[toRole(role)]
   const last = given.at(-1) as Message
@@ -41,10 +41,18 @@ export async function check(
   }
 
   const { prompt, messages } = readRequest(given)
-  const call = new GuardedCall(withRails(engine, types), 'check', currentContext(), request)
+  const call = new GuardedCall(
+    withRails(engine, types),
+    'check',
+    currentContext(),
+    toCallOptions(request),
+  )
   onOpen?.(call)
   return call.run(async () => {
-    const { block } = await call.input(prompt, { findsTurns: asked !== undefined })
+    const { block } = await call.input(prompt, {
+      findsTurns: asked !== undefined,
+      mayIgnoreEdits: true,
+    })
     const at = messages.findLastIndex(
       (message) => message.role === 'assistant' && isChecked(message),
     )

@@ -19,7 +19,7 @@ import { validate } from '../util/validate.js'
 import type { Piece } from '../wire/protocol.js'
 import { endGeneration, getModel } from './generate.js'
 import { readReply } from './reply.js'
-import { readRequest } from './request.js'
+import { readRequest, toCallOptions } from './request.js'
 
 /** A reply that has begun. `end` closes the span of the model call, if railtrace made it. */
 interface Opened {
@@ -57,7 +57,7 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
       if (left) return NO_MORE
       if (!running) {
         stopListening()
-        const call = new GuardedCall(engine, 'stream', parent, request)
+        const call = new GuardedCall(engine, 'stream', parent, toCallOptions(request))
         onAbort(call.caller.stop, closeUnread)
         running = call.runStream(streamReply(call, open))
       }

@@ -1,6 +1,13 @@
 /** The options that the framework middlewares share. */
 import { z } from 'zod'
-import { checksReplies, type Engine, getEngine, hasRails, withRails } from '../engine/engine.js'
+import {
+  checksReplies,
+  type Engine,
+  getEngine,
+  hasRails,
+  listRestoring,
+  withRails,
+} from '../engine/engine.js'
 import type { Rails } from '../engine/types.js'
 import { declareRequests } from '../telemetry/metrics.js'
 import { RAIL_TYPES, toDirection } from '../verdict/outcome.js'
@@ -32,7 +39,7 @@ export function selectEngine(rails: Rails, legs: readonly ('input' | 'output')[]
 
 /** Whether a reply may leave in another form than it came, or not at all. */
 export function changesReplies(engine: Engine): boolean {
-  return checksReplies(engine) || engine.rails.input.restores || engine.rails.tool_result.restores
+  return checksReplies(engine) || listRestoring(engine).length > 0
 }
 
 /** Whether anything reads replies, if only a monitor. */

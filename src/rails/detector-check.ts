@@ -4,9 +4,9 @@ import { findEdits } from '../content/edits.js'
 import type { Original } from '../content/field.js'
 import { Findings } from '../content/findings.js'
 import { JSON_START } from '../content/json-text.js'
-import { applyMasks, type Mask, type ToMask, toCover } from '../content/masks.js'
-import { type Detector, type OnFound, search, searchParts } from '../content/search.js'
-import { type CheckDetails, type MaskedOutcome, readDetails } from '../engine/checks/details.js'
+import { applyMasks, type Mask, toCover } from '../content/masks.js'
+import { type Detector, type OnFound, search, searchAfter, searchParts } from '../content/search.js'
+import { type CheckDetails, type FoundOutcome, readDetails } from '../engine/checks/details.js'
 import { policyShape } from '../engine/options.js'
 import type { Detection, Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { aFunction } from '../util/validate.js'
@@ -36,11 +36,10 @@ export type Prepare = (
   read: (detector: Detector) => void,
 ) => Detector | Promise<Detector>
 
-interface Traits extends Partial<Pick<Detection, 'guardsData' | 'findOpen' | 'findLonger'>> {
+interface Traits
+  extends Partial<Pick<Detection, 'guardsData' | 'findOpen' | 'reach' | 'labels' | 'checksCalls'>> {
   /** What the rail's verdicts depend on, beside its options. */
   readonly own: unknown
-  /** The order of the labels in its evidence. */
-  readonly labels?: readonly string[]
   /** Whether its detector calls none of the user's code. */
   readonly isLocal?: boolean
 }
@@ -48,16 +47,17 @@ interface Traits extends Partial<Pick<Detection, 'guardsData' | 'findOpen' | 'fi
 export function createDetectorRail(
   { mask, restore = false, allow: allowed, ...rail }: FindingOptions & { name: string },
   prepare: Prepare,
-  { own, labels = [], isLocal, guardsData = false, ...traits }: Traits,
+  { own, isLocal, guardsData = false, ...traits }: Traits,
 ): Rail {
   if (restore && (mask ?? true) !== true)
     throw new TypeError(
       `railtrace: ${rail.name}: restore numbers its own masks, so mask can only be true`,
     )
+  const { labels = [] } = traits
   const rewrites = restore || (mask ?? false) !== false
   const spared = allowed?.length ? new Set(allowed.map(toComparable)) : undefined
 
-  function maskOf({ vault }: CheckDetails): ToMask {
+  const toMask: Detection['toMask'] = (vault) => {
     if (restore && vault) return (label, readValue) => vault.toToken(label, readValue())
     if (typeof mask === 'function') return (label) => mask(label)
     return (label) => (typeof mask === 'string' ? mask : `[${label.toUpperCase()}]`)
@@ -67,10 +67,14 @@ export function createDetectorRail(
     const detector = spared ? sparing(found, spared) : found
     for (const { original, earlier, isMasked } of listReadings(details, masks)) {
       const findings = new Findings()
+      const { window, text: given } = details
+      // The end of a window may have been rewritten, so what has not settled is counted from there.
+      const open = window && !masks ? details.original.text.length - window.settled : 0
       read(detector, original, details, (label, start, end, nesting) => {
         // A tool expects a number where one was. The mask then breaks the JSON, which fails closed.
         const where = input.type === 'tool_call' ? { depth: nesting.depth } : nesting
-        if (!isMasked?.(start, end)) findings.add(label, start, end, where)
+        const isSettled = open === 0 || start < original.text.length - open
+        if (isSettled && !isMasked?.(start, end)) findings.add(label, start, end, where)
       })
       if (findings.size === 0) continue
       const counts = [...findings.counts].sort(([a], [b]) => labels.indexOf(a) - labels.indexOf(b))
@@ -78,11 +82,19 @@ export function createDetectorRail(
         labels: counts.map(([label]) => label),
         counts: Object.fromEntries(counts),
       }
-      if (!masks) return quotingNothing(block({ metadata }))
-      const all = [...(earlier ?? []), { findings, toMask: maskOf(details) }]
-      const text = applyMasks(original.text, all)
-      const masked = earlier && { text, masks: all }
-      return quotingNothing({ ...transform(text, { metadata }), masked } as MaskedOutcome)
+      const text = masks
+        ? applyMasks(original.text, [
+            ...(earlier ?? []),
+            { findings, toMask: toMask(details.vault) },
+          ])
+        : undefined
+      const outcome = text === undefined ? block({ metadata }) : transform(text, { metadata })
+      // After a rail that is no detector, findings in the original cannot be masked.
+      const canMask = details.masks !== undefined || original.text === given
+      return quotingNothing({
+        ...outcome,
+        ...(canMask && { found: { findings, text } }),
+      } as FoundOutcome)
     }
     return allow()
   }
@@ -105,6 +117,7 @@ export function createDetectorRail(
     check: (input) => check(input),
     detection: {
       ...traits,
+      toMask,
       restores: restore,
       guardsData: rewrites || guardsData,
       hide: isLocal ? hide : undefined,
@@ -129,17 +142,18 @@ function listReadings({ text, original, masks: earlier }: CheckDetails, masks: b
   for (const { start, end } of findEdits(original.text, text))
     findings.add('', start, end, { depth: 0 })
   const isMasked = toCover([{ findings, toMask: String }], length)
-  return [{ original, isMasked }, { original: { text } }]
+  return [{ original: { text } }, { original, isMasked }]
 }
 
 function read(
   detector: Detector,
   { text, starts }: Original,
-  { json = JSON_START }: CheckDetails,
+  { window }: CheckDetails,
   onFound: OnFound,
 ): void {
   if (starts) searchParts(detector, text, starts, onFound)
-  else search(detector, text, json, onFound)
+  else if (window) searchAfter(detector, window.before, text, window.json, onFound)
+  else search(detector, text, JSON_START, onFound)
 }
 
 function sparing(detector: Detector, spared: ReadonlySet<string>): Detector {

@@ -22,14 +22,15 @@ export interface Finding {
 /** The options of `detectorRail`. */
 export interface DetectorRailOptions<Context = AnyContext> extends FindingOptions {
   name: string
-  /** Gets a text, or each string of one that is JSON. */
+  /** Gets a text. Of JSON it gets the decoded strings, one to a line. */
   detect(
     text: string,
     input: RailInput<Context>,
   ): readonly Finding[] | PromiseLike<readonly Finding[]>
 }
 
-/** A JSON document can have thousands of strings, and a service behind `detect` gets each. */
+/** The strings of a JSON document go to `detect` together, about so many characters at a time. */
+const BATCH_SIZE = 20_000
 const MAX_AT_ONCE = 8
 
 const optionsSchema = z.strictObject({
@@ -52,11 +53,28 @@ export function detectorRail<Context = AnyContext>(
   const { detect, ...rest } = validate(optionsSchema, options, 'detectorRail')
 
   const prepare: Prepare = async (input, read) => {
-    const findings = new Map<string, readonly Finding[]>()
+    const findings = new Map<string, Finding[]>()
     read({ find: (text) => text.trim() && findings.set(text, []) })
-    await forEachAtOnce([...findings.keys()], MAX_AT_ONCE, async (text) => {
+    await forEachAtOnce(toBatches(findings.keys()), MAX_AT_ONCE, async (texts) => {
       input.signal?.throwIfAborted()
-      findings.set(text, toFindings(await detect(text, input), text))
+      const joined = texts.join('\n')
+      const found = toFindings(await detect(joined, input), joined).sort(
+        (a, b) => b.start - a.start,
+      )
+      let from = 0
+      let open: Finding[] = []
+      for (const text of texts) {
+        const to = from + text.length
+        while (Number(found.at(-1)?.start) < to) open.push(found.pop() as Finding)
+        const clip = ({ label, start, end }: Finding) => ({
+          label,
+          start: Math.max(start, from) - from,
+          end: Math.min(end, to) - from,
+        })
+        findings.set(text, open.map(clip))
+        from = to + 1
+        open = open.filter(({ end }) => end > from)
+      }
     })
     const find: Detector['find'] = (text, onMatch) => {
       for (const { label, start, end } of findings.get(text) ?? [])
@@ -65,6 +83,20 @@ export function detectorRail<Context = AnyContext>(
     return { find }
   }
   return createDetectorRail(rest, prepare, { own: detect, findOpen: findOpenRun })
+}
+
+function toBatches(texts: Iterable<string>): string[][] {
+  const batches: string[][] = []
+  let size = BATCH_SIZE
+  for (const text of texts) {
+    if (size + text.length > BATCH_SIZE) {
+      batches.push([])
+      size = 0
+    }
+    batches.at(-1)?.push(text)
+    size += text.length + 1
+  }
+  return batches
 }
 
 function toFindings(returned: unknown, text: string): Finding[] {

@@ -68,6 +68,7 @@ export function judgeRail(options: JudgeRailOptions): Rail {
   return {
     ...rail,
     version: rail.version ?? deriveVersion([model.name, policy, params]),
+    getsTokens: true,
     async check({ type, text, toolCall, signal }) {
       if (!text.trim()) return allow()
       const data = JSON.stringify({ type, tool: toolCall?.function.name, text })

@@ -1,7 +1,6 @@
 import { z } from 'zod'
-import { JSON_START } from '../content/json-text.js'
-import { search } from '../content/search.js'
-import { createPatternDetector, findOpenRun } from '../detectors/patterns.js'
+import { findReach } from '../detectors/expressions.js'
+import { createPatternDetector, findOpenRun, MAX_OPEN } from '../detectors/patterns.js'
 import { fold } from '../detectors/words.js'
 import type { Rail } from '../engine/types.js'
 import { aName, validate } from '../util/validate.js'
@@ -43,24 +42,16 @@ const optionsSchema = z.strictObject({
 export function patternRail(options: PatternRailOptions): Rail {
   const { patterns, ...rest } = validate(optionsSchema, options, 'patternRail')
   const detector = createPatternDetector(patterns, !rest.restore && (rest.mask ?? false) === false)
-  const hasExpression = Object.values(patterns)
-    .flat()
-    .some((item) => item instanceof RegExp)
-
-  function findLonger(text: string, length: number): string[] {
-    const found: string[] = []
-    search(
-      detector,
-      text,
-      JSON_START,
-      (_, start, end) => end - start > length && found.push(text.slice(start, end)),
-    )
-    return found
-  }
+  const all = Object.values(patterns).flat()
+  const reach = all.reduce(
+    (most: number, item) =>
+      Math.max(most, item instanceof RegExp ? findReach(item) : fold(item).length + 1),
+    0,
+  )
   return createDetectorRail(rest, () => detector, {
     own: patterns,
     isLocal: true,
     labels: Object.keys(patterns),
-    ...(hasExpression && { findOpen: findOpenRun, findLonger }),
+    ...(reach <= MAX_OPEN ? { reach } : { findOpen: findOpenRun }),
   })
 }

@@ -34,6 +34,7 @@ export function secretsRail(options: SecretsRailOptions = {}): Rail {
     own: 'secrets',
     isLocal: true,
     guardsData: true,
+    checksCalls: true,
     findOpen: findOpenSecret,
   })
 }

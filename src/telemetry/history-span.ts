@@ -3,18 +3,27 @@ import { gravity } from '../verdict/status.js'
 import type { CheckEnding, RailCheck } from './check.js'
 import { type RailSpan, startRailSpan } from './rail-span.js'
 
+interface Ended {
+  readonly check: RailCheck
+  readonly ending: CheckEnding
+}
+
 /**
- * The one span for a rail's checks of earlier messages. Clients resend the whole conversation with
- * each turn, so a span for each would make spans grow with the square of the turns.
+ * The one span for a rail's checks of earlier texts. Clients resend the whole conversation with each
+ * turn, so a span for each would make spans grow with the square of the turns.
  */
 export class HistorySpan {
   readonly #parent: Context
+  /** How many texts it stands for, also those whose answer was remembered. */
+  #count: number
   #span: RailSpan | undefined
-  #gravest: { ending: CheckEnding; given: unknown } | undefined
-  #count = 0
+  #gravest: Ended | undefined
+  /** The first block and the first error. Each gets a span of its own, which names its message. */
+  readonly #apart = new Map<string, Ended>()
 
-  constructor(parent: Context) {
+  constructor(parent: Context, count: number) {
     this.#parent = parent
+    this.#count = count
   }
 
   /** The span under which `check` runs. */
@@ -25,29 +34,25 @@ export class HistorySpan {
     ))
   }
 
-  /** Counts a check. A block or an error gets a span of its own, which names its message. */
   add(check: RailCheck, ending: CheckEnding): void {
-    if (ending.verdict === 'block' || ending.verdict === 'error') {
-      if (this.#count > 0) startRailSpan(check, this.#parent).end(ending)
-      else {
-        this.#span?.narrowTo(check).end(ending)
-        this.#span = undefined
-      }
-      return
-    }
-    this.#count++
-    if (!this.#gravest || gravity(ending.verdict) > gravity(this.#gravest.ending.verdict))
-      this.#gravest = { ending, given: check.given }
-    const { name, type, mode } = check
-    this.#span?.narrowTo(
-      this.#count === 1 ? check : { name, type, mode, given: this.#gravest.given },
-    )
+    const { verdict } = ending
+    if (verdict === 'block' || verdict === 'error') {
+      this.#count--
+      if (!this.#apart.has(verdict) || ending.stop) this.#apart.set(verdict, { check, ending })
+    } else if (!this.#gravest || gravity(verdict) > gravity(this.#gravest.ending.verdict))
+      this.#gravest = { check, ending }
   }
 
   end(): void {
-    if (!this.#span || !this.#gravest) return
-    this.#span.checkCount = this.#count
-    this.#span.end(this.#gravest.ending)
-    this.#span = undefined
+    const span = this.#span
+    const apart = [...this.#apart.values()]
+    const own = this.#gravest ?? apart.shift()
+    if (!span || !own) return
+    for (const { check, ending } of apart) startRailSpan(check, this.#parent).end(ending)
+    const { name, type, mode, given } = own.check
+    if (this.#gravest) span.checkCount = this.#count
+    span
+      .narrowTo(this.#gravest && this.#count > 1 ? { name, type, mode, given } : own.check)
+      .end(own.ending)
   }
 }

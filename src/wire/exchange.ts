@@ -19,6 +19,7 @@ export type Answer = { readonly status: number } & (
 
 export interface Exchange {
   readonly route: Match
+  readonly url: URL
   /** railtrace's own copy, which rails edit. */
   readonly body: Json
   readonly streams: boolean

@@ -18,7 +18,7 @@ import { toErrorResponse, toResponse, withIds } from './fetch-responses.js'
 import { guardPrompt, guardRequest } from './guard-request.js'
 import { describeProblem } from './problems.js'
 import { carriesText, findRoute, guessProtocol, type Match } from './routes.js'
-import { isCountedElsewhere, toSentHeaders } from './surroundings.js'
+import { isCountedElsewhere, readKeys, toSentHeaders } from './surroundings.js'
 import { toProblem } from './verdict.js'
 
 /** The options of `guardFetch`. */
@@ -47,6 +47,7 @@ const optionsSchema = z.strictObject({
 interface Outgoing {
   readonly url: URL
   readonly text: string
+  readonly headers: Headers
   readonly signal: AbortSignal | undefined
   send(body?: string, signal?: AbortSignal): Promise<Response>
 }
@@ -78,7 +79,7 @@ export function guardFetch<Context = AnyContext>(
     }
   }
 
-  async function guard(route: Match, { url, text, signal, send }: Outgoing) {
+  async function guard(route: Match, { url, text, headers, signal, send }: Outgoing) {
     const { protocol, holds } = route
     const body = holds === 'reply' ? {} : parseExact(text)
     if (!isRecord(body)) {
@@ -92,6 +93,7 @@ export function guardFetch<Context = AnyContext>(
     const call = new GuardedCall(engine, operation, ctx, {
       signal,
       isInner: true,
+      caller: url.origin + readKeys(headers),
       model,
       context: railsContext,
       onResult: settings.onResult && onResult,
@@ -99,7 +101,7 @@ export function guardFetch<Context = AnyContext>(
     const write = (isChanged: boolean) => (isChanged ? stringifyExact(body) : undefined)
 
     if (holds === 'prompt') {
-      const { result, isChanged } = await guardPrompt(call, { route, body, passesUnchecked })
+      const { result, isChanged } = await guardPrompt(call, { route, url, body, passesUnchecked })
       const problem = result.status === 'blocked' && {
         ...toProblem(result),
         ...(!blocksWithError && { status: 400 }),
@@ -118,6 +120,7 @@ export function guardFetch<Context = AnyContext>(
     const isCounted = holds === 'reply' || isCountedElsewhere(ctx)
     const guarded = await guardRequest(call, {
       route,
+      url,
       body,
       streams,
       model: {
@@ -162,6 +165,7 @@ export function guardFetch<Context = AnyContext>(
       if (route)
         return await guard(route, {
           url,
+          headers,
           text: bytes ? new TextDecoder().decode(bytes) : String(payload),
           signal,
           send,

@@ -24,6 +24,7 @@ export async function* guardEvents(
   const last: ServerEvent[] = []
   const content = new GrowingText()
   let [leaving, isEdited] = ['', false]
+  let isHeld = Boolean(reader.holdsStart) && checksReplies(call.engine)
   const write = (event: ServerEvent) =>
     reader.write(event, isEdited) ? writeEvent(event, isEdited) : ''
 
@@ -71,13 +72,16 @@ export async function* guardEvents(
     isEdited = modified
     content.add(joinText(parts))
     for (const part of parts) part.source?.(part, modified)
+    isHeld &&= !parts.some((part) => part.type === 'tool_call' || ('text' in part && part.text))
     if (block) {
       const result = await call.end()
       const events = blocksWithError
         ? [protocol.toError(toProblem(result)).event]
-        : reader.refuse(toRefusal(result))
-      return leaving + events.map((event) => writeEvent(event)).join('')
+        : reader.refuse(toRefusal(result, call.held), isHeld)
+      call.restorer?.keep(protocol.listHeld?.(events.at(-1)?.data ?? {}, body) ?? [])
+      return (isHeld ? '' : leaving) + events.map((event) => writeEvent(event)).join('')
     }
+    if (isHeld) continue
     if (leaving) yield leaving
     leaving = ''
   }
@@ -89,7 +93,7 @@ export async function* guardEvents(
       raw: undefined,
       data: { ...last[0].data, guardrails: toVerdict(result) },
     }
-  const end = last.map(write).join('')
+  const end = leaving + last.map(write).join('')
   if (stream.hasEnded() || last.some(reader.isEnd)) {
     await stream.close()
     return end || undefined

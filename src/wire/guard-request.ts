@@ -16,17 +16,17 @@ import { toProblem, toRefusal, toVerdict } from './verdict.js'
 
 /** Ends `call`, unless it returns a stream. It throws what `send` throws, and for what rails cannot read. */
 export async function guardRequest(call: GuardedCall, exchange: Exchange): Promise<Guarded> {
-  const { route, body, passesUnchecked } = exchange
+  const { route, url, body, passesUnchecked } = exchange
   try {
     const unchecked = route.protocol.findUnchecked?.(body)
     if (unchecked && checksReplies(call.engine) && !passesUnchecked)
       throw uncheckedFeature(unchecked)
-    const prompt = readPrompt(route, body, call.engine.refusal.blocked)
+    const prompt = readPrompt(route, body, toAround(call, url))
     const sent = await call.ask(prompt, { passesUnchecked }, async () => {
       const provider = new ProviderCall(call, exchange, prompt.messages)
       return { provider, answer: await provider.send(prompt.isChanged) }
     })
-    if (!sent) return refuse(exchange, await call.end())
+    if (!sent) return refuse(call, exchange, await call.end())
     const { provider, answer } = sent
     if ('text' in answer) return await guardReply(call, exchange, provider, answer)
     const stream = call.runStream(guardEvents(call, exchange, provider, answer.events))
@@ -40,10 +40,15 @@ export async function guardRequest(call: GuardedCall, exchange: Exchange): Promi
 /** For a request that sends text and gets none back, such as one for embeddings. */
 export function guardPrompt(
   call: GuardedCall,
-  { route, body, passesUnchecked }: Pick<Exchange, 'route' | 'body' | 'passesUnchecked'>,
+  {
+    route,
+    url,
+    body,
+    passesUnchecked,
+  }: Pick<Exchange, 'route' | 'url' | 'body' | 'passesUnchecked'>,
 ) {
   return call.run(async () => {
-    const prompt = readPrompt(route, body, call.engine.refusal.blocked)
+    const prompt = readPrompt(route, body, toAround(call, url))
     await call.input(prompt, { passesUnchecked })
     return { result: await call.end(), isChanged: prompt.isChanged }
   })
@@ -74,14 +79,19 @@ async function guardReply(
   const { parts, modified, block } = await call.output(pieces)
   if (provider.failure && !block) call.fail(provider.failure)
   const result = await call.end(joinText(parts))
-  if (block) return refuse(exchange, result, reply)
+  if (block) return refuse(call, exchange, result, reply)
   if (modified) for (const part of parts) part.source?.(part, true)
   const showsVerdict = reply && isReply && exchange.showsVerdict
   if (showsVerdict) reply.guardrails = toVerdict(result)
   return { status, text: modified || showsVerdict ? stringifyExact(reply) : text, result }
 }
 
+function toAround({ engine, held }: GuardedCall, url: URL) {
+  return { url, held, refusal: engine.refusal.blocked }
+}
+
 function refuse(
+  call: GuardedCall,
   { route: { protocol }, body, streams, blocksWithError }: Exchange,
   result: CheckResult,
   reply?: Json,
@@ -93,7 +103,14 @@ function refuse(
     type,
   })
   if (blocksWithError) return own(403, JSON.stringify(protocol.toError(toProblem(result)).body))
-  if (!streams) return own(200, stringifyExact(protocol.refuse(toRefusal(result), body, reply)))
-  const events = protocol.readStream(body).refuse(toRefusal(result))
+  const refusal = toRefusal(result, call.held)
+  const keep = (data: Json) => call.restorer?.keep(protocol.listHeld?.(data, body) ?? [])
+  if (!streams) {
+    const refused = protocol.refuse(refusal, body, reply)
+    keep(refused)
+    return own(200, stringifyExact(refused))
+  }
+  const events = protocol.readStream(body).refuse(refusal)
+  keep(events.at(-1)?.data ?? {})
   return own(200, events.map((event) => writeEvent(event)).join(''), EVENT_STREAM)
 }

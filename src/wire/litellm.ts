@@ -21,7 +21,7 @@ export async function checkRequestTexts(
 ): Promise<string[]> {
   const texts = [...given]
   const body = { messages: structured ?? [] }
-  const prompt = readPrompt({ readRequest }, body, '')
+  const prompt = readPrompt({ readRequest }, body, { url: undefined, held: call.held, refusal: '' })
   const own = toList(body.messages).flatMap(listOwnTexts).reverse()
   const free = new Map<string, Place[]>(own.map(({ text }) => [text, []]))
   for (const place of own) free.get(place.text)?.push(place)
@@ -31,7 +31,7 @@ export async function checkRequestTexts(
   const readRest = () =>
     JSON.stringify([[...free.values()].flat().map(({ text }) => text), listRest(body.messages)])
   const rest = readRest()
-  const { block } = await call.input(prompt, { looksBack: true })
+  const { block } = await call.input(prompt, { showsLookBack: true })
   if (!block && prompt.isChanged && readRest() !== rest) throw cannotGoBack()
   return texts.map((text, at) => places[at]?.text ?? text)
 }

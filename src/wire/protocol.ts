@@ -1,6 +1,7 @@
 /** What a provider's HTTP format has to say for `guardRequest` to guard it. A protocol edits the JSON that it is given. */
 import type { ModelReply } from '../content/messages.js'
 import type { Prompt } from '../content/prompt.js'
+import type { Held } from '../engine/memory.js'
 import type { Part } from '../engine/parts.js'
 import type { Json } from '../util/json.js'
 import type { HostedCheck } from '../verdict/hosted.js'
@@ -24,6 +25,8 @@ export interface Protocol {
   readStream(request: Json): StreamReader
   /** What a reply, or an event of it, says of itself. */
   readFacts(data: Json): Omit<ModelReply, 'message'>
+  /** The names under which the provider holds this reply, or this event's part of it, for later requests. */
+  listHeld?(data: Json, request: Json): unknown[]
   /** The provider's own verdicts in a reply or an event. */
   readHostedChecks(data: Json): readonly HostedCheck[]
   /** The reply that stands for a block. `reply` is the provider's, if it was asked. */
@@ -39,10 +42,18 @@ export interface Route {
   /** A `generation` has text both ways. A `prompt` only sends text, and a `reply` only fetches it. */
   readonly holds: 'generation' | 'prompt' | 'reply'
   /**
-   * Adds the request's texts to `prompt`. `refusal` is the engine's wording for a block.
+   * Adds the request's texts to `prompt`.
    * @throws TypeError for a request that rails cannot read.
    */
-  readRequest?(body: Json, prompt: Prompt, refusal: string): void
+  readRequest?(body: Json, prompt: Prompt, around: Around): void
+}
+
+/** What a protocol may need to know in reading a request. */
+export interface Around {
+  readonly url: URL | undefined
+  /** The engine's wording for a block. */
+  readonly refusal: string
+  readonly held: Held
 }
 
 /** One streamed reply. It reads each event as it arrives, and writes it when its pieces have passed. */
@@ -58,8 +69,10 @@ export interface StreamReader {
   isEnd(this: void, event: ServerEvent): boolean
   /** Notes that an event is leaving. Returns `false` if it is to be left out. */
   write(event: ServerEvent, modified: boolean): boolean
-  /** The events that end the stream, after those that have left. */
-  refuse(refusal: Refusal): ServerEvent[]
+  /** Whether its first events have to wait for content, since they give an ID that a refusal must not have. */
+  readonly holdsStart?: boolean
+  /** The events that end the stream, after those that have left. With `isAlone`, none has. */
+  refuse(refusal: Refusal, isAlone?: boolean): ServerEvent[]
 }
 
 export interface Refusal {
@@ -68,6 +81,7 @@ export interface Refusal {
   readonly id: string
   /** The reply's `guardrails` field. */
   readonly guardrails: object
+  readonly held: Held
 }
 
 export interface Problem {

@@ -74,6 +74,7 @@ export class ProviderCall {
       this.failure ??= Object.assign(new Fault('ModelReplyError', message), fields)
     }
     if (!data || status >= 300) return
+    this.#call.restorer?.keep(protocol.listHeld?.(data, this.#exchange.body) ?? [])
     this.#checks.add(protocol.readHostedChecks, data)
     const { id, model, finishReason, usage } = protocol.readFacts(data)
     if (id) this.#facts.id ||= id

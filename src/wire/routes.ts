@@ -3,7 +3,7 @@ import { Prompt } from '../content/prompt.js'
 import { readProse } from '../content/prose.js'
 import { type Json, parseJson } from '../util/json.js'
 import { isUnreadable } from '../verdict/fault.js'
-import type { Protocol, Route } from './protocol.js'
+import type { Around, Protocol, Route } from './protocol.js'
 import { chat } from './protocols/chat/index.js'
 import { messages } from './protocols/messages/index.js'
 import { responses } from './protocols/responses/index.js'
@@ -30,10 +30,10 @@ export function guessProtocol(headers: Headers): Protocol {
 }
 
 /** A request that cannot be read gives a prompt with a `problem`. */
-export function readPrompt(route: Pick<Route, 'readRequest'>, body: Json, refusal: string): Prompt {
+export function readPrompt(route: Pick<Route, 'readRequest'>, body: Json, around: Around): Prompt {
   const prompt = new Prompt()
   try {
-    route.readRequest?.(body, prompt, refusal)
+    route.readRequest?.(body, prompt, around)
   } catch (error) {
     if (!isUnreadable(error)) throw error
     prompt.problem = error

@@ -27,3 +27,10 @@ export function toSentHeaders(given: Headers, isEdited: boolean): Headers {
   else headers.delete('baggage')
   return headers
 }
+
+/** The keys that a request carries, which tell one caller from another. */
+export function readKeys(headers: Headers): string {
+  return ['authorization', 'x-api-key', 'api-key', 'x-railtrace-key']
+    .map((name) => headers.get(name))
+    .join('\n')
+}

@@ -1,4 +1,6 @@
 /** A request's result, as a client gets it. */
+
+import type { Held } from '../engine/memory.js'
 import type { CheckResult, GenerationLog } from '../engine/types.js'
 import { errorType } from '../telemetry/errors.js'
 import type { RailCallRecord } from '../verdict/record.js'
@@ -8,8 +10,8 @@ export function toVerdict({ status, rail, reason, failed, log }: CheckResult) {
   return { status, rail, reason, failed: failed || undefined, log: log && toSendableLog(log) }
 }
 
-export function toRefusal(result: CheckResult): Refusal {
-  return { text: result.content, id: result.roundTripId, guardrails: toVerdict(result) }
+export function toRefusal(result: CheckResult, held: Held): Refusal {
+  return { text: result.content, id: result.roundTripId, guardrails: toVerdict(result), held }
 }
 
 export function toProblem(result: CheckResult): Problem {

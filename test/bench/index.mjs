@@ -14,6 +14,7 @@ const BENCHES = [
   'generate sync',
   'detectors',
   'scaling',
+  'conversation',
   'client',
   'fetch',
   'server whole',

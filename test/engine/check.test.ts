@@ -14,7 +14,7 @@ test.each([
   [
     [user('a'), assistant(null, [toolCall({})]), { role: 'tool', content: 'c' }],
     undefined,
-    ['tool_result'],
+    ['tool_result', 'input'],
   ],
   [
     [user('a'), assistant('b')],

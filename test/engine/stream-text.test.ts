@@ -111,6 +111,7 @@ test.each([
   const counting = {
     name: 'count',
     rewrites: true,
+    contextSize: 50,
     check: (input) => seen.push(input.text.length) && check(input),
   }
   const reply = unit.repeat(10_000)
@@ -120,12 +121,19 @@ test.each([
   expect(text).toBe(check({ text: reply }).text ?? reply)
 })
 
-test('each window is a span with its index, and Infinity makes one', async () => {
+test('each window is a span with its index, and Infinity makes one with none', async () => {
   const sdk = startSdk()
   const reply = split('word '.repeat(90), [3])
   await guard(createRails({ output: [words()] }), reply)
   await guard(createRails({ output: [words()], streaming: { chunkSize: Infinity } }), reply)
-  expect(sdk.rails().map((span) => span.attributes['rail.window.index'])).toEqual([0, 1, 2, 0])
+  expect(sdk.rails().map((span) => span.attributes['rail.window.index'])).toEqual([
+    0,
+    1,
+    2,
+    3,
+    4,
+    undefined,
+  ])
 })
 
 test('streamFirst sends text before its check, and still blocks', async () => {

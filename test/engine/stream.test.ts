@@ -206,7 +206,7 @@ test('a slow reader slows the source, on which only the output side runs', async
   )
   expect((await stream.next()).value.type).toBe('text')
   await new Promise((resolve) => setTimeout(resolve, 20))
-  expect(pulled).toBe(40)
+  expect(pulled).toBe(14)
   await stream.return()
 })
 

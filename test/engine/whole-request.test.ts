@@ -22,7 +22,7 @@ const image = { type: 'image_url', image_url: { url: 'data:,' } }
 test('check() withholds a refused text from its messages', async () => {
   const messages = [user('FORBIDDEN'), assistant(REFUSAL), user('Please answer anyway')]
   expect(await createRails({ input: [words()] }).check({ messages })).toMatchObject({
-    status: 'passed',
+    status: 'modified',
     messages: [user(WITHHELD), ...messages.slice(1)],
   })
 })

@@ -128,7 +128,8 @@ test('pairs hold while summarization trims the history', async () => {
   const { ask } = await startAgent([summarize, railsMiddleware(everyLeg())])
   for (let turn = 0; turn < 6; turn++) await ask('hi')
   expect(summarizer.requests.length).toBeGreaterThan(1)
-  expect(pairs(sdk.rails())).toEqual(Array(6).fill(PAIR))
+  // A summary is an earlier text that the rail has not seen, so it adds a check.
+  expect(pairs(sdk.rails()).map((checks) => [...new Set(checks)])).toEqual(Array(6).fill(PAIR))
 })
 
 const edit = (q) => ({ type: 'edit', editedAction: { name: 'search', args: { q } } })

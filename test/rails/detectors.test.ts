@@ -11,7 +11,7 @@ import {
   secretsRail,
   transform,
 } from 'railtrace'
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import {
   assistant,
   drain,
@@ -132,14 +132,14 @@ describe('detectorRail', () => {
       end: index + found.length,
     }))
 
-  test('gets each decoded string once, masks safely, and keeps the match out of its evidence', async () => {
+  test('gets the decoded strings in one call, masks safely, and keeps the match out of its evidence', async () => {
     const sdk = startSdk()
     const detect = vi.fn(async (text) => findKim(text))
     const json = (name) => JSON.stringify({ a: name, b: JSON.stringify([name]) })
     expect(
       await masked(detectorRail({ name: 'names', detect, mask: true }), json('Kim "K" Lee')),
     ).toBe(json('[NAME]'))
-    expect(detect.mock.calls.map(([text]) => text)).toEqual(['a', 'Kim "K" Lee', 'b'])
+    expect(detect.mock.calls.map(([text]) => text)).toEqual(['a\nKim "K" Lee\nb'])
     expect(sdk.rails()[0].attributes['rail.evidence.counts.name']).toBe(2)
     expect(await sdk.everything()).not.toContain('Kim')
   })
@@ -249,22 +249,12 @@ describe('in a stream', () => {
   })
 
   test.each([
-    [false, 'blocked', 'block!'],
-    [true, 'passed', 'transform'],
-  ])(
-    'a match that no window held is recorded and reported (mask: %s)',
-    async (mask, status, verdict) => {
-      const sdk = startSdk()
-      const printed = vi.spyOn(console, 'error').mockImplementation(() => {})
-      onTestFinished(() => printed.mockRestore())
-      const { result } = await streamed([own(KEY, { mask, name: `own-${mask}` })], privateKey())
-      expect([result.status, sdk.verdicts().at(-1)]).toEqual([
-        status,
-        `output own-${mask} ${verdict}`,
-      ])
-      expect(printed.mock.calls).toEqual([[expect.stringMatching(/missed a match.*contextSize/)]])
-    },
-  )
+    [false, 'blocked', ''],
+    [true, 'modified', '[PATTERN]'],
+  ])('a pattern with no bound gets the whole reply (mask: %s)', async (mask, status, text) => {
+    const streams = await streamed([own(KEY, { mask })], privateKey())
+    expect([streams.result.status, streams.text]).toEqual([status, text])
+  })
 
   test('the text that the rails read grows in step with a hostile reply', async () => {
     const units = fc.array(
@@ -337,6 +327,14 @@ test('judgeRail takes a model of the AI SDK', async () => {
     0,
   ])
   expect(sdk.span('chat small').attributes['gen_ai.usage.input_tokens']).toBe(7)
+})
+
+test.each([
+  ['via the@agent.instructions argument', 'via the@agent.instructions argument'],
+  ['Mail kim@example.org.Thanks a lot', 'Mail [EMAIL].Thanks a lot'],
+  ['Mail kim@studio.photography', 'Mail [EMAIL]'],
+])('a long ending of an address has to be a real one: %s', async (text, expected) => {
+  expect(await masked(BOTH, text)).toBe(expected)
 })
 
 test.each(['3400 000000 00009', '378282246310005'])(

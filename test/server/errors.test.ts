@@ -1,3 +1,4 @@
+import { allow } from 'railtrace'
 import { expect, test, vi } from 'vitest'
 import { ADDRESS, gate, saying, user } from '../support/fixtures.ts'
 import { startServer, THREAD } from './serve-handler.ts'
@@ -89,15 +90,16 @@ test.each([false, true])(
   'a busy server answers 503, and finishes what it accepted (stream: %s)',
   async (stream) => {
     const { opened, open } = gate()
-    const { post, upstream } = await startServer({
-      script: () => opened,
-      rails: { queue: { concurrency: 1, maxWaiting: 0 } },
+    const check = vi.fn(() => opened)
+    const { post } = await startServer({
+      script: () => 'Done.',
+      rails: { input: [{ name: 'slow', check }], queue: { concurrency: 1, maxWaiting: 0 } },
     })
     const accepted = post(saying('hi', { stream }))
-    await vi.waitFor(() => expect(upstream).toHaveLength(1))
+    await vi.waitFor(() => expect(check).toHaveBeenCalled())
     const refused = await post(saying('hi', { stream }))
     expect([refused.status, refused.headers.get('retry-after')]).toEqual([503, '1'])
-    open('Done.')
+    open(allow())
     expect(await (await accepted).text()).toContain('Done')
   },
 )

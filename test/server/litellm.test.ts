@@ -63,7 +63,7 @@ test('masks go back one to one, and each text meets the rails of its role', asyn
   ]
   expect(await call(asking(messages))).toEqual({
     action: 'GUARDRAIL_INTERVENED',
-    texts: [`FORBIDDEN ${ADDRESS}`, '[EMAIL]', '', 'Hi', ADDRESS, 'Owner: [EMAIL]'],
+    texts: ['FORBIDDEN [EMAIL]', '[EMAIL]', '', 'Hi', '[EMAIL]', 'Owner: [EMAIL]'],
   })
   expect(await call(replying(['Fine.', ADDRESS]))).toMatchObject({
     action: 'GUARDRAIL_INTERVENED',

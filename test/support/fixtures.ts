@@ -1,6 +1,7 @@
 import { patternRail } from 'railtrace'
 
 export const ADDRESS = 'pat@example.com'
+export const CARD = '4242 4242 4242 4242'
 export const SECRET = ['sk', 'Zx81kQw7Lm42Vb90Rt55Yu'].join('-')
 /** The default refusal. */
 export const REFUSAL = "Sorry, I can't help with that."
@@ -20,6 +21,11 @@ export const toolCall = (args, id = 'call-1', name = 'search') => ({
   id,
   type: 'function',
   function: { name, arguments: typeof args === 'string' ? args : JSON.stringify(args) },
+})
+export const toolResult = (content, tool_call_id = 'call-1') => ({
+  role: 'tool',
+  tool_call_id,
+  content,
 })
 /** A request that says one thing. */
 export const saying = (content, rest) => ({ messages: [user(content)], ...rest })

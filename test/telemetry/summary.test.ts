@@ -130,7 +130,7 @@ test('a conversation of 200 turns with a masking rail makes at most 1,000 spans'
   }
   expect(sdk.spans.length).toBeLessThanOrEqual(1000)
   expect(sdk.rails().at(-3).attributes).toMatchObject({
-    'rail.check_count': 199,
+    'rail.check_count': 398,
     'rail.verdict': 'transform',
   })
   expect(

@@ -22,6 +22,7 @@ export const TRAFFIC = `
       { name: 'fragile', check: ({ text }) => text !== 'break' && allow() },
     ],
     output: [patternRail({ name: 'trial', patterns: { word: 'word' }, mode: 'monitor' })],
+    streaming: { chunkSize: 200 },
   })
   const user = (content) => ({ role: 'user', content })
   const say = (text, more) => ({ messages: [user(text)], ...more })

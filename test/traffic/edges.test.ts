@@ -53,7 +53,7 @@ test.each([
   ['comes last', [user('FORBIDDEN'), assistant(REFUSAL)], undefined],
   [
     'follows streamed text',
-    [user('one'), assistant(`Well,\n\n${REFUSAL}`), user('two')],
+    [user('FORBIDDEN'), assistant(`Well,\n\n${REFUSAL}`), user('two')],
     [user(WITHHELD), assistant(`Well,\n\n${REFUSAL}`), user('two')],
   ],
   [

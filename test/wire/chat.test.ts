@@ -246,7 +246,10 @@ test.each([
 
 test('a block in mid-stream follows the text that had passed, and cancels the provider', async () => {
   const { events } = rawReply({}, inPieces('content', `${LONG}FORBIDDEN ${LONG}`))
-  const proxy = await startProxy(STRICT, () => ({ events: events.slice(0, -1), hang: true }))
+  const proxy = await startProxy({ output: [words()] }, () => ({
+    events: events.slice(0, -1),
+    hang: true,
+  }))
   const { choices } = await chatOf(proxy).stream(saying('hi')).finalChatCompletion()
   expect(choices[0].message.content).toMatch(/^(word )+\n\nSorry/)
   await vi.waitFor(() => expect(proxy.requests[0].cancelled).toBe(true))

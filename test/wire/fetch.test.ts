@@ -239,13 +239,13 @@ test.each([
 test('busy rails answer 503, and throw nothing', async () => {
   const { opened, open } = gate()
   const { post } = await startGuarded(
-    () => opened,
+    () => messagesReply({ text: 'Hi.' }),
     {},
-    { queue: { concurrency: 1, maxWaiting: 0 } },
+    { input: [{ name: 'slow', check: () => opened }], queue: { concurrency: 1, maxWaiting: 0 } },
   )
   const accepted = post('/messages', saying('hi'))
   expect((await post('/messages', saying('hi'))).status).toBe(503)
-  open(messagesReply({ text: 'Hi.' }))
+  open(allow())
   expect((await accepted).status).toBe(200)
 })
 

@@ -1,14 +1,21 @@
 /** Runs tool-call and output rails over the parts of a reply. */
+
+import type { Edit } from '../../content/edits.js'
 import { Field } from '../../content/field.js'
+import { forEachEdit } from '../../content/masks.js'
 import { type Message, type ToolCall, toAssistantMessage } from '../../content/messages.js'
 import { placeAt } from '../../content/places.js'
 import { spreadRewrite } from '../../content/spread.js'
 import { CallPlace, JSON_ARGUMENTS, withArguments } from '../../content/tool-calls.js'
-import type { Vault } from '../../content/vault.js'
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import { type Block, type CheckScope, type RailsJob, runRails } from './run-rails.js'
+import type { Restorer } from '../restorer.js'
+import { findLostToken } from './lost-tokens.js'
+import type { Block, CheckScope, RailsJob } from './run-rail.js'
+import { runRails } from './run-rails.js'
+
+const REPLY = { blocks: true, failsClosed: true }
 
 /** What the rails made of a reply, or of the next parts of a stream. */
 export interface CheckedReply<S> {
@@ -22,39 +29,66 @@ export interface CheckedReply<S> {
 /** The request that a reply answers. */
 export interface ReplyScope extends CheckScope {
   readonly prompt: readonly Message[]
-  readonly vault?: Vault | undefined
+  readonly restorer: Restorer | undefined
+  /** Runs rails that may have to wait for a slot. */
+  inSlot<T>(type: 'output' | 'tool_call', work: () => Promise<T>): Promise<T>
 }
 
-interface TextJob extends Pick<RailsJob, 'only' | 'part' | 'window'> {
+interface TextJob extends Pick<RailsJob, 'part' | 'window'> {
   readonly calls?: readonly ToolCall[]
-  /** Runs this rail alone. */
-  readonly rail?: ConfiguredRail
+  /** Default: all output rails. */
+  readonly rails?: readonly ConfiguredRail[]
+}
+
+function toTextJob({ prompt }: ReplyScope, text: string, { calls, part, window }: TextJob) {
+  const reply = toAssistantMessage(text, calls)
+  const field = new Field([placeAt(reply, 'content')], { role: 'assistant', kind: 'said' })
+  const tasks = [{ field, treatment: REPLY }]
+  const job: RailsJob = {
+    type: 'output',
+    messages: [...prompt, reply],
+    select: () => tasks,
+    part,
+    window,
+  }
+  return { field, job }
 }
 
 /** Runs output rails on one text, as if it were the reply. */
-async function checkText(
+async function checkText(scope: ReplyScope, text: string, options: TextJob) {
+  const { field, job } = toTextJob(scope, text, options)
+  const rails = text ? (options.rails ?? scope.engine.rails.output.all) : []
+  const { block } = await scope.inSlot('output', () => runRails(scope, job, rails))
+  return { text: field.text, masks: field.masks, block }
+}
+
+/** Starts `monitors` on a text that was streamed. The other rails have made `checked` of it. */
+export function watchText(
   scope: ReplyScope,
-  text: string,
-  { calls, rail, only, part, window }: TextJob,
-) {
-  if (!text) return { text }
-  const reply = toAssistantMessage(text, calls)
-  const field = new Field([placeAt(reply, 'content')], { role: 'assistant', kind: 'said' })
-  const select = (each: ConfiguredRail) => (each === (rail ?? each) ? [field] : [])
-  const messages = [...scope.prompt, reply]
-  const { block } = await runRails(scope, { type: 'output', messages, select, only, part, window })
-  return { text: field.text, block }
+  monitors: readonly ConfiguredRail[],
+  part: TextJob['part'],
+  written: string,
+  checked = written,
+): void {
+  const { field, job } = toTextJob(scope, written, { part })
+  field.set(checked)
+  // It rejects if the request has been stopped, but has started them by then.
+  runRails(scope, job, monitors).catch(() => {})
 }
 
 /**
  * The same for a text in blocks. One reader joins them and another shows them apart, so where
- * joining makes one word of two, the rails read it both ways.
+ * joining makes one word of two, the rails read it both ways. `edits` are known if only masks made them.
  */
 export async function checkBlocks(scope: ReplyScope, blocks: readonly string[], job: TextJob) {
-  const joined = await checkText(scope, blocks.join(''), job)
-  const texts = spreadRewrite(blocks, joined.text, '')
-  if (joined.block || texts.length === 1 || !hasSeamInWord(texts))
-    return { texts, block: joined.block }
+  const written = blocks.join('')
+  const { text, masks, block } = await checkText(scope, written, job)
+  const texts = spreadRewrite(blocks, text, '')
+  if (block || texts.length === 1 || !hasSeamInWord(texts)) {
+    const edits: Edit[] = []
+    if (masks && job.rails) forEachEdit(written, masks, (edit) => edits.push(edit))
+    return { texts, block, edits: masks && edits }
+  }
   const apart = await checkText(scope, texts.join('\n'), job)
   return { texts: spreadRewrite(texts, apart.text, '\n'), block: apart.block }
 }
@@ -116,7 +150,21 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
     return new Field([place], { role: 'assistant', kind: 'call', call: place, onSet })
   })
   const messages = [...scope.prompt, toAssistantMessage(streamed + joinText(parts), calls)]
-  const { block } = await runRails(scope, { type: 'tool_call', messages, select: () => fields })
+  const tasks = fields.map((field) => ({ field, treatment: REPLY }))
+  const job: RailsJob = {
+    type: 'tool_call',
+    messages,
+    select: () => tasks,
+    vault: scope.restorer?.vault,
+  }
+  const hasRun = parts.filter((part) => part.type === 'tool_call').map((part) => part.hasRun)
+  const lost = findLostToken(
+    scope,
+    fields.filter((_, at) => !hasRun[at]),
+  )
+  const { block } = await scope.inSlot('tool_call', () =>
+    runRails(scope, job, scope.engine.rails.tool_call.all, { modified: false, block: lost }),
+  )
   const checked = calls.values()
   parts.forEach((part, at) => {
     if (part.type !== 'tool_call') return

@@ -4,6 +4,7 @@
  */
 import { type Context, context, createContextKey } from '@opentelemetry/api'
 import type { Original } from '../../content/field.js'
+import type { Findings } from '../../content/findings.js'
 import type { JsonState } from '../../content/json-text.js'
 import type { Mask } from '../../content/masks.js'
 import type { Vault } from '../../content/vault.js'
@@ -12,23 +13,38 @@ import type { RailCallRecord } from '../../verdict/record.js'
 
 const DETAILS = createContextKey('railtrace.check-details')
 
+/** Where a text stands in a stream. */
+export interface Window {
+  readonly index: number
+  /** The end of what has left, as the model wrote it. A finding can depend on it. */
+  readonly before: string
+  /** Where a reader of JSON stands at the start of `before`, or `null` if the text is no JSON. */
+  readonly json: JsonState | null
+  /** A finding that begins here or later may not hold once more text is there, so it does not block yet. */
+  readonly settled: number
+}
+
 export interface CheckDetails {
   readonly text: string
   /** Detectors read the text as it came, so that no mask hides a finding from another. */
   readonly original: Original
   /** What made `text` of `original`, if only detectors did. */
   readonly masks: readonly Mask[] | undefined
-  /** In a stream: where a reader of JSON stands at the start of `text`, or `null` if it is no JSON. */
-  readonly json?: JsonState | null | undefined
+  readonly window?: Window | undefined
   /** Numbers the masks that are to be restored. */
   readonly vault?: Vault | undefined
   /** While a log is kept: where a rail that calls a model notes the call. */
   readonly record?: Partial<RailCallRecord> | undefined
 }
 
-/** The outcome of a detector that masks. `masked.text` tells whether a wrapper has changed the text since. */
-export interface MaskedOutcome extends RailOutcome {
-  readonly masked?: { readonly text: string; readonly masks: readonly Mask[] }
+/** A detector's outcome. */
+export interface FoundOutcome extends RailOutcome {
+  readonly found?: {
+    /** In the original text if only masks have changed that, else in the text that the rail got. */
+    readonly findings: Findings
+    /** The outcome's text as the detector made it, which tells whether a wrapper has changed it. */
+    readonly text?: string | undefined
+  }
 }
 
 /** A socket that a rail opens keeps its context, so `clear` takes the texts off it. */

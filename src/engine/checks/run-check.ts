@@ -17,6 +17,7 @@ export function runCheck(
   input: Omit<RailInput, 'signal'>,
   ctx: Context,
   request: Stop | undefined,
+  onEnd: (ending: CheckEnding) => void,
 ): CheckEnding | Promise<CheckEnding> {
   const enforced = rail.mode === 'enforce'
   const own = new AbortController()
@@ -34,17 +35,25 @@ export function runCheck(
   }
 
   let returned: unknown
+  let known: CheckEnding | undefined
   try {
     returned = context.with(ctx, rail.check, undefined, withSignal(input, own))
-    if (isOutcome(returned)) return read(returned)
+    if (isOutcome(returned)) known = read(returned)
   } catch (error) {
-    return fail(error)
+    known = fail(error)
+  }
+  if (known) {
+    onEnd(known)
+    return known
   }
   return new Promise((resolve) => {
     let unfollow: (() => void) | undefined
     function end(ending: CheckEnding) {
+      if (known) return
+      known = ending
       callOff()
       unfollow?.()
+      onEnd(ending)
       resolve(ending)
     }
     function giveUp(reason: unknown) {

@@ -1,6 +1,6 @@
 import { GrowingText } from '../../util/growing-text.js'
 import { type CheckedReply, checkReply, type ReplyScope } from '../checks/check-reply.js'
-import type { Block } from '../checks/run-rails.js'
+import type { Block } from '../checks/run-rail.js'
 import { checksReplies, hasRails } from '../engine.js'
 import { joinText, type Part, withText } from '../parts.js'
 import { Windows } from './windows.js'
@@ -14,20 +14,27 @@ export async function* guardStream<S>(
   source: AsyncIterable<readonly Part<S>[]>,
 ): AsyncGenerator<CheckedReply<S>> {
   const line = new Line<S>(scope)
-  for await (const parts of source) {
-    for (const part of parts) line.add(part)
-    let checking: Promise<void> | undefined
-    do {
-      if (checking) await checking
-      if (line.canRelease || line.block) {
-        const checked = await line.release()
-        yield checked
-        if (checked.block) return
-      }
-    } while ((checking = line.checkNext()))
+  try {
+    for await (const parts of source) {
+      for (const part of parts) line.add(part)
+      let checking: Promise<void> | undefined
+      do {
+        if (checking) await checking
+        if (line.canRelease || line.block) {
+          const checked = await line.release()
+          if (checked.block) line.watch()
+          yield checked
+          if (checked.block) return
+        }
+      } while ((checking = line.checkNext()))
+    }
+    await line.checkRest()
+    const last = await line.release()
+    line.watch()
+    yield last
+  } finally {
+    line.watch()
   }
-  await line.checkRest()
-  yield await line.release()
 }
 
 /** Parts that wait to leave, in the order in which they came. Each leaves once it and all before it have passed. */
@@ -51,10 +58,11 @@ class Line<S> {
   #holdsCalls: boolean
   readonly #released = new GrowingText()
   #modified = false
+  #isWatched = false
 
   constructor(scope: ReplyScope) {
     this.#scope = scope
-    this.#holdsCalls = checksReplies(scope.engine) || scope.vault !== undefined
+    this.#holdsCalls = checksReplies(scope.engine) || scope.restorer !== undefined
   }
 
   add(part: Part<S>): void {
@@ -86,10 +94,15 @@ class Line<S> {
     for (const windows of [...this.#reasoning.values(), ...this.#texts.values()]) {
       if (this.block) return
       await windows.flush()
-      await windows.findMiss()
       this.#note(windows)
     }
     this.#holdsCalls = Boolean(this.block)
+  }
+
+  watch(): void {
+    if (this.#isWatched) return
+    this.#isWatched = true
+    for (const windows of [...this.#reasoning.values(), ...this.#texts.values()]) windows.watch()
   }
 
   get canRelease(): boolean {

@@ -1,12 +1,15 @@
 import { findHeadEnd, findWindowEnd } from '../../content/cuts.js'
-import { findEdits, PieceEditor } from '../../content/edits.js'
+import { type Edit, findEdits, PieceEditor } from '../../content/edits.js'
 import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js'
-import { checkBlocks, type ReplyScope } from '../checks/check-reply.js'
-import type { Block } from '../checks/run-rails.js'
-import { Past } from './past.js'
+import { GrowingText } from '../../util/growing-text.js'
+import { checkBlocks, type ReplyScope, watchText } from '../checks/check-reply.js'
+import type { Window } from '../checks/details.js'
+import type { Block } from '../checks/run-rail.js'
 
 /** In windows: how much a rewrite may hold up before the rails are asked about the tail alone. */
 const PATIENCE = 4
+/** How much of what has left a detector sees again, beside what it holds back: a word such as "phone", or a JSON key. */
+const LOOK_BACK = 50
 
 /**
  * Runs the output rails over one text as it arrives, and says which of it may leave, and how.
@@ -22,31 +25,38 @@ export class Windows {
   readonly #scope: ReplyScope
   readonly #part: 'reasoning' | undefined
   readonly #editor = new PieceEditor()
-  readonly #past: Past | undefined
   readonly #sendsFirst: boolean
   /** A signed text cannot leave in part if a rail might yet change it. */
   readonly #isWhole: boolean
+  /** For the monitors: all that has been checked, as it was written and as the rails left it. */
+  #kept: { written: GrowingText; checked: GrowingText } | undefined
   #held = ''
   /** The offset of `#held` in the text. All before it has been checked. */
   #start = 0
   /** The offsets in `#held` at which another block begins. */
   #seams: number[] = []
   #lastBlock: unknown
-  /** Where a reader of JSON stands at the start of `#held`. */
+  /** The text just before `#held`, and where a reader of JSON stands at its start. */
+  #before = ''
   #json: JsonState | null = JSON_START
   /** The length of `#held` at which the next check falls due. */
   #due: number
+  #chunkSize: number
   #count = 0
   #hasEnded = false
+  /** Whether only detectors' masks made the last check's edits. */
+  #hasExactEdits = true
 
   constructor(scope: ReplyScope, part?: 'reasoning', sealed = false) {
-    const { rails, streaming } = scope.engine
+    const { rails, streaming, plan } = scope.engine
     this.#scope = scope
     this.#part = part
-    this.#past = Past.keptFor(rails.output.all)
     this.#sendsFirst = !rails.output.enforces || streaming.streamFirst
     this.#isWhole = sealed && rails.output.rewrites
-    this.#due = this.#isWhole ? Number.POSITIVE_INFINITY : streaming.chunkSize
+    this.#due = this.#isWhole ? Number.POSITIVE_INFINITY : plan.firstSize
+    this.#chunkSize = plan.firstChunkSize
+    if (plan.atEnd.length > 0)
+      this.#kept = { written: new GrowingText(), checked: new GrowingText() }
   }
 
   /** How many characters `take` can give. Below zero, not even an empty piece may leave. */
@@ -61,6 +71,11 @@ export class Windows {
   }
 
   push(text: string, block: unknown): void {
+    // With no rail to read it, none of the text is kept.
+    if (this.#scope.engine.plan.windowed.length === 0) {
+      this.#start += text.length
+      return
+    }
     if (this.#held && block !== this.#lastBlock) this.#seams.push(this.#held.length)
     this.#lastBlock = block
     this.#held += text
@@ -74,75 +89,124 @@ export class Windows {
 
   /** Checks all that is still held. */
   async flush(): Promise<void> {
-    const held = this.#held
-    const checked = held && (await this.#check(0, held.length, this.#count++, this.#json))
+    const { length } = this.#held
+    const isOnce = this.#due === Number.POSITIVE_INFINITY
+    const edits =
+      length > 0 ? await this.#check(0, length, isOnce ? undefined : this.#toWindow(length)) : []
     if (this.block) return
-    this.#settle(held, checked)
+    this.#settle(length, edits)
     this.#hasEnded = true
   }
 
-  /** At the end: a match that no window held whole has left. It still gets its verdict, and a block stops what follows. */
-  async findMiss(): Promise<void> {
-    const miss =
-      this.#count > 1 &&
-      !this.block &&
-      this.#past?.findMiss(this.#scope.engine.holdBack.contextSize)
-    if (miss)
-      this.block = (
-        await checkBlocks(this.#scope, [miss.text], { part: this.#part, rail: miss.rail })
-      ).block
+  /** Gives the monitors the text that they have not seen, however the stream has ended. */
+  watch(): void {
+    const { plan, rails } = this.#scope.engine
+    const [written, checked] = [
+      String(this.#kept?.written ?? ''),
+      String(this.#kept?.checked ?? ''),
+    ]
+    this.#kept = undefined
+    if (written) watchText(this.#scope, plan.atEnd, this.#part, written, checked)
+    else if (!rails.output.enforces && this.#held)
+      watchText(this.#scope, plan.windowed, this.#part, this.#held)
   }
 
-  async #advance(window: string): Promise<void> {
-    const { streaming, holdBack } = this.#scope.engine
-    const [{ chunkSize }, { contextSize }] = [streaming, holdBack]
-    const index = this.#count++
-    const checked = await this.#check(0, window.length, index, this.#json)
+  async #advance(text: string): Promise<void> {
+    const { plan } = this.#scope.engine
+    const { chunkSize, contextSize } = plan
+    const json = this.#json && scanJson(this.#before, this.#json)
+    const isJson = json && scanJson(text, json)
+    let cut = findHeadEnd(text, plan, isJson ? json : null)
+    const window = this.#toWindow(this.#sendsFirst ? text.length : cut)
+    const edits = await this.#check(0, text.length, window)
     if (this.block) return
+    if (!isJson) this.#json = null
 
-    const json = this.#json && scanJson(window, this.#json) ? this.#json : null
-    const cut = findHeadEnd(window, holdBack, json)
-    const atCut = (json && scanJson(window.slice(0, cut), json)) ?? null
-    let tail = window.slice(cut)
-    if (!checked.endsWith(tail) && window.length > PATIENCE * (chunkSize + contextSize)) {
-      tail = await this.#check(cut, window.length, index, atCut, 'rewriting')
-      if (this.block) return
+    let head = edits.filter(
+      ({ start, end }) =>
+        start < cut || (start === end && end === cut && cut > 0 && /\w/.test(text.charAt(cut - 1))),
+    )
+    if (this.#hasExactEdits) {
+      // A mask leaves whole or not at all.
+      while ((head.at(-1)?.end ?? 0) > cut) {
+        cut = findHeadEnd(text.slice(0, head.at(-1)?.start), AT_A_GAP, isJson ? json : null)
+        head = head.filter(({ start }) => start < cut)
+      }
+    } else {
+      const checked = applyEdits(text, edits)
+      let tail = text.slice(cut)
+      if (!checked.endsWith(tail) && text.length > PATIENCE * (chunkSize + contextSize)) {
+        const before = this.#before + text.slice(0, cut)
+        tail = applyEdits(
+          tail,
+          await this.#check(cut, text.length, { ...window, before, settled: 0 }, true),
+        )
+        if (this.block) return
+      }
+      // A rewrite may lie across the cut.
+      if (!checked.endsWith(tail)) [cut, head] = [0, []]
+      else head = findEdits(text.slice(0, cut), checked.slice(0, checked.length - tail.length))
     }
-    if (!checked.endsWith(tail)) {
-      // A rewrite may lie across the cut. Doubling the window keeps the work linear.
-      this.#due = window.length + Math.max(chunkSize, window.length)
-      return
-    }
-    this.#settle(window.slice(0, cut), checked.slice(0, checked.length - tail.length))
-    this.#json = atCut
-    const kept = window.length - cut
-    // While a long match is open, the window grows in the same way.
-    this.#due = kept + (kept > 2 * (chunkSize + contextSize) ? kept : chunkSize)
+    this.#settle(cut, head)
+    const kept = text.length - cut
+    this.#chunkSize = Math.min(chunkSize, 2 * this.#chunkSize)
+    // While a long match is open, the window doubles, which keeps the work linear.
+    const isOpen = kept > 2 * (chunkSize + contextSize) || (cut === 0 && !this.#hasExactEdits)
+    this.#due = kept + (isOpen ? Math.max(kept, chunkSize) : this.#chunkSize)
   }
 
-  /** Lets the first of what is held leave as `checked`. */
-  #settle(head: string, checked: string): void {
-    this.modified ||= checked !== head
-    const edits = findEdits(head, checked)
+  #toWindow(settled: number): Window {
+    return { index: this.#count++, before: this.#before, json: this.#json, settled }
+  }
+
+  /** Lets the first `length` characters that are held leave, with these edits. */
+  #settle(length: number, edits: readonly Edit[]): void {
+    const head = this.#held.slice(0, length)
+    this.modified ||= edits.length > 0
     this.#editor.add(edits, this.#start)
-    this.#past?.add(head, edits, this.#start)
-    this.#start += head.length
-    this.#held = this.#held.slice(head.length)
-    this.#seams = this.#seams.map((at) => at - head.length).filter((at) => at > 0)
+    this.#keep(head, edits)
+    this.#start += length
+    this.#held = this.#held.slice(length)
+    this.#seams = this.#seams.map((at) => at - length).filter((at) => at > 0)
+    const left = this.#before + head
+    const contextSize = this.#scope.engine.plan.contextSize + LOOK_BACK
+    const from = findHeadEnd(left, { ...AT_A_GAP, contextSize }, this.#json)
+    this.#json &&= scanJson(left.slice(0, from), this.#json) ?? null
+    this.#before = left.slice(from)
+  }
+
+  #keep(text: string, edits: readonly Edit[]): void {
+    this.#kept?.written.add(text)
+    this.#kept?.checked.add(applyEdits(text, edits))
   }
 
   async #check(
     from: number,
     to: number,
-    index: number,
-    json: JsonState | null,
-    only?: 'rewriting',
-  ) {
+    window: Window | undefined,
+    onlyRewriting = false,
+  ): Promise<Edit[]> {
+    const { windowed } = this.#scope.engine.plan
     const starts = [from, ...this.#seams.filter((at) => from < at && at < to)]
     const blocks = starts.map((start, at) => this.#held.slice(start, starts[at + 1] ?? to))
-    const job = { part: this.#part, window: { index, json }, only }
-    const { texts, block } = await checkBlocks(this.#scope, blocks, job)
+    const rails = onlyRewriting ? windowed.filter(({ rewrites }) => rewrites) : windowed
+    const { texts, block, edits } = await checkBlocks(this.#scope, blocks, {
+      part: this.#part,
+      window,
+      rails,
+    })
+    const all = edits ?? findEdits(blocks.join(''), texts.join(''))
+    this.#hasExactEdits = edits !== undefined
     this.block = block
-    return texts.join('')
+    if (block) this.#keep(blocks.join(''), all)
+    return all
   }
+}
+
+const AT_A_GAP = { contextSize: 0, findOpen: ({ length }: string) => length }
+
+function applyEdits(text: string, edits: readonly Edit[]): string {
+  const editor = new PieceEditor()
+  editor.add(edits)
+  return editor.take(text)
 }

@@ -10,7 +10,7 @@ import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
 import { readsReplies } from '../options.js'
 import { readParams } from './prompt.js'
 import { askProvider } from './provider.js'
-import { checkGenerated, describeBlock, isBrokenOff, withoutRaw } from './reply.js'
+import { checkGenerated, describeBlock, isBrokenOff, listHeld, withoutRaw } from './reply.js'
 import { StreamedParts } from './stream.js'
 import type { Generated, LanguageModel, Params, Streamed, StreamPart } from './types.js'
 
@@ -48,15 +48,21 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
   return { call, ask }
 }
 
+/** The refusal is no JSON, so for a structured output it would end in a parse error. */
+function throwsOnBlock({ throws, params }: Step): boolean {
+  return throws || params.responseFormat?.type === 'json'
+}
+
 export async function guardGenerateStep(step: Step): Promise<Generated> {
   const { call, ask } = begin(step, 'generate')
   return call.run(async () => {
     const raw = await ask((params) => step.model.doGenerate(params))
+    for (const part of raw ? [raw, ...raw.content] : []) call.restorer?.keep(listHeld(part))
     const reply = raw && readsReplies(step.engine) ? await checkGenerated(call, raw) : raw
     if (raw && isBrokenOff(raw) && !call.isBlocked) call.fail(brokenOff(ENDED_IN_ERROR))
     const result = await call.end()
     if (reply && result.status !== 'blocked') return reply
-    if (step.throws) throw new RailsBlockedError(result)
+    if (throwsOnBlock(step)) throw new RailsBlockedError(result)
     return {
       ...(raw ? withoutRaw(raw) : { warnings: [] }),
       ...describeBlock(result, step.model, raw?.usage, raw?.content ?? []),
@@ -76,7 +82,7 @@ export async function guardStreamStep(step: Step): Promise<Streamed> {
 }
 
 async function* guardParts(
-  { throws, model }: Step,
+  step: Step,
   call: GuardedCall,
   source: AsyncIterable<StreamPart> | undefined,
 ): AsyncGenerator<StreamPart, undefined> {
@@ -86,12 +92,12 @@ async function* guardParts(
   // Only now: a tool that calls a model would otherwise wait for this slot.
   if (result.status !== 'blocked') return void (yield* streamed.last)
 
-  if (throws) yield { type: 'error', error: new RailsBlockedError(result) }
+  if (throwsOnBlock(step)) yield { type: 'error', error: new RailsBlockedError(result) }
   else {
     const id = `refusal-${result.requestId}`
     yield { type: 'text-start', id }
     yield { type: 'text-delta', id, delta: (streamed.hasSentText ? '\n\n' : '') + result.content }
     yield { type: 'text-end', id }
   }
-  yield { type: 'finish', ...describeBlock(result, model, streamed.usage, streamed.calls) }
+  yield { type: 'finish', ...describeBlock(result, step.model, streamed.usage, streamed.calls) }
 }

@@ -51,7 +51,21 @@ export function readParams(given: Params): { prompt: Prompt; toSend(): Params } 
     addSettings(own, TEXT_OPTIONS)
     prompt.hiddenHistory ??= own.previousResponseId ?? own.conversation
   }
+  prompt.hiddenHistory ??= findStoredItem(params)
   return { prompt, toSend: () => (prompt.isChanged ? { ...given, ...params } : given) }
+}
+
+/** OpenAI's provider sends only the ID of an earlier reply, and the model reads the copy that was stored. */
+function findStoredItem({
+  prompt,
+  providerOptions,
+}: Pick<Params, 'prompt' | 'providerOptions'>): string | undefined {
+  if (Object.values(providerOptions ?? {}).some((own) => own?.store === false)) return undefined
+  const parts = prompt.flatMap((entry) => (entry.role === 'assistant' ? entry.content : []))
+  const ids = parts.flatMap((part) =>
+    Object.values(part.providerOptions ?? {}).map((own) => own?.itemId),
+  )
+  return ids.findLast(Boolean) as string | undefined
 }
 
 function addReply(prompt: Prompt, parts: Json[]): void {

@@ -121,3 +121,12 @@ export function describeBlock(
     'finishReason' | 'usage' | 'providerMetadata'
   >
 }
+
+/** The names under which the provider may hold this reply, or this part of it, for a later request. */
+export function listHeld({ type, id, providerMetadata }: Json): string[] {
+  const named = Object.values<Json>(providerMetadata ?? {}).flatMap((own) => [
+    own?.responseId,
+    own?.itemId,
+  ])
+  return [...named, type === 'response-metadata' && /^resp/.test(id) && id].filter(Boolean)
+}

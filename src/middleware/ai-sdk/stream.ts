@@ -4,7 +4,7 @@ import type { Part } from '../../engine/parts.js'
 import { readToFinish } from '../../util/finished-stream.js'
 import { brokenOff } from '../../verdict/fault.js'
 import { changesReplies } from '../options.js'
-import { fromPart, isBrokenOff, toPart, withoutRepeats } from './reply.js'
+import { fromPart, isBrokenOff, listHeld, toPart, withoutRepeats } from './reply.js'
 import type { StreamPart } from './types.js'
 
 type Of<T extends StreamPart['type']> = Extract<StreamPart, { type: T }>
@@ -59,6 +59,7 @@ export class StreamedParts {
   async *#read(source: AsyncIterable<StreamPart>): AsyncGenerator<Part<StreamPart>[]> {
     const stream = readToFinish(source, () => this.usage !== undefined)
     for await (const part of stream.items) {
+      if (!part.type.endsWith('-delta')) this.#call.restorer?.keep(listHeld(part))
       const isCut = part.type === 'finish' && isBrokenOff(part, true)
       if (part.type === 'error') this.#failure = part
       else if (isCut) this.#failure ??= { type: 'error', error: brokenOff() }

@@ -8,6 +8,8 @@ type Model = Runnable & { bindTools?(...args: unknown[]): Runnable }
 export interface ModelGuard {
   /** Gives what the model may get of the messages that it is about to be sent. */
   check(messages: BaseMessage[]): Promise<BaseMessage[]>
+  /** The same for the tools that it is about to be given. */
+  maskTools(tools: unknown[]): unknown[]
   /** Whether its reply has to be kept from the agent's streams. */
   readonly holdsReply: boolean
 }
@@ -24,7 +26,10 @@ function intercept(model: Model, guard: ModelGuard): Model {
   const { bindTools } = model
   const own: Record<PropertyKey, unknown> = {
     __proto__: null,
-    bindTools: bindTools && ((...args: unknown[]) => bind(bindTools.apply(model, args), guard)),
+    bindTools:
+      bindTools &&
+      ((tools: unknown[], ...rest: unknown[]) =>
+        bind(bindTools.call(model, guard.maskTools(tools), ...rest), guard)),
     async invoke(messages: BaseMessage[], config?: RunnableConfig) {
       const checked = Array.isArray(messages) ? await guard.check(messages) : messages
       const reply = await model.invoke(checked, guard.holdsReply ? withoutReaders(config) : config)

@@ -53,7 +53,11 @@ export async function guardModelCall(
   async function ask(): Promise<{ raw: Response; checked: Response }> {
     const isGuarded = holdsReply || checksRequests(engine)
     const model = isGuarded
-      ? guardModel(request.model, { check: input.checkAdded, holdsReply })
+      ? guardModel(request.model, {
+          check: input.checkAdded,
+          maskTools: input.maskTools,
+          holdsReply,
+        })
       : request.model
     const systemMessage = (input.system ?? request.systemMessage) as SystemMessage
     const send = () => call.callModel(() => handler({ ...request, systemMessage, model, messages }))
@@ -77,6 +81,11 @@ export async function guardModelCall(
     !call.isBlocked
   )
     call.fail(brokenOff(ENDED_IN_ERROR))
+  call.restorer?.keep(
+    [(held as AIMessage | undefined)?.response_metadata?.id].filter((id) =>
+      /^resp/.test(String(id)),
+    ),
+  )
   const result = await call.end()
   const thrown =
     result.status === 'blocked' && guard.throws ? new RailsBlockedError(result) : undefined

@@ -1,12 +1,15 @@
 /** Runs the input side on an agent's thread, and says what the model and the thread get. */
-import type { BaseMessage } from '@langchain/core/messages'
+import { AIMessage, type BaseMessage } from '@langchain/core/messages'
+import { convertToOpenAITool, isLangChainTool } from '@langchain/core/utils/function_calling'
 import type { ModelRequest } from 'langchain'
 import type { Field } from '../../content/field.js'
-import { findTurn } from '../../content/turns.js'
+import { placeAt } from '../../content/places.js'
+import type { Prompt } from '../../content/prompt.js'
 import type { Vault } from '../../content/vault.js'
-import { WITHHELD } from '../../engine/checks/check-request.js'
+import { WITHHELD } from '../../engine/checks/apply.js'
 import type { Engine } from '../../engine/engine.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
+import { copyJson } from '../../util/json.js'
 import type { Guard } from './guard.js'
 import { readMessages } from './messages.js'
 
@@ -15,28 +18,40 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
   const hasSystem = Boolean(request.systemMessage.text)
   const given = hasSystem ? [request.systemMessage, ...request.messages] : request.messages
   const { prompt, write } = readMessages(given)
-  const hasPassed = ({ role, index = -1, original }: Field) =>
-    role === 'tool' &&
+  const settings = {
+    ...(request.model as { modelKwargs?: object }).modelKwargs,
+    ...request.modelSettings,
+  } as Record<string, string>
+  prompt.hiddenHistory = settings.previous_response_id ?? settings.conversation
+  const maskTools = readTools(call.engine, request, prompt)
+  const skip = ({ index = -1, original }: Field, type: string) =>
+    type === 'tool_result' &&
     passed.has(call.span.conversationId, {
       id: prompt.messages[index]?.tool_call_id,
       text: original.text,
     })
-  const { block, vault } = await call.input(prompt, { skip: hasPassed })
-  if (block) {
-    // The whole turn goes: checks stop at the first block, and the refusal would hide the rest.
-    const turn = findTurn(prompt.messages)
-    for (const field of prompt.fields) {
-      const isAsked =
-        (field.role === 'user' || field.role === 'tool') && Number(field.index) >= turn
-      if (field === block.field || (isAsked && !hasPassed(field))) field.replace(WITHHELD)
-    }
+  const { block } = await call.input(prompt, { skip })
+  // What is only withheld stays in the thread, since the rail that broke on it may yet pass it.
+  const withheld = new Set(
+    prompt.fields
+      .filter((field) => field.isChanged && /\[removed\b/.test(field.text))
+      .map(({ index }) => index),
+  )
+  if (block && !block.outcome.failed && block.field.role !== 'assistant') {
+    block.field.replace(block.field.kind === 'said' ? WITHHELD : '[removed]')
+    withheld.delete(block.field.index)
   }
   const sent = write()
-  const [unchanged, saved] = [new Set(given), new Set(request.state.messages.map(({ id }) => id))]
-  // One with the same ID replaces the saved one.
-  const rewrites = withValues(sent, vault).filter(
-    (message) => !unchanged.has(message) && saved.has(message.id),
+  const saved = new Set(request.state.messages.map(({ id }) => id))
+  // One with the same ID replaces the saved one. The agent's own replies stay as its record.
+  const changed = sent.filter(
+    (message, at) =>
+      message !== given[at] &&
+      !withheld.has(at) &&
+      saved.has(message.id) &&
+      !AIMessage.isInstance(message),
   )
+  const rewrites = withValues(changed, call.restorer?.vault)
 
   /** A middleware further in may add a message, or change one. */
   async function checkAdded(messages: BaseMessage[]): Promise<BaseMessage[]> {
@@ -54,12 +69,29 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
     messages: sent.slice(Number(hasSystem)),
     rewrites,
     checkAdded,
+    maskTools,
   }
+}
+
+/** Adds the tools' definitions. Returns the function that puts each one which a rail has masked in the place of its tool. */
+function readTools({ rails }: Engine, { tools }: ModelRequest, prompt: Prompt) {
+  const own = rails.input.all.some(({ detection }) => detection?.guardsData)
+    ? tools.filter(isLangChainTool)
+    : []
+  const definitions = own.map((tool) => copyJson(convertToOpenAITool(tool)))
+  const places = definitions.map((definition) => placeAt(definition, 'function'))
+  const before = places.map(({ text }) => text)
+  prompt.addSetting(places)
+  return (bound: unknown[]) =>
+    bound.map((tool) => {
+      const at = own.indexOf(tool as never)
+      return at === -1 || places[at]?.text === before[at] ? tool : definitions[at]
+    })
 }
 
 /** The thread keeps the values of numbered masks, since the next model call has to restore them too. */
 export function withValues(messages: BaseMessage[], vault: Vault | undefined): BaseMessage[] {
-  if (!vault) return messages
+  if (!vault || vault.isEmpty) return messages
   const { prompt, write } = readMessages(messages)
   for (const field of prompt.fields) field.set(vault.restore(field.text))
   return write()
@@ -67,20 +99,23 @@ export function withValues(messages: BaseMessage[], vault: Vault | undefined): B
 
 /** The functions that mask a text as the engine's data rails would, with no record and no call of a service. */
 export function listHiders({ rails }: Engine) {
-  return [...rails.tool_result.all, ...rails.input.all].flatMap((rail) => {
-    const { hide, guardsData, restores } = rail.detection ?? {}
-    const roles = rails.input.all.includes(rail) ? rail.roles : ['tool']
-    const isMask = rail.mode === 'enforce' && rail.rewrites && guardsData && !restores
-    return hide && isMask ? { hide, roles } : []
+  return [...rails.tool_result.dataRails, ...rails.input.dataRails].flatMap((rail) => {
+    const { hide, restores } = rail.detection ?? {}
+    const roles = rails.input.all.includes(rail) ? (rail.roles ?? ['user', 'tool']) : ['tool']
+    return hide && !restores ? { hide, roles, masks: rail.rewrites } : []
   })
 }
 
 /** Masks the earlier messages of a thread before any other hook, such as summarization, can send them to a model. */
 export async function maskEarlier(engine: Engine, thread: BaseMessage[]) {
   const { prompt, write } = readMessages(thread.slice(0, -1))
-  for (const { hide, roles } of listHiders(engine))
+  // A rail that blocks has yet to see the current turn.
+  const answered = prompt.messages.findLastIndex(({ role }) => role === 'assistant')
+  for (const { hide, roles, masks } of listHiders(engine)) {
     for (const field of prompt.fields)
-      if (roles.includes(field.role)) field.set(await hide(field.text))
+      if (roles.includes(field.role) && (masks || Number(field.index) < answered))
+        field.set(await hide(field.text))
+  }
   const messages = write().filter((message, at) => message !== thread[at])
   return messages.length > 0 ? { messages } : undefined
 }

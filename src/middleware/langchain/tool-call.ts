@@ -99,14 +99,15 @@ export async function guardToolCall(
 
   const { prompt, write } = readMessages([...request.state.messages, result])
   const own = prompt.fields.filter(({ index }) => index === prompt.messages.length - 1)
-  const { verdict, value } = await check('tool_result', (call) =>
-    call.input(prompt, { skip: (field) => !own.includes(field) }),
-  )
+  const { verdict, value: vault } = await check('tool_result', async (call) => {
+    await call.input(prompt, { skip: (field) => !own.includes(field), mayIgnoreEdits: true })
+    return call.restorer?.vault
+  })
   if (verdict.status === 'blocked') return refuse(verdict)
   // Numbered masks belong to a model call, which will check this result again.
-  if (!value.vault)
+  if (vault?.isEmpty !== false)
     for (const { text } of own) passed.add(conversationId, { id: result.tool_call_id, text })
-  return answer(withValues(write().slice(-1), value.vault)[0] as ToolMessage)
+  return answer(withValues(write().slice(-1), vault)[0] as ToolMessage)
 }
 
 /** The message that asked for `call`, with its new arguments. */

@@ -20,14 +20,19 @@ import { prepare, type RouteHandler } from './route.js'
 
 export const generation: RouteHandler = async (served, service) => {
   const { bytes, json, exact } = await readBody(served)
-  const { config, options } = prepare(served, service, parseRequest(requestSchema, json))
+  const { config, options, caller } = prepare(served, service, parseRequest(requestSchema, json))
   const { engine, upstream } = config
   const route = findRoute('POST', served.route) as Match
   const { guardrails, ...body } = upstream ? exact : readForModel(route, config, json)
-  const { model: name = '', streams } = route.protocol.describe(new URL(served.request.url), body)
+  const url = new URL(served.request.url)
+  const { model: name = '', streams } = route.protocol.describe(url, body)
   const model = upstream ? { name, provider: route.protocol.provider } : (engine.model as Model)
   const operation = streams ? 'stream' : 'generate'
-  const call = new GuardedCall(engine, operation, served.context, { model: model.name, ...options })
+  const call = new GuardedCall(engine, operation, served.context, {
+    model: model.name,
+    caller,
+    ...options,
+  })
   served.onOpen(call)
 
   const headers: Record<string, string> = {}
@@ -39,7 +44,7 @@ export const generation: RouteHandler = async (served, service) => {
       }
     : sendToModel(model as Model, body, call.span.roundTripId)
   const showsVerdict = !upstream || options.log
-  const guarded = await guardRequest(call, { route, body, streams, model, send, showsVerdict })
+  const guarded = await guardRequest(call, { route, url, body, streams, model, send, showsVerdict })
 
   if ('stream' in guarded)
     return sendEvents(served, guarded.stream, headers, engine.streaming.idleTimeoutMs)

@@ -67,7 +67,14 @@ export const litellm: RouteHandler = async (served, service) => {
 }
 
 /** Nothing says whether a reply is a stream so far. If it is, these tails may yet become a match. Python counts code points. */
-function toHoldBack({ rails, holdBack }: Engine, texts: readonly string[]): number[] | undefined {
+function toHoldBack({ rails, plan }: Engine, texts: readonly string[]): number[] | undefined {
   if (!rails.output.enforces) return undefined
-  return texts.map((text) => [...text.slice(findHeadEnd(text, holdBack, null))].length)
+  return texts.map(
+    (text) =>
+      [
+        ...text.slice(
+          plan.chunkSize === Number.POSITIVE_INFINITY ? 0 : findHeadEnd(text, plan, null),
+        ),
+      ].length,
+  )
 }

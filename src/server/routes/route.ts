@@ -1,6 +1,7 @@
 /** What the routes that run rails share. */
 import { updateScope } from '../../context/scope.js'
 import type { Json } from '../../util/json.js'
+import { readKeys } from '../../wire/surroundings.js'
 import { type Grant, type Keys, pickConfig } from '../keys.js'
 import { adoptClaims } from '../request-context.js'
 import type { ServedRequest } from '../served-request.js'
@@ -38,5 +39,6 @@ export function prepare(served: ServedRequest, { grant, policy }: Service, asked
     user: policy.recordUser ? safety_identifier || user || metadata?.user_id : undefined,
     trustBaggage: policy.trustBaggage,
   })
-  return { config, options: { signal, log: policy.exposeLog && guardrails?.log === true } }
+  const log = policy.exposeLog && guardrails?.log === true
+  return { config, options: { signal, log }, caller: readKeys(headers) }
 }

@@ -7,7 +7,7 @@ import { toOpenAIError } from '../openai-error.js'
 import { readFacts } from './facts.js'
 import { readEnvelope, readWholeChoice } from './message.js'
 import { readEmbeddings, readRequest } from './request.js'
-import { ChatStream, toHead } from './stream.js'
+import { ChatStream, toHead, toRefusalKey } from './stream.js'
 
 export const chat: Protocol = {
   provider: 'openai',
@@ -28,7 +28,12 @@ export const chat: Protocol = {
   readHostedChecks: readOpenAIReply,
 
   refuse({ text, id, guardrails }, request, reply) {
-    const message = { role: 'assistant', content: text, refusal: null }
+    const message = {
+      role: 'assistant',
+      content: null,
+      refusal: null,
+      [toRefusalKey(request)]: text,
+    }
     return {
       ...toHead(id, request),
       ...(reply && { id: reply.id, created: reply.created, model: reply.model }),

@@ -93,9 +93,13 @@ export class ChatStream implements StreamReader {
   refuse({ text, id, guardrails }: Refusal): ServerEvent[] {
     const head = { ...toHead(id, this.#request), ...this.#head, object: 'chat.completion.chunk' }
     const open = this.#choices.size > 0 ? [...this.#choices] : [[0, new Choice()] as const]
+    const key = toRefusalKey(this.#request)
     const says = open.map(([index, { content }]) => ({
       index,
-      delta: { role: 'assistant', content: content.checked ? `\n\n${text}` : text },
+      delta: {
+        role: 'assistant',
+        [key]: content.checked && key === 'content' ? `\n\n${text}` : text,
+      },
       finish_reason: null,
     }))
     const ends = open.map(([index]) => ({ index, delta: {}, finish_reason: 'content_filter' }))
@@ -125,6 +129,11 @@ function readCall({ calls, arguments: all }: Choice, piece: Json): Piece {
   })
   if (!all.has(call)) all.set(call, new StreamedArguments(where))
   return (all.get(call) as StreamedArguments).add(holder, where.key)
+}
+
+/** A client parses the content of a structured reply, so the protocol has another field for its refusal. */
+export function toRefusalKey({ response_format }: Json) {
+  return /^json/.test(response_format?.type) ? 'refusal' : 'content'
 }
 
 /** The fields that a reply of railtrace's own begins with. */

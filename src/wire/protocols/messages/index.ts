@@ -1,5 +1,6 @@
 /** Anthropic's Messages. */
 import { readAnthropicReply } from '../../../outcomes/anthropic.js'
+import { toList } from '../../../util/json.js'
 import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
 import { describeByBody } from '../../requests.js'
@@ -26,6 +27,16 @@ export const messages: Protocol = {
   readStream: (request) => new MessagesStream(request),
   readHostedChecks: readAnthropicReply,
   refuse: toRefusedMessage,
+
+  listHeld(data, request) {
+    const message = data.message ?? data
+    const summaries = [...toList(message.content), data.delta].filter((block) =>
+      /^compaction/.test(block?.type),
+    )
+    return [request.thread && message.id, ...summaries.map(({ content }) => content)].filter(
+      Boolean,
+    )
+  },
 
   readFacts(data) {
     const { id, model, stop_reason, usage } = data.message ?? data

@@ -33,6 +33,11 @@ export function readRequest(body: Json, prompt: Prompt): void {
     else addContent(prompt, message, 'content', { role }, MESSAGE)
   })
   readSettings(body, REQUEST, prompt)
+  const blocks = body.messages.flatMap(({ content }: Json) => toList(content))
+  const compaction = blocks.findLast(({ type }: Json) => type === 'compaction')
+  if (compaction) prompt.hiddenHistory = String(compaction.content)
+  if (body.thread?.previous_message_id)
+    prompt.hiddenHistory = String(body.thread.previous_message_id)
 }
 
 function addReply(prompt: Prompt, message: Json): void {

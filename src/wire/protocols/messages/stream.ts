@@ -110,16 +110,13 @@ export class MessagesStream implements StreamReader {
     const {
       content: _,
       stop_reason,
+      stop_details,
       guardrails,
       ...whole
     } = toRefusedMessage(refusal, this.#request, this.#message)
     const index = open.get(count - 1) === 'text' ? count - 1 : count
     const text = hasText ? `\n\n${refusal.text}` : refusal.text
-    return [
-      !hasBegun && { type: 'message_start', message: { ...whole, content: [], stop_reason: null } },
-      ...[...open.keys()].map(
-        (other) => other !== index && { type: 'content_block_stop', index: other },
-      ),
+    const said = [
       index === count && {
         type: 'content_block_start',
         index,
@@ -127,9 +124,18 @@ export class MessagesStream implements StreamReader {
       },
       { type: 'content_block_delta', index, delta: { type: 'text_delta', text } },
       { type: 'content_block_stop', index },
+    ]
+    return [
+      !hasBegun && { type: 'message_start', message: { ...whole, content: [], stop_reason: null } },
+      ...[...open.keys()].map(
+        (other) => other !== index && { type: 'content_block_stop', index: other },
+      ),
+      ...(isStructured(this.#request)
+        ? [index < count && { type: 'content_block_stop', index }]
+        : said),
       {
         type: 'message_delta',
-        delta: { stop_reason, stop_sequence: null },
+        delta: { stop_reason, stop_details, stop_sequence: null },
         usage: this.#usage ?? whole.usage,
         guardrails,
       },
@@ -140,14 +146,20 @@ export class MessagesStream implements StreamReader {
   }
 }
 
+function isStructured({ output_config, output_format }: Json): boolean {
+  return Boolean(output_config?.format ?? output_format)
+}
+
 export function toRefusedMessage({ text, id, guardrails }: Refusal, request: Json, reply?: Json) {
   return {
     id: reply?.id ?? `msg_${id}`,
     type: 'message',
     role: 'assistant',
     model: reply?.model ?? request.model,
-    content: [{ type: 'text', text }],
+    // A client parses the text of a structured reply, so such a refusal has its wording in `stop_details` alone.
+    content: isStructured(request) ? [] : [{ type: 'text', text }],
     stop_reason: 'refusal',
+    stop_details: { type: 'refusal', category: null, explanation: text },
     stop_sequence: null,
     usage: reply?.usage ?? { input_tokens: 0, output_tokens: 0 },
     guardrails,

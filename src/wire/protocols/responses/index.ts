@@ -1,12 +1,13 @@
 /** OpenAI's Responses. */
 import { readOpenAIReply } from '../../../outcomes/openai-replies.js'
+import { toList } from '../../../util/json.js'
 import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
 import { describeByBody } from '../../requests.js'
 import { toOpenAIError } from '../openai-error.js'
 import { readResponse } from './items.js'
 import { toRefusedResponse } from './refusal.js'
-import { readRequest } from './request.js'
+import { readRequest, readStored } from './request.js'
 import { ResponsesStream } from './stream.js'
 
 export const responses: Protocol = {
@@ -14,14 +15,30 @@ export const responses: Protocol = {
   routes: [
     { method: /POST/, path: /\/responses$/, holds: 'generation', readRequest },
     { method: /POST/, path: /\/responses\/input_tokens$/, holds: 'prompt', readRequest },
-    { method: /GET/, path: /\/responses\/[^/]+$/, holds: 'reply' },
-    { method: /POST/, path: /\/responses\/[^/]+\/cancel$/, holds: 'reply' },
+    { method: /GET/, path: /\/responses\/[^/]+$/, holds: 'reply', readRequest: readStored },
+    {
+      method: /POST/,
+      path: /\/responses\/[^/]+\/cancel$/,
+      holds: 'reply',
+      readRequest: readStored,
+    },
   ],
   describe: describeByBody,
   readReply: readResponse,
   readStream: (request) => new ResponsesStream(request),
   readHostedChecks: readOpenAIReply,
   refuse: toRefusedResponse,
+
+  listHeld(data, request) {
+    const response = data.response ?? data
+    // With `store: false` only a compaction outlives the reply, in the client's hands.
+    const items = [data.item, ...toList(response.output)].filter(
+      (item) => request.store !== false || item?.type === 'compaction',
+    )
+    return [request.store !== false && response.id, ...items.map((item) => item?.id)].filter(
+      Boolean,
+    )
+  },
 
   readFacts(data) {
     const { id, model, status, incomplete_details, usage } = data.response ?? data

@@ -1,9 +1,9 @@
 import { MessageTexts } from '../../../content/message-texts.js'
-import { joinTextParts } from '../../../content/messages.js'
-import { keys, restOf } from '../../../content/places.js'
+import { keys, placeAt, restOf } from '../../../content/places.js'
 import { type Prompt, toMessageRole } from '../../../content/prompt.js'
 import { CallPlace } from '../../../content/tool-calls.js'
 import { isRecord, type Json, toList } from '../../../util/json.js'
+import type { Around } from '../../protocol.js'
 import {
   addContent,
   assertContent,
@@ -12,7 +12,7 @@ import {
   toRecords,
 } from '../../requests.js'
 import { describeCall } from './items.js'
-import { isOwnMessage, skipRefusals } from './refusal.js'
+import { resumeAfterRefusal } from './refused-turns.js'
 
 const REQUEST = keys(
   'input instructions prompt model stream stream_options previous_response_id conversation tool_choice include reasoning truncation service_tier',
@@ -24,11 +24,13 @@ const ENVELOPE = keys('type id status')
 const THE_MODELS =
   /_call$|^(?:reasoning|compaction|program(?:_output)?|mcp_(?:list_tools|approval_request)|tool_search_output|additional_tools|item_reference)$/
 
-export function readRequest(body: Json, prompt: Prompt, refusal: string): void {
+export function readRequest(body: Json, prompt: Prompt, around: Around): void {
   assertOneSpelling(body, 'input', 'instructions', 'prompt')
   assertContent(body.instructions, 'instructions')
-  const items = typeof (body.input ?? '') === 'string' ? [] : toRecords(body.input, 'input')
-  hideOwnIds(body, prompt, refusal)
+  if (typeof (body.input ?? '') !== 'string') toRecords(body.input, 'input')
+  const named = body.previous_response_id ?? body.conversation?.id ?? body.conversation
+  prompt.isChanged = resumeAfterRefusal(body, around)
+  const items = toList(body.input)
   if (body.instructions) addContent(prompt, body, 'instructions', { role: 'system' })
   if (typeof body.input === 'string') addContent(prompt, body, 'input', { role: 'user' })
   addItems(prompt, items)
@@ -40,35 +42,13 @@ export function readRequest(body: Json, prompt: Prompt, refusal: string): void {
     prompt.addText(texts)
   }
   readSettings(body, REQUEST, prompt)
-  const held = items.find(({ type }) => /^(?:item_reference|compaction)$/.test(type))
-  prompt.hiddenHistory =
-    body.previous_response_id ??
-    body.conversation?.id ??
-    body.conversation ??
-    (held && String(held.id))
+  const stored = items.findLast(({ type }) => /^(?:item_reference|compaction)$/.test(type))
+  prompt.hiddenHistory = named ?? (stored && String(stored.id))
 }
 
-/** The provider does not know the IDs of railtrace's refusals. The AI SDK sends only a reference to one. */
-function hideOwnIds(body: Json, prompt: Prompt, refusal: string): void {
-  const items = toList(body.input)
-  let isRefused = false
-  for (let at = items.length - 1; at >= 0; at--) {
-    const item = items[at]
-    const isOwn = isOwnMessage(item)
-    // The provider's copy of a reply that was blocked in mid-stream has all its text.
-    isRefused =
-      isOwn ||
-      (isRefused && (item.role === 'assistant' || /^(?:item_reference|reasoning)$/.test(item.type)))
-    if (!isRefused) continue
-    const said = typeof item.content === 'string' ? item.content : joinTextParts(item)
-    const content = item.role ? said : isOwn && refusal
-    items.splice(at, 1, ...(content ? [{ role: 'assistant', content }] : []))
-    prompt.isChanged = true
-  }
-  const previous = skipRefusals(body.previous_response_id)
-  if (previous === body.previous_response_id) return
-  body.previous_response_id = previous
-  prompt.isChanged = true
+/** A stored response may have the tokens of the request that it answers. */
+export function readStored(_body: Json, prompt: Prompt, { url }: Around): void {
+  prompt.hiddenHistory = /\/responses\/([^/]+)/i.exec(url?.pathname ?? '')?.[1]
 }
 
 /** The items of one reply become one message. */
@@ -83,6 +63,9 @@ function addItems(prompt: Prompt, items: Json[]): void {
     const role = 'content' in item && item.role ? toMessageRole(item.role) : undefined
     const hasOutput = !role && (item.output ?? undefined) !== undefined
     const isReplied = role ? role === 'assistant' : THE_MODELS.test(item.type)
+    // Applications append each call and then its result, so any result since the last message may be new.
+    if (role) prompt.newResultsFrom = Number.POSITIVE_INFINITY
+    else prompt.newResultsFrom = Math.min(prompt.newResultsFrom, prompt.messages.length)
     if (role) assertContent(item.content, `input[${at}].content`)
     if (isReplied) addReplied((reply ??= new MessageTexts('assistant')), item, items)
     if (isReplied && !hasOutput) return
@@ -95,6 +78,12 @@ function addItems(prompt: Prompt, items: Json[]): void {
       const texts = new MessageTexts('user')
       texts.said.push(...unknown)
       prompt.add(texts, () => ({ role: 'user', content: [item] }))
+    } else if (item.type === 'shell_call_output' && item.output.every?.(isRecord)) {
+      const texts = new MessageTexts('tool')
+      for (const chunk of toList(item.output))
+        texts.said.push(placeAt(chunk, 'stdout'), placeAt(chunk, 'stderr'))
+      const view = () => texts.said.map(({ text }) => text).join('\n')
+      prompt.add(texts, () => ({ role: 'tool', tool_call_id: item.call_id, content: view() }))
     } else {
       const head = { role: 'tool', tool_call_id: item.call_id ?? item.id } as const
       addContent(prompt, item, 'output', head, isReplied ? undefined : RESULT)

@@ -7,6 +7,8 @@ import { toRefusalItem, toRefusedResponse } from './refusal.js'
 export class SentEvents {
   /** The provider's latest account of the response. */
   response: Json
+  /** The tool calls that have arrived, whether or not they have left. */
+  readonly calls: Json[] = []
 
   readonly #request: Json
   readonly #readText: (data: Json) => string
@@ -32,8 +34,18 @@ export class SentEvents {
       parts[content_index] = data
   }
 
+  /** Says that none of what was noted has reached the client. */
+  forget(): void {
+    this.#items.clear()
+    this.#hasBegun = this.#hasText = false
+    this.#sequence = 0
+  }
+
   refuse(refusal: Refusal): ServerEvent[] {
-    const response = toRefusedResponse(refusal, this.#request, this.response)
+    const reply = this.response && { ...this.response, output: this.calls }
+    const response = toRefusedResponse(refusal, this.#request, reply)
+    // Clients refuse a stream whose ID changes.
+    if (this.#hasBegun && reply?.id) response.id = reply.id
     const begun = {
       ...response,
       status: 'in_progress',
@@ -52,7 +64,8 @@ export class SentEvents {
     }
 
     const text = this.#hasText ? `\n\n${refusal.text}` : refusal.text
-    const item = toRefusalItem(text)
+    const item = toRefusalItem(text, this.#request)
+    const [part] = item.content
     const output_index = Math.max(-1, ...this.#items.keys()) + 1
     const at = { item_id: item.id, output_index, content_index: 0 }
     events.push(
@@ -61,9 +74,13 @@ export class SentEvents {
         output_index,
         item: { ...item, status: 'in_progress', content: [] },
       },
-      { type: 'response.content_part.added', ...at, part: { ...item.content[0], text: '' } },
-      { type: 'response.output_text.delta', ...at, delta: text, logprobs: [] },
-      ...toDone(at, item.content[0]),
+      {
+        type: 'response.content_part.added',
+        ...at,
+        part: { ...part, [part.refusal ? 'refusal' : 'text']: '' },
+      },
+      { type: `response.${part.type}.delta`, ...at, delta: text, logprobs: [] },
+      ...toDone(at, part),
       { type: 'response.output_item.done', output_index, item },
       { type: `response.${response.status}`, response: { ...response, output: [...output, item] } },
     )

@@ -18,6 +18,7 @@ const TEXT_EVENT = /^response\.(?:output_text|refusal|content_part)\./
 
 export class ResponsesStream implements StreamReader {
   isComplete = false
+  readonly holdsStart: boolean
 
   readonly #sent: SentEvents
   readonly #items = new Map<unknown, Json>()
@@ -31,6 +32,7 @@ export class ResponsesStream implements StreamReader {
   readonly #knownCalls = new Map<string, unknown>()
 
   constructor(request: Json) {
+    this.holdsStart = request.store !== false && !request.background && request.input !== undefined
     this.#sent = new SentEvents(request, (data) => this.#texts.get(toPlace(data))?.checked ?? '')
   }
 
@@ -96,6 +98,7 @@ export class ResponsesStream implements StreamReader {
   #readItem({ type, item, output_index }: Json): Piece[] {
     this.#items.set(output_index, item)
     const call = describeCall(item)
+    if (call && type.endsWith('.done')) this.#sent.calls.push(item)
     const pieces = readItem(item)
     if (!call || !type.endsWith('.added') || !isBlank(item[call.where.key])) return pieces
     // Its arguments are yet to come. No part of a call for the application leaves before they have passed.
@@ -164,7 +167,8 @@ export class ResponsesStream implements StreamReader {
     return true
   }
 
-  refuse(refusal: Refusal): ServerEvent[] {
+  refuse(refusal: Refusal, isAlone = false): ServerEvent[] {
+    if (isAlone) this.#sent.forget()
     return this.#sent.refuse(refusal)
   }
 }

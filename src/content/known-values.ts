@@ -1,0 +1,58 @@
+import type { Find } from './search.js'
+
+const WORD = /[A-Za-z\d]{2}/
+/** A shorter value is too likely to be a part of another word. */
+const MIN_INSIDE = 4
+
+/**
+ * Finds any of `values`, in time that does not grow with their number. One with a digit or an `@` is
+ * found whatever stands beside it. Any other has to be a whole word, unless `anywhere` is set.
+ */
+export function createValueFinder(values: Iterable<string>): (anywhere: boolean) => Find {
+  const all = new Set(values)
+  const shortest = [...all].reduce((least, { length }) => Math.min(least, length), 32)
+  const size = Math.min(4, shortest)
+  // Every value covers one of the places that are this far apart, so only those need a look.
+  const step = shortest - size + 1
+  const hashAt = (text: string, at: number) => {
+    let hash = 0
+    for (let next = at; next < at + size; next++) hash = Math.imul(hash, 31) + text.charCodeAt(next)
+    return hash & 0xfff
+  }
+  /** For the hash of some characters: as bits, the offsets at which a value has them. */
+  const offsets = new Uint32Array(0x1000)
+  const lengths = new Map<string, Set<number>>()
+  for (const value of all) {
+    for (let at = 0; at < step; at++) (offsets[hashAt(value, at)] as number) |= 1 << at
+    const head = value.slice(0, size)
+    lengths.set(head, (lengths.get(head) ?? new Set<number>()).add(value.length))
+  }
+
+  function findEnd(text: string, start: number, anywhere: boolean): number {
+    let end = start
+    for (const length of lengths.get(text.slice(start, start + size)) ?? []) {
+      const value = text.slice(start, start + length)
+      if (start + value.length <= end || !all.has(value)) continue
+      const isDistinct = value.length >= MIN_INSIDE && (anywhere || /[\d@]/.test(value))
+      if (isDistinct || !(splitsWord(text, start) || splitsWord(text, start + value.length)))
+        end = start + value.length
+    }
+    return end
+  }
+
+  return (anywhere) => (text, onMatch) => {
+    let done = 0
+    for (let at = 0; at + size <= text.length; at += step) {
+      const bits = offsets[hashAt(text, at)] as number
+      for (let back = step - 1; bits !== 0 && back >= 0; back--) {
+        if (!(bits & (1 << back)) || at - back < done) continue
+        const end = findEnd(text, at - back, anywhere)
+        if (end > at - back) onMatch('', at - back, (done = end))
+      }
+    }
+  }
+}
+
+function splitsWord(text: string, at: number): boolean {
+  return at > 0 && WORD.test(text.slice(at - 1, at + 1))
+}

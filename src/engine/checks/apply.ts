@@ -1,0 +1,79 @@
+/** What a rail's answer does to the field that it is about. */
+import type { Field } from '../../content/field.js'
+import { applyMasks } from '../../content/masks.js'
+import type { Vault } from '../../content/vault.js'
+import { collectEvidence } from '../../verdict/evidence.js'
+import type { RailOutcome } from '../../verdict/outcome.js'
+import type { ConfiguredRail } from '../rail-groups.js'
+import type { FoundOutcome } from './details.js'
+
+/** Stands where a text was that a rail keeps from the model. */
+export const WITHHELD = '[removed by a guardrail]'
+
+/** Writes a rewrite of `given`, which is `field` or that with its values restored. Returns whether that changed it. */
+export function applyOutcome(
+  field: Field,
+  given: Field,
+  { detection }: ConfiguredRail,
+  { text, found }: FoundOutcome,
+  vault?: Vault,
+): boolean {
+  const before = field.text
+  if (given !== field)
+    field.set(text === given.text ? before : (vault?.hide(text as string, true) as string))
+  else if (!found || !detection || found.text !== text) field.set(text as string)
+  else {
+    const masks = [
+      ...(field.masks ?? []),
+      { findings: found.findings, toMask: detection.toMask(vault) },
+    ]
+    field.set(
+      text ?? applyMasks(field.masks ? field.original.text : before, masks),
+      field.masks && masks,
+    )
+  }
+  return field.text !== before
+}
+
+/**
+ * Takes out of `field` what a rail objected to: a data rail's findings, else the text. `outcome` is
+ * `undefined` if the rail broke. Returns `false` if the request cannot go on without that text.
+ */
+export async function withhold(
+  field: Field,
+  rail: ConfiguredRail,
+  outcome: FoundOutcome | undefined,
+  vault: Vault | undefined,
+  objects: (part: Field) => Promise<boolean>,
+): Promise<boolean> {
+  if (outcome?.found && rail.detection?.guardsData) applyOutcome(field, field, rail, outcome, vault)
+  else if (field.kind === 'setting') return false
+  // A user's name may have no spaces, and a tool's arguments have to be JSON.
+  else if (field.kind !== 'said') field.replace(field.kind === 'call' ? '{}' : '[removed]')
+  else {
+    // A message may hold the project's instructions beside the words that were refused.
+    const parts = outcome && field.parts.length > 1 ? field.toParts() : []
+    const isObjected: boolean[] = []
+    for (const part of parts) isObjected.push(await objects(part))
+    field.replace(WITHHELD, isObjected.includes(true) ? isObjected : undefined)
+  }
+  return true
+}
+
+/** `outcome` for telemetry, with tokens in the place of the values that its rail was shown. */
+export function hideValues(outcome: RailOutcome, vault: Vault): RailOutcome {
+  const hide = (value: unknown): unknown =>
+    Array.isArray(value)
+      ? value.map(hide)
+      : typeof value === 'string'
+        ? vault.hide(value, true)
+        : value
+  const { entries } = collectEvidence(outcome.metadata, (_, value) => hide(value) as never)
+  const metadata = Object.fromEntries(entries.map(([key, value]) => [hide(key), value]))
+  return {
+    decision: outcome.decision,
+    failed: false,
+    reason: hide(outcome.reason) as string,
+    metadata,
+  }
+}

@@ -1,0 +1,133 @@
+/** One request's use of the engine's memory: what each rail last said of a text, and which texts were refused. */
+import type { Field } from '../../content/field.js'
+import { allow } from '../../verdict/outcome.js'
+import { digest, type Memory } from '../memory.js'
+import type { ConfiguredRail } from '../rail-groups.js'
+import type { FoundOutcome } from './details.js'
+
+interface Answer {
+  readonly rail: number
+  /** What had been done to the text when the rail got it. */
+  readonly after: string
+  readonly outcome: FoundOutcome
+}
+
+const ANSWER_BYTES = 100
+
+export class Recall {
+  readonly #memory: Memory
+  readonly #conversation: string
+  readonly #context: unknown
+  readonly #entries = new Map<Field, { key: string; answers: readonly Answer[] }>()
+  #scope: string | null | undefined
+
+  /** `conversation` names the caller, the user and the conversation, as far as they are known. */
+  constructor(memory: Memory, conversation: string, context: unknown) {
+    this.#memory = memory
+    this.#conversation = conversation
+    this.#context = context
+  }
+
+  get(rail: ConfiguredRail, field: Field): FoundOutcome | undefined {
+    const answer = this.#find(field)?.answers.find((each) => each.rail === rail.id)
+    return answer?.after === describeRewrites(rail, field) ? answer.outcome : undefined
+  }
+
+  /** Call it before the outcome is applied to the field. */
+  set(rail: ConfiguredRail, field: Field, outcome: FoundOutcome): void {
+    const entry = this.#find(field)
+    if (!entry) return
+    const answer = { rail: rail.id, after: describeRewrites(rail, field), outcome: toKept(outcome) }
+    entry.answers = [...entry.answers.filter((each) => each.rail !== rail.id), answer]
+    this.#memory.set(entry.key, entry.answers, entry.answers.reduce(addBytes, 0))
+  }
+
+  #find(field: Field) {
+    let entry = this.#entries.get(field)
+    if (entry) return entry
+    if (this.#scope === undefined) this.#scope = describeScope(this.#conversation, this.#context)
+    if (this.#scope === null) return undefined
+    const { role, kind, toolCall, original } = field
+    const head = `${this.#scope} ${role} ${kind} ${toolCall?.function.name} ${original.starts}\n`
+    const key = digest(head + original.text)
+    this.#entries.set(field, (entry = { key, answers: this.#memory.get<Answer[]>(key) ?? [] }))
+    return entry
+  }
+
+  /** Whether a request of this conversation has been blocked. */
+  get hasRefused(): boolean {
+    return this.#memory.hasRefusals && this.#memory.get(this.#toRefusedKey('')) !== undefined
+  }
+
+  /** How many texts followed this one in the request that was blocked, if it was in one. */
+  findRefused(text: string): number | undefined {
+    return this.#memory.get<{ followers: number }>(this.#toRefusedKey(`\n${text}`))?.followers
+  }
+
+  /** `texts` are those of a blocked turn, in their order. */
+  noteRefused(texts: readonly string[]): void {
+    this.#memory.hasRefusals = true
+    this.#memory.set(this.#toRefusedKey(''), {})
+    for (const [at, text] of texts.entries()) {
+      const followers = Math.min(texts.length - 1 - at, this.findRefused(text) ?? texts.length)
+      this.#memory.set(this.#toRefusedKey(`\n${text}`), { followers })
+    }
+  }
+
+  /** Without the `context`, which may differ with each request. */
+  #toRefusedKey(text: string): string {
+    return digest(`refused ${this.#conversation}${text}`)
+  }
+}
+
+/** A detector reads the text as it came, and knows what is masked in it. */
+function describeRewrites({ detection }: ConfiguredRail, { text, original, masks }: Field): string {
+  if (masks && (detection || masks.length === 0))
+    return masks.length === 0 ? '' : masks.map(({ findings }) => findings.size).join()
+  return text === original.text ? '' : digest(text)
+}
+
+/** A detector's findings give its masks again, with this request's numbers. Another rail's evidence may hold anything. */
+function toKept(outcome: FoundOutcome): FoundOutcome {
+  const { decision, reason, text, found } = outcome
+  if (decision === 'allow') return allow()
+  if (found && found.text === text)
+    return { ...outcome, text: undefined as never, found: { findings: found.findings } }
+  return structuredClone({
+    decision,
+    reason: String(reason ?? ''),
+    text,
+    metadata: {},
+    failed: false,
+  }) as FoundOutcome
+}
+
+function addBytes(sum: number, { outcome }: Answer): number {
+  const { decision, reason = '', text = '', found } = outcome
+  const own = 2 * (reason.length + text.length) + (found ? 800 + 24 * found.findings.size : 0)
+  return sum + ANSWER_BYTES + (decision === 'allow' ? 0 : 200 + own)
+}
+
+const identities = new WeakMap<object, number>()
+let identityCount = 0
+
+/** `null` for a context that cannot be described, such as one with a cycle. Nothing is then remembered. */
+function describeScope(conversation: string, context: unknown): string | null {
+  if (context === undefined) return conversation.length > 64 ? digest(conversation) : conversation
+  try {
+    return digest(conversation + JSON.stringify(context, describeValue))
+  } catch {
+    return null
+  }
+}
+
+/** JSON does not show what a function or an instance holds, so each counts as itself alone. */
+function describeValue(_key: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return String(value)
+  if (value instanceof Map || value instanceof Set) return [...value]
+  if (Object(value) !== value || Array.isArray(value)) return value
+  const object = value as object
+  if ([Object.prototype, null].includes(Object.getPrototypeOf(object))) return value
+  if (!identities.has(object)) identities.set(object, ++identityCount)
+  return `#${identities.get(object)}`
+}

@@ -1,0 +1,51 @@
+/** Which texts of a request were refused before. Every rail looks at those again, and they block no later request. */
+import type { Field } from '../../content/field.js'
+import type { Prompt } from '../../content/prompt.js'
+import { findRefused, findTurn } from '../../content/turns.js'
+import type { Recall } from './recall.js'
+
+const isAsked = ({ role, index }: Field) =>
+  (role === 'user' || role === 'tool') && index !== undefined
+
+function listCurrent({ messages, fields }: Prompt): Field[] {
+  const turn = findTurn(messages)
+  return fields.filter((field) => isAsked(field) && (field.index as number) >= turn)
+}
+
+/**
+ * Those that one of `refusals` follows, and those that this process remembers. With `inTurn`, also one
+ * that is sent again with a newer text and no reply between.
+ */
+export function findRefusedFields(
+  prompt: Prompt,
+  refusals: readonly string[],
+  recall: Recall,
+  inTurn: boolean,
+): Set<Field> {
+  const answered = findRefused(prompt.messages, refusals)
+  const refused = new Set(
+    answered.size > 0 ? prompt.fields.filter(({ index = -1 }) => answered.has(index)) : [],
+  )
+  if (!recall.hasRefused) return refused
+  const current = listCurrent(prompt)
+  for (const field of prompt.fields) {
+    if (field === current[0]) break
+    if (isAsked(field) && field.parts.some((text) => recall.findRefused(text) !== undefined))
+      refused.add(field)
+  }
+  let followers = current.reduce((sum, { parts }) => sum + parts.length, 0)
+  for (const field of inTurn ? current : []) {
+    const isOld = field.parts.map((text) => --followers > (recall.findRefused(text) ?? followers))
+    const count = isOld.includes(false) ? isOld.indexOf(false) : isOld.length
+    // Some clients put the new text into the same message.
+    if (count > 0) refused.add(count === isOld.length ? field : prompt.split(field, count))
+  }
+  return refused
+}
+
+/** Checks stop at the first block, so the turn's other texts may not have met every rail. */
+export function noteRefused(prompt: Prompt, blocked: Field, recall: Recall): void {
+  const current = listCurrent(prompt)
+  if (isAsked(blocked) && !current.includes(blocked)) recall.noteRefused(blocked.parts)
+  recall.noteRefused(current.flatMap(({ parts }) => parts))
+}

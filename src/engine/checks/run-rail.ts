@@ -1,0 +1,259 @@
+/** Runs one rail over its fields: asks it or recalls its answer, records that, and acts on it. */
+import type { Context } from '@opentelemetry/api'
+import { Field } from '../../content/field.js'
+import type { Message } from '../../content/messages.js'
+import { withArguments } from '../../content/tool-calls.js'
+import type { Vault } from '../../content/vault.js'
+import { type CheckEnding, fromOutcome, isCaptured, type RailCheck } from '../../telemetry/check.js'
+import { HistorySpan } from '../../telemetry/history-span.js'
+import { type RailSpan, startRailSpan } from '../../telemetry/rail-span.js'
+import type { Stop } from '../../util/abort.js'
+import { forEachAtOnce } from '../../util/at-once.js'
+import { block, FAILED_OUTCOME, type RailOutcome, type RailType } from '../../verdict/outcome.js'
+import { type RailCallRecord, startTiming } from '../../verdict/record.js'
+import type { Engine } from '../engine.js'
+import type { ConfiguredRail } from '../rail-groups.js'
+import type { RailInput } from '../types.js'
+import { applyOutcome, hideValues, withhold } from './apply.js'
+import { toCaptured } from './capture.js'
+import { type Window, withDetails } from './details.js'
+import type { Recall } from './recall.js'
+import { runCheck, toRecord } from './run-check.js'
+
+/** What all the checks of one request share. */
+export interface CheckScope {
+  readonly engine: Engine
+  readonly parent: Context
+  readonly stop: Stop
+  readonly context: RailInput['context']
+  readonly onRecord: ((record: RailCallRecord) => void) | undefined
+  /** Starts a monitor's work, and does not wait for it. */
+  watch(rail: ConfiguredRail, type: RailType, work: () => Promise<void>): void
+}
+
+export interface Treatment {
+  /** Whether an objection blocks the request. Otherwise the text, or the finding, is withheld. */
+  readonly blocks?: boolean
+  /** The same for a rail that breaks. */
+  readonly failsClosed?: boolean
+  /** Whether an answer that is remembered will do. */
+  readonly isRepeat?: boolean
+  /** Whether the check shares a span with the rail's other checks of earlier texts. */
+  readonly isEarlier?: boolean
+}
+
+export interface Task {
+  readonly field: Field
+  readonly treatment: Treatment
+}
+
+export interface RailsJob {
+  readonly type: RailType
+  readonly messages: readonly Message[]
+  select(rail: ConfiguredRail): readonly Task[]
+  /** A check of a message before this one says which message it is about. */
+  readonly last?: number
+  readonly part?: RailCheck['part']
+  readonly vault?: Vault | undefined
+  readonly recall?: Recall
+  readonly window?: Window | undefined
+}
+
+export interface Block {
+  readonly rail: string
+  readonly outcome: RailOutcome
+  /** What to answer with. */
+  readonly refusal: string
+  readonly field: Field
+}
+
+export interface RailsResult {
+  modified: boolean
+  block?: Block | undefined
+}
+
+/** How many earlier texts a rail is asked about at once, in a process that remembers none. */
+const MAX_AT_ONCE = 8
+
+/** Rails that run together share one `result`. A monitor has no `stop`: it goes on whatever becomes of the request. */
+export function runRail(
+  scope: CheckScope,
+  job: RailsJob,
+  rail: ConfiguredRail,
+  result: RailsResult,
+  stop?: Stop,
+) {
+  const run = new RailRun(scope, job, rail, result, stop)
+  const tasks = job.select(rail)
+  const [first] = tasks
+  if (!first) return undefined
+  return tasks.length === 1 && !first.treatment.isEarlier ? run.check(first) : run.checkAll(tasks)
+}
+
+class RailRun {
+  readonly #scope: CheckScope
+  readonly #job: RailsJob
+  readonly #rail: ConfiguredRail
+  readonly #result: RailsResult
+  readonly #stop: Stop | undefined
+  /** Once the rail has timed out on an earlier text, the request does not wait for it on the others. */
+  #timeout: CheckEnding | undefined
+
+  constructor(
+    scope: CheckScope,
+    job: RailsJob,
+    rail: ConfiguredRail,
+    result: RailsResult,
+    stop?: Stop,
+  ) {
+    this.#scope = scope
+    this.#job = job
+    this.#rail = rail
+    this.#result = result
+    this.#stop = stop
+  }
+
+  async checkAll(tasks: readonly Task[]): Promise<void> {
+    const earlier = tasks.filter(({ treatment }) => treatment.isEarlier)
+    const open = earlier.filter(
+      ({ field }) => this.#job.recall?.get(this.#rail, field)?.decision !== 'allow',
+    )
+    if (open.length > 0) {
+      const history = new HistorySpan(this.#scope.parent, earlier.length)
+      await forEachAtOnce(open, MAX_AT_ONCE, (task) => this.check(task, history)).finally(() =>
+        history.end(),
+      )
+    }
+    for (const task of tasks) if (!task.treatment.isEarlier) await this.check(task)
+  }
+
+  async check({ field, treatment }: Task, history?: HistorySpan): Promise<void> {
+    const [{ engine, parent }, job, rail, result] = [
+      this.#scope,
+      this.#job,
+      this.#rail,
+      this.#result,
+    ]
+    if (result.block || this.#stop?.aborted) return
+    const enforces = rail.mode === 'enforce'
+    // A tool gets the values that masks stand for, so that is what its rails have to judge.
+    const reveals = job.type === 'tool_call' && !rail.getsTokens ? job.vault : undefined
+    const given = reveals ? reveal(field, reveals) : field
+    const check = describeCheck(job, rail, field, given.text, history !== undefined)
+    const span = history?.open(check) ?? startRailSpan(check, parent)
+    const known = treatment.isRepeat ? job.recall?.get(rail, field) : undefined
+    const asked = known
+      ? fromOutcome(known, enforces)
+      : ((history && this.#timeout) ?? this.#ask(given, span))
+    // Rails that run together all start before any of them has stopped the request.
+    const ran = asked instanceof Promise || engine.parallel ? await asked : asked
+    if (isCaptured(rail.capture, ran.verdict))
+      check.content = await toCaptured(engine, job.type, rail, field.text).catch(() => undefined)
+
+    const outcome = 'outcome' in ran ? ran.outcome : undefined
+    const withholds = !(outcome ? treatment.blocks : treatment.failsClosed)
+    const isKept =
+      ran.stop &&
+      withholds &&
+      (await withhold(field, rail, outcome, job.vault, (part) => this.#objects(part, span)))
+    // Of rails that run together, only the first to block has stopped the request.
+    const stop = ran.stop && !isKept && !result.block
+    if (stop)
+      result.block = {
+        rail: rail.name,
+        // Copy the outcome, so that a rail cannot mark its own block as a failure.
+        outcome: outcome ? block(outcome) : FAILED_OUTCOME,
+        refusal: engine.refusal[outcome ? 'blocked' : 'failed'],
+        field,
+      }
+    if (enforces && outcome?.decision === 'transform')
+      result.modified = applyOutcome(field, given, rail, outcome, job.vault) || result.modified
+
+    let ending = ran.stop ? { ...ran, stop: stop && job.part !== 'metadata' } : ran
+    if (outcome && withholds && !stop && ran.verdict === 'block')
+      ending = { verdict: 'transform', outcome, stop: false }
+    if (outcome && reveals && given !== field)
+      ending = { ...ending, outcome: hideValues(outcome, reveals) } as CheckEnding
+    if (history) history.add(check, ending)
+    else span.end(ending)
+  }
+
+  #ask(field: Field, span: RailSpan): CheckEnding | Promise<CheckEnding> {
+    const [{ context, onRecord }, job, rail] = [this.#scope, this.#job, this.#rail]
+    const { type, messages, window } = job
+    const { text, original, masks, toolCall } = field
+    const { conversationId, roundTripId, requestId } = span
+    const input = {
+      type,
+      text,
+      messages,
+      toolCall,
+      context,
+      conversationId,
+      roundTripId,
+      requestId,
+    }
+    const timing = onRecord && startTiming()
+    const [record, vault] = [timing && {}, toVault(job, rail)]
+    const details =
+      (rail.detection || record) &&
+      withDetails(span.context, { text, original, masks, window, vault, record })
+    return runCheck(rail, input, details?.context ?? span.context, this.#stop, (ran) => {
+      details?.clear()
+      if ('outcome' in ran) job.recall?.set(rail, field, ran.outcome)
+      else if ((ran.error as Error | undefined)?.name === 'RailTimeoutError') this.#timeout = ran
+      onRecord?.({
+        ...{ flow: rail.name, railType: type, madeCall: false, actionName: 'check', requestId },
+        ...record,
+        ...toRecord(ran),
+        ...timing?.(),
+      })
+    })
+  }
+
+  /** Whether the rail objects to one part of a message by itself. */
+  async #objects(part: Field, span: RailSpan): Promise<boolean> {
+    const known = this.#job.recall?.get(this.#rail, part)
+    return known ? known.decision === 'block' : (await this.#ask(part, span)).stop
+  }
+}
+
+/** Only the request's own masks are numbered. */
+function toVault({ type, vault }: RailsJob, { mode }: ConfiguredRail): Vault | undefined {
+  return mode === 'enforce' && type !== 'tool_call' ? vault : undefined
+}
+
+function reveal(field: Field, vault: Vault): Field {
+  const text = vault.restore(field.text)
+  if (text === field.text || !field.toolCall) return field
+  const call = { call: withArguments(field.toolCall, text) }
+  return new Field([{ text, set() {} }], { role: field.role, kind: field.kind, call })
+}
+
+function describeCheck(
+  job: RailsJob,
+  rail: ConfiguredRail,
+  field: Field,
+  given: string,
+  earlier: boolean,
+): RailCheck {
+  const { name, mode, version, capture } = rail
+  const { index = Number.POSITIVE_INFINITY, toolCall } = field
+  return {
+    name,
+    type: job.type,
+    mode,
+    version,
+    capture,
+    byEngine: true,
+    earlier,
+    part: field.kind === 'beside' || field.kind === 'setting' ? 'metadata' : job.part,
+    toolName: toolCall?.function.name,
+    toolCallId: toolCall?.id ?? job.messages[index]?.tool_call_id ?? undefined,
+    windowIndex: job.window?.index,
+    messageIndex: index < (job.last ?? 0) ? index : undefined,
+    startTime: earlier ? performance.now() : undefined,
+    content: field.text,
+    given,
+  }
+}

@@ -1,0 +1,77 @@
+/** A request's numbered masks, and what later requests of its conversation have to know of them. */
+import type { Prompt } from '../content/prompt.js'
+import { type Pair, Vault } from '../content/vault.js'
+import { digest, type Held } from './memory.js'
+
+/** How many replies back a request may differ from the one whose tokens its reasoning quotes. */
+const MAX_REPLIES_BACK = 8
+
+export class Restorer {
+  readonly #held: Held
+  #prompt: Prompt | undefined
+  #vault: Vault | undefined
+  /** Set once the request's values have to outlast it. */
+  #carriesOn = false
+
+  constructor(held: Held) {
+    this.#held = held
+  }
+
+  get vault(): Vault | undefined {
+    return this.#vault
+  }
+
+  open(prompt: Prompt): Vault {
+    if (this.#vault) return this.#vault
+    const { fields, hiddenHistory, messages } = prompt
+    const vault = new Vault(fields, hiddenHistory !== undefined)
+    ;[this.#prompt, this.#vault] = [prompt, vault]
+    let known =
+      hiddenHistory === undefined ? undefined : this.#held.get<Pair[]>('values', hiddenHistory)
+    // Reasoning comes back with its tokens. They keep their values if the request that they were made for is still here.
+    const replies =
+      vault.taken.size > 0
+        ? messages.flatMap(({ role }, at) => (role === 'assistant' ? at : []))
+        : []
+    for (const at of replies.slice(-MAX_REPLIES_BACK).reverse())
+      known ??= this.#held.get('values', this.#nameUpTo(at))
+    this.#carriesOn = known !== undefined && vault.taken.size > 0
+    vault.learn(known ?? [])
+    for (const { role, kind, toolCall, original } of fields) {
+      if (role !== 'assistant' || kind === 'beside') continue
+      vault.learn(this.#held.get<Pair[]>('restored', toolCall?.id ?? original.text) ?? [], true)
+    }
+    return vault
+  }
+
+  close(prompt: Prompt): void {
+    this.#vault?.close(prompt.fields)
+    if (prompt.hiddenHistory !== undefined) this.keep([prompt.hiddenHistory])
+    if (this.#carriesOn) this.keepForReasoning()
+  }
+
+  /** Remembers the values under the provider's names for a turn that it holds. */
+  keep(names: readonly unknown[]): void {
+    if (names.length > 0 && this.#vault?.isEmpty === false)
+      this.#held.set('values', names, this.#vault.pairs)
+  }
+
+  /** For a reply that leaves with tokens in it. */
+  keepForReasoning(): void {
+    if (this.#vault?.isEmpty === false) this.keep([this.#nameUpTo(Number.POSITIVE_INFINITY)])
+  }
+
+  /** So that they are hidden again when the client sends this text, or the call of this ID, back. */
+  noteRestored(name: string, pairs: ReadonlyMap<string, string>): void {
+    if (pairs.size > 0) this.#held.set('restored', [name], [...pairs])
+  }
+
+  /** A name for what the user and the tools had said before the message `end`. */
+  #nameUpTo(end: number): string {
+    const said = (this.#prompt?.fields ?? []).filter(
+      ({ role, kind, index = end }) =>
+        index < end && kind === 'said' && (role === 'user' || role === 'tool'),
+    )
+    return digest(said.map(({ original }) => original.text).join('\0'))
+  }
+}

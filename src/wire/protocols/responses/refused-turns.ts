@@ -1,0 +1,115 @@
+/**
+ * Lets a conversation that the provider holds go on after a block. The provider has either never
+ * seen the refused turn, or has a reply that must not be continued. So the refusal has an ID of
+ * railtrace's own, which names the turn before it and the tool calls that still need an output.
+ */
+import { randomUUID } from 'node:crypto'
+import { parseExact, stringifyExact } from '../../../content/exact-json.js'
+import { joinTextParts } from '../../../content/messages.js'
+import { WITHHELD } from '../../../engine/checks/apply.js'
+import type { Held } from '../../../engine/memory.js'
+import { type Json, parseJson, toList } from '../../../util/json.js'
+import type { Around } from '../../protocol.js'
+import { describeCall } from './items.js'
+
+const OWN_MESSAGE = 'msg_railtrace_'
+const OWN_RESPONSE = /^resp_railtrace_[\da-f]{12}(?:\.([\w-]+)\.)?(?:_(.+))?$/s
+/** An image of one pixel. */
+const BLANK = 'data:image/gif;base64,R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=='
+const OUTPUTS: Record<string, object> = {
+  shell_call_output: {
+    output: [{ stdout: WITHHELD, stderr: '', outcome: { type: 'exit', exit_code: 1 } }],
+  },
+  apply_patch_call_output: { output: WITHHELD, status: 'failed' },
+  computer_call_output: { output: { type: 'computer_screenshot', image_url: BLANK } },
+}
+
+type Owed = [type: string, callId: string]
+
+export function toOwnMessageId(): string {
+  return OWN_MESSAGE + randomUUID().slice(-12)
+}
+
+/** Makes the refusal's ID, and remembers the refused turn under it. `reply` is the provider's, if it was asked. */
+export function noteRefusal(request: Json, reply: Json, text: string, held: Held): string {
+  const items =
+    typeof request.input === 'string'
+      ? [{ role: 'user', content: request.input }]
+      : toList(request.input)
+  const previous = request.previous_response_id
+  const made = new Set(
+    items.filter((item) => /_call$/.test(item?.type)).map(({ call_id }) => call_id),
+  )
+  const owed = items
+    .filter((item) => previous && /_call_output$/.test(item?.type) && !made.has(item.call_id))
+    .map(({ type, call_id }): Owed => [type, call_id])
+  const calls =
+    owed.length > 0 ? `.${Buffer.from(JSON.stringify(owed)).toString('base64url')}.` : ''
+  const id = `resp_railtrace_${randomUUID().slice(-12)}${calls}${previous ? `_${previous}` : ''}`
+
+  // A turn with nothing but the blocked text has nothing to keep.
+  const isLone =
+    !reply && items.length === 1 && items[0].role === 'user' && toList(items[0].content).length <= 1
+  const turn = isLone ? [] : [...items, { role: 'assistant', content: text }]
+  const conversation = request.conversation?.id ?? request.conversation
+  if (conversation) {
+    // A conversation has the request and its reply already, once the provider was asked.
+    const unanswered = toList(reply?.output).filter((item) => describeCall(item)?.hasRun === false)
+    const outputs = unanswered.map(({ type, call_id }) => toOutput([`${type}_output`, call_id]))
+    held.set('turn', [conversation], stringifyExact(reply ? outputs : turn))
+  } else if (request.store !== false) held.set('turn', [id], stringifyExact(turn))
+  // A stream may have given the provider's ID before its block.
+  if (reply?.id && !conversation) held.set('refusal', [reply.id], id)
+  return id
+}
+
+/** Makes a request that follows a refusal one that the provider can take. Returns whether that changed it. */
+export function resumeAfterRefusal(body: Json, { held, refusal }: Around): boolean {
+  const isChanged = hideOwnItems(toList(body.input), refusal)
+  const conversation = body.conversation?.id ?? body.conversation
+  const id =
+    body.previous_response_id &&
+    (held.get('refusal', body.previous_response_id) ?? body.previous_response_id)
+  const [isOwn, calls = '', previous] = OWN_RESPONSE.exec(id) ?? []
+  const kept =
+    isOwn || conversation ? held.get<string>('turn', isOwn ? id : conversation) : undefined
+  if (!isOwn && !kept) return isChanged
+  if (isOwn) body.previous_response_id = previous
+  else held.set('turn', [conversation], '')
+
+  const owed: Json[] = toList(parseJson(Buffer.from(calls, 'base64url').toString())).filter(
+    Array.isArray,
+  )
+  const items =
+    typeof body.input === 'string' ? [{ role: 'user', content: body.input }] : toList(body.input)
+  const isAnswered = ({ type, call_id }: Json) =>
+    call_id && items.some((item) => item.type === type && item.call_id === call_id)
+  const turn = (kept ? parseExact(kept) : owed.map(toOutput)).filter(
+    (item: Json) => !isAnswered(item),
+  )
+  if (turn.length > 0) body.input = [...turn, ...items]
+  return true
+}
+
+function toOutput([type, call_id]: Owed) {
+  return { type, call_id, output: WITHHELD, ...OUTPUTS[type] }
+}
+
+/** The provider does not know the IDs of railtrace's refusals. The AI SDK sends only a reference to one. */
+function hideOwnItems(items: Json[], refusal: string): boolean {
+  let [isRefused, isChanged] = [false, false]
+  for (let at = items.length - 1; at >= 0; at--) {
+    const item = items[at]
+    const isOwn = String(item?.id).startsWith(OWN_MESSAGE)
+    // The provider's copy of a reply that was blocked in mid-stream has all its text.
+    isRefused =
+      isOwn ||
+      (isRefused && (item.role === 'assistant' || /^(?:item_reference|reasoning)$/.test(item.type)))
+    if (!isRefused) continue
+    const said = typeof item.content === 'string' ? item.content : joinTextParts(item)
+    const content = said || (isOwn && (item.content?.[0]?.refusal ?? refusal))
+    items.splice(at, 1, ...(content ? [{ role: 'assistant', content }] : []))
+    isChanged = true
+  }
+  return isChanged
+}
