@@ -1,20 +1,13 @@
 import { defineConfig } from 'tsdown'
 
 // As a package, Zod's many files take a fifth of the time that `railtrace/register` needs to start.
-// The others are loaded at their first use, or are JSON, which an application's bundler may not follow.
-const BUNDLED = [
-  'zod',
-  '@eslint-community/regexpp',
-  'refa',
-  'regexp-ast-analysis',
-  'scslre',
-  'tlds',
-]
+// The other is JSON, which an application's bundler may not follow.
+const BUNDLED = ['zod', 'tlds']
 
 const shared = {
   platform: 'node',
   target: 'node20.19',
-  deps: { neverBundle: ['#sdk'], alwaysBundle: BUNDLED },
+  deps: { neverBundle: ['#sdk', '#libraries'], alwaysBundle: BUNDLED },
   copy: BUNDLED.map((name) => ({
     from: `node_modules/${name}/LICENSE`,
     to: `dist/licenses/${name}`,
@@ -35,5 +28,10 @@ const entry = {
 
 export default defineConfig([
   { ...shared, entry: { ...entry, cli: 'src/cli/main.ts' }, format: 'esm', dts: true },
-  { ...shared, entry: { ...entry, sdk: 'src/node/sdk.ts' }, format: 'cjs', dts: true },
+  {
+    ...shared,
+    entry: { ...entry, sdk: 'src/node/sdk.ts', libraries: 'src/detectors/libraries.ts' },
+    format: 'cjs',
+    dts: true,
+  },
 ])

@@ -5,6 +5,7 @@ const source = (path) => fileURLToPath(new URL(`src/${path}.ts`, import.meta.url
 
 // Tests in this process import the public entries from source. Child processes load the build.
 const alias = [
+  { find: '#libraries', replacement: source('detectors/libraries') },
   { find: /^railtrace$/, replacement: source('index') },
   { find: /^railtrace\/server$/, replacement: source('server/index') },
   { find: /^railtrace\/fetch$/, replacement: source('wire/fetch') },

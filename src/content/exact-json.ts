@@ -1,5 +1,5 @@
 /** JSON whose long numbers, such as 64-bit IDs and seeds, survive an edit. `JSON.parse` would round them. */
-import { randomUUID } from 'node:crypto'
+import { randomInt } from 'node:crypto'
 import { type Json, parseJson } from '../util/json.js'
 import { JSON_START, scanJson } from './json-text.js'
 
@@ -11,7 +11,7 @@ let mark: string | undefined
 export function parseExact(text: string, value: Json = parseJson(text)): Json {
   if (value === undefined || !MAY_HAVE_LONG.test(text)) return value
   // Not at load: Workers allow no randomness then.
-  mark ??= randomUUID().replace(/./g, (digit) => String.fromCharCode(0xe000 + digit.charCodeAt(0)))
+  mark ??= String.fromCharCode(...Array.from({ length: 6 }, () => randomInt(0xe000, 0xf900)))
   let marked = ''
   let done = 0
   scanJson(text, JSON_START, (kind, start, end) => {

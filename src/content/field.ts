@@ -13,6 +13,8 @@ export interface FieldOptions {
   readonly call?: { readonly call: ToolCall } | undefined
   /** Set if a part of it cannot be read. */
   readonly problem?: TypeError | undefined
+  /** Set if it is the text of one PDF, which a rewrite then takes the place of. */
+  readonly isFile?: boolean
   readonly onSet?: (() => void) | undefined
 }
 
@@ -57,6 +59,10 @@ export class Field {
 
   get text(): string {
     return this.#rewrite ?? this.original.text
+  }
+
+  get isFile(): boolean {
+    return this.#options.isFile === true
   }
 
   get toolCall(): ToolCall | undefined {

@@ -1,6 +1,7 @@
 /** Gathers the places of one message's texts, whichever format its parts have. */
 import { isRecord, type Json } from '../util/json.js'
 import { unreadable } from '../verdict/fault.js'
+import { type Pdf, readMedia, toTextPart, type Unread } from './media.js'
 import { hasText, type Key, keys, type Place, placeAt, removeFrom, restOf, seal } from './places.js'
 import { isBlank, listOtherProse, listProse } from './prose.js'
 import { findTextFile } from './text-files.js'
@@ -31,6 +32,9 @@ export class MessageTexts {
   /** What the model reads beside that: names, titles, replayed reasoning, and fields that railtrace does not know. */
   readonly beside: Place[] = []
   readonly calls: CallPlace[] = []
+  /** Its PDFs, whose text is not known yet, and the kinds of what no rail can read. */
+  readonly pdfs: Pdf[] = []
+  readonly unread: Unread[] = []
   /** Set if it has a text that rails cannot read. */
   problem: TypeError | undefined
   /** Set if it has a text in a place where the rails for it would not look. */
@@ -62,13 +66,15 @@ export class MessageTexts {
     const value = holder[key]
     if (Array.isArray(value) && value.every((part) => typeof part?.type === 'string' || part?.text))
       for (const part of value) this.addPart(value, part)
-    else if (isRecord(value) && MEDIA.test(value.type)) this.#addMedia(value)
+    else if (isRecord(value) && MEDIA.test(value.type))
+      this.#addMedia(value, (part) => (holder[key] = part))
     else if (hasText(value)) this.said.push(placeAt(holder, key))
   }
 
   addPart(parts: Json[], part: Json): void {
     const isOwn = this.role === 'assistant'
-    if (MEDIA.test(part.type)) this.#addMedia(part)
+    if (MEDIA.test(part.type))
+      this.#addMedia(part, (other) => parts.splice(parts.indexOf(part), 1, (part = other)))
     else if (isOwn && (isReasoning(part.type) || part.type === 'compaction'))
       this.addReasoning(parts, part)
     // By the field, not by `type`: providers also read `input_text` and the like as text.
@@ -108,10 +114,13 @@ export class MessageTexts {
     return this
   }
 
-  #addMedia(part: Json): void {
+  #addMedia(part: Json, swap: (other: Json) => void): void {
     try {
       const file = findTextFile(part)
+      const { kind, data } = file || part.source?.type === 'content' ? {} : readMedia(part)
       if (file) this.said.push(file)
+      else if (data) this.pdfs.push({ data, replace: (text) => swap(toTextPart(part, text)) })
+      else if (kind) this.unread.push(kind)
     } catch (error) {
       this.problem ??= error as TypeError
     }

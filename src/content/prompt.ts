@@ -1,5 +1,6 @@
 /** A request as the engine reads it. Each adapter fills one from its own format. */
 import { Field, type FieldOptions } from './field.js'
+import type { Pdf, Unread } from './media.js'
 import type { MessageTexts, Role } from './message-texts.js'
 import type { Message } from './messages.js'
 import type { Place } from './places.js'
@@ -30,6 +31,11 @@ export class Prompt {
   /** Whether the request has to be written anew. */
   isChanged = false
 
+  /** The kinds of content that no rail reads. */
+  readonly unread = new Set<Unread>()
+  /** The PDFs that have not been read yet. `add` makes a field of one's text, beside those of its message. */
+  readonly pdfs: { data: Pdf['data']; add(text: string, problem?: TypeError): void }[] = []
+
   readonly #calls = new Map<unknown, CallPlace>()
 
   /** `earlier` are messages that rails see, and that have been checked. */
@@ -55,12 +61,15 @@ export class Prompt {
       this.#calls.set(place.call.id, place)
       add('call', [place], place)
     }
+    this.#addMedia(texts, { role, kind: 'said', index, call: answered, onSet })
     this.problem ??= texts.misplaced
   }
 
   /** Adds a text of the user's that stands outside the messages, such as a prediction. */
-  addText({ said, beside, problem }: MessageTexts): void {
+  addText(texts: MessageTexts): void {
+    const { said, beside, problem } = texts
     this.#addOutside([...said, ...beside], { role: 'user', kind: 'said', problem })
+    this.#addMedia(texts, { role: 'user', kind: 'said', onSet: () => void (this.isChanged = true) })
   }
 
   /** Adds what else the provider gets, such as the tools' definitions. */
@@ -73,6 +82,19 @@ export class Prompt {
     const halves = field.split(count)
     this.fields.splice(this.fields.indexOf(field), 1, ...halves)
     return halves[0]
+  }
+
+  #addMedia({ unread, pdfs }: MessageTexts, options: FieldOptions): void {
+    for (const kind of unread) this.unread.add(kind)
+    for (const { data, replace } of pdfs) {
+      const add = (text: string, problem?: TypeError) => {
+        const place = { text, set: (rewrite: string) => replace((place.text = rewrite)) }
+        const field = new Field([place], { ...options, problem, isFile: true })
+        const last = this.fields.findLastIndex(({ index }) => index === options.index)
+        this.fields.splice(last === -1 ? this.fields.length : last + 1, 0, field)
+      }
+      this.pdfs.push({ data, add })
+    }
   }
 
   #addOutside(places: readonly Place[], options: FieldOptions): void {

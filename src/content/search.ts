@@ -10,6 +10,10 @@ export interface Detector {
   readonly readsKeys?: boolean
   /** Gets JSON as it was written. What it finds counts if it runs from one value into the next. */
   readonly findAcross?: Find | undefined
+  /** Set if no match depends on more characters than this. A long text is then searched in slices. */
+  readonly reach?: number | undefined
+  /** Runs a whole search of a text with this length, if that has to be held to a time. */
+  readonly limit?: ((length: number, search: () => void) => void) | undefined
 }
 
 /** What a mask has to keep intact round a match. */
@@ -33,7 +37,17 @@ export function search(
   text: string,
   json: JsonState | null,
   onFound: OnFound,
-  depth = 0,
+): void {
+  if (detector.limit) detector.limit(text.length, () => searchAt(0, detector, text, json, onFound))
+  else searchAt(0, detector, text, json, onFound)
+}
+
+function searchAt(
+  depth: number,
+  detector: Detector,
+  text: string,
+  json: JsonState | null,
+  onFound: OnFound,
 ): void {
   const mayBeJson = json && depth < MAX_DEPTH && (depth === 0 || /^\s*[[{]\s*["[{\d]/.test(text))
   if (!mayBeJson || !scanJson(text, json)) {
@@ -59,7 +73,7 @@ export function search(
     }
     const whole = isBare ? { depth, number: { start: 0, end: raw.length } } : place
     if (isBare) detector.find(raw, (label, from, to) => onInner(label, from, to, whole))
-    else search(detector, value.text, JSON_START, onInner, depth + 1)
+    else searchAt(depth + 1, detector, value.text, JSON_START, onInner)
 
     const hasKey = last.end >= 0 && /^"\s*:\s*"?$/.test(text.slice(last.end, start))
     if (detector.readsKeys && hasKey && raw && end - last.start < MAX_WITH_KEY) {
@@ -79,27 +93,17 @@ export function search(
   across?.(text.length, text.length, (label, from, to) => onFound(label, from, to, { depth }))
 }
 
-/** The same for a message's parts, which begin at `starts`. A part that is JSON is read as such. */
-export function searchParts(
-  detector: Detector,
-  text: string,
-  starts: readonly number[],
-  onFound: OnFound,
-): void {
-  let done = 0
-  function searchTo(end: number) {
-    const from = done
-    const shift = shifting(from, onFound)
-    if (end > from) search(detector, text.slice(from, (done = end)), JSON_START, shift)
-  }
+/** Where a message's parts, which begin at `starts`, have to be searched apart: a part that is JSON is read as such. */
+export function listSegments(text: string, starts: readonly number[]): [number, number][] {
+  const cuts = new Set([0])
   starts.forEach((start, at) => {
     const end = starts[at + 1] ?? text.length
     const part = text.slice(start, end)
-    if (!/^\s*[[{]/.test(part) || scanJson(part, JSON_START)?.depth !== 0) return
-    searchTo(start)
-    searchTo(end)
+    if (/^\s*[[{]/.test(part) && scanJson(part, JSON_START)?.depth === 0) cuts.add(start).add(end)
   })
-  searchTo(text.length)
+  return [...cuts.add(text.length)].flatMap((to, at, all) =>
+    at > 0 ? [[all[at - 1] as number, to]] : [],
+  )
 }
 
 /** The same for a part of a stream. `json` is for the start of `before`, which the detector reads too. */
@@ -123,7 +127,7 @@ export function searchAfter(
   else for (const each of found) if (each[1] >= 0) onFound(...each)
 }
 
-function shifting(by: number, onFound: OnFound): OnFound {
+export function shifting(by: number, onFound: OnFound): OnFound {
   return (label, start, end, { depth, number }) =>
     onFound(label, by + start, by + end, {
       depth,

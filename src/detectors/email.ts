@@ -34,6 +34,7 @@ function hasTopLevel(domain: string): boolean {
   return !/^[a-z]{4,}$/.test(ending) || TOP_LEVEL.has(ending)
 }
 
+const NOBODY = /^(?:git|(?:no|do[_-]?not)[_-]?reply)$/i
 /** The user or the password in a URL. */
 const IN_URL = /:\/\/[^\s/@?#,;"]{0,200}$/
 
@@ -48,7 +49,7 @@ export function findEmails(text: string, onRange: OnRange): void {
     if (!domain.includes('.') || !hasTopLevel(domain)) continue
     LOCAL.lastIndex = at
     const local = LOCAL.exec(text)?.[1]?.replace(/^.*\.\.|^[.'+%-]+/, '')
-    if (!local || local === 'git' || IN_URL.test(text.slice(Math.max(0, at - 203), at))) continue
+    if (!local || NOBODY.test(local) || IN_URL.test(text.slice(Math.max(0, at - 203), at))) continue
     onRange(Math.max(done, at - local.length), (done = at + 1 + domain.length))
   }
 }

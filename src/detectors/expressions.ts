@@ -1,13 +1,15 @@
-/** What can be told of a regular expression from its source. The libraries take long to load, so that waits for the first one. */
+/** What can be told of a regular expression from its source. */
+import type { AST } from '@eslint-community/regexpp'
+import { loadAnalysis, loadAutomata, loadBacktracking, loadParser } from '#libraries'
+
+/** A quantifier that may repeat this often backtracks much as one with no bound does. */
+const MANY = 10
 
 /** Text that a match of `expression` can depend on is at most this long, or `Infinity`. */
-export function findReach({ source, flags }: RegExp): number {
-  const {
-    parseRegExpLiteral,
-    visitRegExpAST,
-  }: typeof import('@eslint-community/regexpp') = require('@eslint-community/regexpp')
-  const { getLengthRange }: typeof import('regexp-ast-analysis') = require('regexp-ast-analysis')
-  const parsed = parseRegExpLiteral(`/${source}/${flags}`)
+export function findReach(expression: RegExp): number {
+  const { parseRegExpLiteral, visitRegExpAST } = loadParser()
+  const { getLengthRange } = loadAnalysis()
+  const parsed = parseRegExpLiteral(expression)
   let reach = getLengthRange(parsed.pattern.alternatives, parsed.flags).max
   visitRegExpAST(parsed, {
     onAssertionEnter(assertion) {
@@ -19,4 +21,54 @@ export function findReach({ source, flags }: RegExp): number {
     },
   })
   return reach
+}
+
+/** The part of `expression` that can match one text in exponentially many ways, if it has one. */
+export function findExponential(expression: RegExp): string | undefined {
+  const { parseRegExpLiteral, visitRegExpAST } = loadParser()
+  const { analyse } = loadBacktracking()
+  const parsed = parseRegExpLiteral(expression)
+  const loops: AST.Quantifier[] = []
+  visitRegExpAST(parsed, {
+    onQuantifierEnter(quantifier) {
+      const { min, max, element } = quantifier
+      const isOuterGroup =
+        'alternatives' in element && !loops.some(({ end }) => end > quantifier.start)
+      if (max < MANY || (min === max && !isOuterGroup)) return
+      quantifier.max = Number.POSITIVE_INFINITY
+      loops.push(quantifier)
+    },
+  })
+  const report = analyse(parsed, { reportTypes: { Move: false } }).reports.find(
+    ({ exponential }) => exponential,
+  )
+  const at = report && (report.type === 'Trade' ? report.startQuant : report.quant).start
+  const holds = ({ start, end }: AST.Node) => at !== undefined && start <= at && at < end
+  return (loops.find(holds) ?? loops.find((loop) => hasRivals(loop, parsed)))?.raw
+}
+
+/** Whether two alternatives in a loop can begin the same run of it, as in `(\w|\d)+`. `scslre` does not look for that. */
+function hasRivals(loop: AST.Quantifier, literal: AST.RegExpLiteral): boolean {
+  if (!('alternatives' in loop.element) || loop.element.alternatives.length < 2) return false
+  const { JS, NFA, isDisjointWith } = loadAutomata()
+  const parser = JS.Parser.fromAst(literal)
+  const toAutomaton = (node: AST.Alternative | AST.Quantifier) => {
+    const { expression, maxCharacter } = parser.parseElement(node, {
+      assertions: 'disable',
+      backreferences: 'disable',
+    })
+    return NFA.fromRegex(expression, { maxCharacter })
+  }
+  try {
+    const rest = toAutomaton({ ...loop, min: 0 })
+    const runs = loop.element.alternatives.map(toAutomaton)
+    for (const run of runs) {
+      run.withoutEmptyWord()
+      run.append(rest)
+    }
+    return runs.some((run, at) => runs.slice(0, at).some((other) => !isDisjointWith(run, other)))
+  } catch {
+    // It is too large to tell. The time limit of a search still holds.
+    return false
+  }
 }

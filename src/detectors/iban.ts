@@ -1,4 +1,4 @@
-import type { OnRange } from './matches.js'
+import { findAll, type OnRange } from './matches.js'
 
 /** The countries of the IBAN registry, and those that use its format, by the length of their numbers. */
 const COUNTRIES = {
@@ -29,7 +29,7 @@ const FORMS = new Map(
 )
 
 export function findIbans(text: string, onRange: OnRange): void {
-  for (const { index, 0: country } of text.matchAll(/(?<![a-z\d])[a-z]{2}(?= ?\d\d)/gi)) {
+  for (const { index, 0: country } of findAll(text, /(?<![a-z\d])[a-z]{2}(?= ?\d\d)/gi)) {
     const form = FORMS.get(country.toUpperCase())
     if (!form) continue
     form.lastIndex = index

@@ -1,4 +1,4 @@
-/** What the detectors of personal data share. Each gets text in which digits, spaces and dashes are ASCII. */
+/** What the detectors share. Those of personal data get text in which digits, spaces and dashes are ASCII. */
 
 export type OnRange = (start: number, end: number) => void
 export type FindRanges = (text: string, onRange: OnRange) => void
@@ -28,4 +28,9 @@ export function standsAlone(text: string, start: number, end: number): boolean {
     !/[A-Za-z\d_]$|\d[.-]$|\b[\da-f]{4,8}-$/.test(before) &&
     !/^(?:[A-Za-z\d_]|\.\d|-[\da-f]{2,4}\b|-[\da-f]{4})/.test(after)
   )
+}
+
+/** `text.matchAll(expression)`. That copies the expression, which costs more than searching a short text with no match. */
+export function findAll(text: string, expression: RegExp): Iterable<RegExpExecArray> {
+  return text.search(expression) === -1 ? [] : text.matchAll(expression)
 }

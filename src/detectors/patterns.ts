@@ -1,4 +1,3 @@
-/** Finds regular expressions and listed words. */
 import type { Detector, Find } from '../content/search.js'
 import { createWordFinder, forEachMatch } from './words.js'
 

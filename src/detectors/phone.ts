@@ -1,6 +1,6 @@
 import type { CountryCode } from 'libphonenumber-js/min'
-import { Fault } from '../verdict/fault.js'
-import { type FindRanges, standsAlone, textBefore } from './matches.js'
+import { loadPhoneNumbers } from '#libraries'
+import { type FindRanges, findAll, standsAlone, textBefore } from './matches.js'
 
 /** Groups of digits, as any country writes them. */
 const CANDIDATE = /(?<![\w+])(?:\+ ?|\(\+?)?\d(?:(?:[ ./-]|\) ?-?| ?\(| - )?\d){6,24}/g
@@ -17,12 +17,10 @@ const OTHER_NUMBER =
   /^\d{4}([./-])\d\d?\1\d\d?(?!\d)|^\d\d?([./-])\d\d?\2\d{4}(?!\d)|^\(?\+?\d+\.\d+(?![\d.])|^\d{1,3}(?:\.\d{1,3}){3}$/
 
 /** Numbers with a country code, those after a word such as "phone", and national ones of North America and of `regions`. */
-export async function loadPhoneFinder(regions: readonly string[]): Promise<FindRanges> {
-  const { isSupportedCountry, parsePhoneNumberFromString: parse } = await import(
-    'libphonenumber-js/min'
-  )
+export function createPhoneFinder(regions: readonly string[]): FindRanges {
+  const { isSupportedCountry, parsePhoneNumberFromString: parse } = loadPhoneNumbers()
   const unknown = regions.find((region) => !isSupportedCountry(region))
-  if (unknown) throw new Fault('RailOutcomeError', `piiRail knows no region ${unknown}`)
+  if (unknown) throw new TypeError(`railtrace: piiRail knows no region ${unknown}`)
 
   /** 2 for a number that is surely one, 1 for one that may be, and 0 for any other. */
   function rate(number: string, hasCue: boolean): number {
@@ -61,7 +59,7 @@ export async function loadPhoneFinder(regions: readonly string[]): Promise<FindR
         at = report(index + Number(run.startsWith('(') && !run.includes(')')), index + length)
       else if (ends.length < MAX_GROUPS) at = index + (ends.at(-1) as number)
     }
-    for (const { index, 0: number } of text.matchAll(NORTH_AMERICAN))
+    for (const { index, 0: number } of findAll(text, NORTH_AMERICAN))
       report(index, index + number.length)
   }
 }

@@ -142,6 +142,7 @@ export class GuardedCall {
       ? this.#slot.run(check, this.#hasInput)
       : check())
     this.#hasInput = true
+    if (!checked.block) for (const kind of prompt.unread) this.span.unchecked.add(kind)
     if (!this.#restoresReply) this.#scope.restorer = undefined
     return this.#note(checked)
   }

@@ -27,8 +27,8 @@ export class Memory {
   }
 }
 
-export function digest(text: string): string {
-  return hash('sha256', text, 'base64')
+export function digest(data: string | Uint8Array): string {
+  return hash('sha256', data, 'base64')
 }
 
 /** What one caller's requests leave for later ones, under the provider's names for turns that it holds. */

@@ -5,10 +5,19 @@ import type { Original } from '../content/field.js'
 import { Findings } from '../content/findings.js'
 import { JSON_START } from '../content/json-text.js'
 import { applyMasks, type Mask, toCover } from '../content/masks.js'
-import { type Detector, type OnFound, search, searchAfter, searchParts } from '../content/search.js'
+import {
+  type Detector,
+  listSegments,
+  type OnFound,
+  search,
+  searchAfter,
+  shifting,
+} from '../content/search.js'
+import { SLICE, searchInSlices } from '../content/slices.js'
 import { type CheckDetails, type FoundOutcome, readDetails } from '../engine/checks/details.js'
 import { policyShape } from '../engine/options.js'
 import type { Detection, Rail, RailInput, RailPolicy } from '../engine/types.js'
+import { inTurns } from '../util/turns.js'
 import { aFunction } from '../util/validate.js'
 import { allow, block, quotingNothing, transform } from '../verdict/outcome.js'
 import { deriveVersion } from './version.js'
@@ -63,14 +72,14 @@ export function createDetectorRail(
     return (label) => (typeof mask === 'string' ? mask : `[${label.toUpperCase()}]`)
   }
 
-  function decide(found: Detector, input: RailInput, details: CheckDetails, masks: boolean) {
+  function* decide(found: Detector, input: RailInput, details: CheckDetails, masks: boolean) {
     const detector = spared ? sparing(found, spared) : found
     for (const { original, earlier, isMasked } of listReadings(details, masks)) {
       const findings = new Findings()
       const { window, text: given } = details
       // The end of a window may have been rewritten, so what has not settled is counted from there.
       const open = window && !masks ? details.original.text.length - window.settled : 0
-      read(detector, original, details, (label, start, end, nesting) => {
+      yield* read(detector, original, details, (label, start, end, nesting) => {
         // A tool expects a number where one was. The mask then breaks the JSON, which fails closed.
         const where = input.type === 'tool_call' ? { depth: nesting.depth } : nesting
         const isSettled = open === 0 || start < original.text.length - open
@@ -103,11 +112,10 @@ export function createDetectorRail(
     const details = readDetails(input.text)
     const ready = prepare(input, (detector) => {
       for (const { original } of listReadings(details, masks))
-        read(detector, original, details, () => {})
+        Array.from(read(detector, original, details, () => {}))
     })
-    return ready instanceof Promise
-      ? ready.then((detector) => decide(detector, input, details, masks))
-      : decide(ready, input, details, masks)
+    const run = (detector: Detector) => inTurns(decide(detector, input, details, masks), input)
+    return ready instanceof Promise ? ready.then(run) : run(ready)
   }
   const hide = async (text: string) => (await check({ text } as RailInput, true)).text ?? text
   return {
@@ -145,15 +153,28 @@ function listReadings({ text, original, masks: earlier }: CheckDetails, masks: b
   return [{ original: { text } }, { original, isMasked }]
 }
 
-function read(
+/** Yields between the slices of a long text. */
+function* read(
   detector: Detector,
   { text, starts }: Original,
   { window }: CheckDetails,
   onFound: OnFound,
-): void {
-  if (starts) searchParts(detector, text, starts, onFound)
-  else if (window) searchAfter(detector, window.before, text, window.json, onFound)
-  else search(detector, text, JSON_START, onFound)
+) {
+  const { reach } = detector
+  if (window && !starts) {
+    searchAfter(detector, window.before, text, window.json, onFound)
+    return
+  }
+  let unbroken = 0
+  for (const [from, to] of starts ? listSegments(text, starts) : [[0, text.length] as const]) {
+    const [segment, onOwn] = [text.slice(from, to), from > 0 ? shifting(from, onFound) : onFound]
+    if (reach !== undefined && segment.length > SLICE)
+      yield* searchInSlices(detector, segment, reach, onOwn)
+    else search(detector, segment, JSON_START, onOwn)
+    if (to - unbroken <= SLICE) continue
+    unbroken = to
+    yield
+  }
 }
 
 function sparing(detector: Detector, spared: ReadonlySet<string>): Detector {

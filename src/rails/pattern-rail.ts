@@ -1,6 +1,7 @@
 import { z } from 'zod'
-import { findReach } from '../detectors/expressions.js'
+import { findExponential, findReach } from '../detectors/expressions.js'
 import { createPatternDetector, findOpenRun, MAX_OPEN } from '../detectors/patterns.js'
+import { limitTime } from '../detectors/time-limit.js'
 import { fold } from '../detectors/words.js'
 import type { Rail } from '../engine/types.js'
 import { aName, validate } from '../util/validate.js'
@@ -13,10 +14,18 @@ export interface PatternRailOptions extends FindingOptions {
   patterns: Readonly<Record<string, RegExp | string | readonly (RegExp | string)[]>>
 }
 
-const pattern = z.custom<RegExp | string>(
-  (value) => value instanceof RegExp || (typeof value === 'string' && fold(value).trim() !== ''),
-  'expected a regular expression or a word',
-)
+const pattern = z
+  .custom<RegExp | string>(
+    (value) => value instanceof RegExp || (typeof value === 'string' && fold(value).trim() !== ''),
+    'expected a regular expression or a word',
+  )
+  .superRefine((value, ctx) => {
+    const part = value instanceof RegExp && findExponential(value)
+    if (part)
+      ctx.addIssue(
+        `${part} can match one text in very many ways, so a short message could freeze the process. Leave it one way, as (\\w+\\.)*\\w+ does for (\\w+\\.?)+`,
+      )
+  })
 
 const optionsSchema = z.strictObject({
   name: aName,
@@ -41,13 +50,18 @@ const optionsSchema = z.strictObject({
  */
 export function patternRail(options: PatternRailOptions): Rail {
   const { patterns, ...rest } = validate(optionsSchema, options, 'patternRail')
-  const detector = createPatternDetector(patterns, !rest.restore && (rest.mask ?? false) === false)
   const all = Object.values(patterns).flat()
   const reach = all.reduce(
     (most: number, item) =>
       Math.max(most, item instanceof RegExp ? findReach(item) : fold(item).length + 1),
     0,
   )
+  const repeatsGroup = all.some((item) => item instanceof RegExp && item.source.includes('){'))
+  const detector = {
+    ...createPatternDetector(patterns, !rest.restore && (rest.mask ?? false) === false),
+    reach: reach <= MAX_OPEN ? reach : undefined,
+    limit: reach > MAX_OPEN || repeatsGroup ? limitTime : undefined,
+  }
   return createDetectorRail(rest, () => detector, {
     own: patterns,
     isLocal: true,

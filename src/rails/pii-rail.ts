@@ -6,7 +6,7 @@ import { findIbans } from '../detectors/iban.js'
 import { findIps } from '../detectors/ip.js'
 import { type FindRanges, toPlain } from '../detectors/matches.js'
 import { findOpenRun } from '../detectors/patterns.js'
-import { loadPhoneFinder } from '../detectors/phone.js'
+import { createPhoneFinder } from '../detectors/phone.js'
 import { findSsns } from '../detectors/us-ssn.js'
 import type { Rail } from '../engine/types.js'
 import { aKeyword, aName, validate } from '../util/validate.js'
@@ -15,6 +15,8 @@ import { createDetectorRail, type FindingOptions, findingShape } from './detecto
 /** Surest first: digits that one entity has claimed are not also another. */
 const ENTITIES = ['email', 'iban', 'card', 'ip', 'us_ssn', 'phone'] as const
 type Entity = (typeof ENTITIES)[number]
+
+const SAMPLE = 'Phone +44 20 7946 0958, ａ@example.com, 4111111111111111, 192.0.2.1, ::2'
 
 /** The options of `piiRail`. */
 export interface PiiRailOptions extends FindingOptions {
@@ -56,12 +58,12 @@ const optionsSchema = z.strictObject({
 export function piiRail(options: PiiRailOptions = {}): Rail {
   const { entities, regions, ...rest } = validate(optionsSchema, options, 'piiRail')
   const labels = ENTITIES.filter((entity) => entities.includes(entity))
-  let detector: Detector | Promise<Detector> = toDetector(labels, () => {})
-  if (labels.includes('phone')) {
-    // Now, so that the first request need not wait for it. A failure is that of each check.
-    detector = loadPhoneFinder(regions).then((phone) => (detector = toDetector(labels, phone)))
-    detector.catch(() => {})
-  }
+  const detector = toDetector(
+    labels,
+    labels.includes('phone') ? createPhoneFinder(regions) : () => {},
+  )
+  // Expressions are compiled at their first use, which would hold up the first request.
+  detector.find(SAMPLE, () => {})
   return createDetectorRail(rest, () => detector, {
     own: [labels, regions],
     labels,
@@ -82,6 +84,8 @@ function toDetector(labels: readonly Entity[], phone: FindRanges): Detector {
   }
   return {
     readsKeys: true,
+    // The longest address.
+    reach: 700,
     find(typed, onMatch) {
       const text = toPlain(typed)
       if (!/[\d@]/.test(text)) return

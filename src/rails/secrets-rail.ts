@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { MAX_OPEN } from '../detectors/patterns.js'
 import { findOpenSecret, findSecrets } from '../detectors/secrets.js'
 import type { Rail } from '../engine/types.js'
 import { aName, validate } from '../util/validate.js'
@@ -19,11 +20,11 @@ const optionsSchema = z
   })
   .omit({ restore: true })
 
-const detector = { find: findSecrets, readsKeys: true }
+const detector = { find: findSecrets, readsKeys: true, reach: MAX_OPEN + 200 }
 
 /**
- * A rail that blocks on, or masks, providers' API keys, JWTs, private keys, bearer tokens and
- * passwords in URLs.
+ * A rail that blocks on, or masks, providers' API keys, JWTs, private keys, bearer tokens, and
+ * passwords and keys that stand beside their names.
  *
  * @example
  * createRails({ output: [secretsRail()] })

@@ -21,6 +21,7 @@ export const ATTR = {
   triggeredRail: 'guardrails.triggered_rail',
   failed: 'guardrails.failed',
   checked: 'guardrails.checked',
+  unchecked: 'guardrails.unchecked',
   config: 'guardrails.config',
   model: 'guardrails.model',
   timeToFirstText: 'guardrails.time_to_first_text',

@@ -37,6 +37,8 @@ export function endingWith(error: unknown): WorkEnding {
 export class SummarySpan extends IdSpan<WorkEnding> {
   readonly summary: Summary
   queuedSeconds = 0
+  /** The kinds of content that passed unread. */
+  readonly unchecked = new Set<string>()
   /** Of a stream: how long its reader waited for text. */
   firstTextSeconds: number | undefined
   /** The model that the request is for, which a blocked one never gets a span of. */
@@ -110,6 +112,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     const { status, stoppedBy, checked } = this.summary
     span.setAttribute(ATTR.status, status)
     span.setAttribute(ATTR.checked, [...checked])
+    if (this.unchecked.size > 0) span.setAttribute(ATTR.unchecked, [...this.unchecked].sort())
     if (this.#options.operation !== 'observe')
       span.setAttribute(ATTR.queueDuration, this.queuedSeconds)
     if (this.model) span.setAttribute(ATTR.model, truncate(this.model))

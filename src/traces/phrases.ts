@@ -21,6 +21,10 @@ export function listMonitors({ rails }: Report): RailCounts[] {
   return rails.filter(({ mode }) => mode === 'monitor')
 }
 
+export function describeUnchecked(total: number): string {
+  return `${count(total, 'round trip')} had content that no rail could read, such as an image`
+}
+
 /** What follows "If enforced, the rail". */
 export function describeForecast({
   block,

@@ -9,6 +9,7 @@ import {
   describeErrors,
   describeForecast,
   describeTokens,
+  describeUnchecked,
   formatShare,
   listMonitors,
   listUnpaired,
@@ -36,7 +37,7 @@ export async function renderPage(
   { covers, toLink }: Page,
 ): Promise<string> {
   const { report, timeline, by, broken } = overview
-  const { total, blocked, modified, failed, error, unpaired } = report.roundTrips
+  const { total, blocked, modified, failed, error, unpaired, unchecked } = report.roundTrips
   const { previous } = report
   const grouped = tabulateGroups(report)
   const worst = (parties: Party[]) =>
@@ -78,6 +79,7 @@ ${report.warnings.map((warning) => html`<p class="card warning">Warning: ${text(
 ${figure('blocked', blocked, 'block')}${figure('modified', modified, 'transform')}${figure('blocked by a broken rail', failed, 'error')}
 ${figure('let through unchecked by a broken rail', broken.failedOpen.length, 'error')}${figure('ended in an error', error, 'error')}${figure('checked in one direction only', unpaired, 'transform')}
 </div>
+${unchecked > 0 && html`<p class="card warning">${describeUnchecked(unchecked)}.</p>`}
 ${total > 0 && renderTimeline(overview)}
 ${section('Rails', report.rails, (rails) => renderRails(overview, rails))}
 ${section(html`By ${text(by)}${grouped.isCompared && ', before → now'}`, grouped.rows, (all) => [

@@ -8,6 +8,7 @@ import {
   describeErrors,
   describeForecast,
   describeTokens,
+  describeUnchecked,
   formatShare,
   listMonitors,
   listUnpaired,
@@ -76,6 +77,7 @@ export function renderReport(overview: Overview, colour: boolean): string {
       ...(roundTrips.failed > 0
         ? [`  ${paint('magenta', `${roundTrips.failed} of the blocks came from a broken rail`)}`]
         : []),
+      ...(roundTrips.unchecked > 0 ? [`  ${describeUnchecked(roundTrips.unchecked)}`] : []),
       ...(broken.failedOpen.length > 0
         ? [
             `  ${paint('magenta', `${broken.failedOpen.length} went on unchecked by a broken rail`)}`,

@@ -21,6 +21,8 @@ export interface RoundTrip {
   /** The rail that blocked, and whether it did so because it broke. */
   readonly rail: string | undefined
   readonly failed: boolean
+  /** Whether it had content that no rail could read, such as an image. */
+  readonly hasUnchecked: boolean
   /** The direction that was never checked, in a round trip that passed or was modified. */
   readonly missing: 'input' | 'output' | undefined
   /** Whether the span that would say how it ended was not among those read. */
@@ -54,6 +56,7 @@ export interface Options {
 const Has = {
   input: 1,
   output: 2,
+  unchecked: 4,
   summary: 8,
   severalParts: 16,
   checkedList: 32,
@@ -194,6 +197,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       trip.facts |= Has.severalParts
     trip.facts |= Has.summary
     if (String(attributes[ATTR.failed]) === 'true') trip.facts |= Has.failure
+    if (ATTR.unchecked in attributes) trip.facts |= Has.unchecked
     if (!(ATTR.checked in attributes)) return
     trip.facts |= Has.checkedList
     for (const type of String(attributes[ATTR.checked]).match(/\w+/g) ?? [])
@@ -258,6 +262,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       status,
       rail,
       failed: status === 'blocked' && (hasBroken || Boolean(facts & Has.failure)),
+      hasUnchecked: Boolean(facts & Has.unchecked),
       missing:
         directions === Has.input ? 'output' : directions === Has.output ? 'input' : undefined,
       lacksParent:

@@ -24,7 +24,7 @@ export interface RailCounts {
 }
 
 export interface Counts {
-  readonly roundTrips: Record<'total' | Status | 'failed' | 'unpaired', number>
+  readonly roundTrips: Record<'total' | Status | 'failed' | 'unpaired' | 'unchecked', number>
   readonly rails: RailCounts[]
 }
 
@@ -50,6 +50,7 @@ export class Tally {
     error: 0,
     failed: 0,
     unpaired: 0,
+    unchecked: 0,
   }
   readonly #rails = new Map<string, RailTally>()
 
@@ -62,6 +63,7 @@ export class Tally {
     this.#roundTrips.total++
     this.#roundTrips[status]++
     this.#roundTrips.failed += Number(trip.failed)
+    this.#roundTrips.unchecked += Number(trip.hasUnchecked)
     for (const { ruling, micros } of verdicts) {
       const { counts, errors, ...rail } = this.#find(ruling)
       const { verdict, errorType } = ruling

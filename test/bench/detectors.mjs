@@ -1,7 +1,12 @@
 // piiRail and secretsRail on a kilobyte of prose, beside a peer's two checks, and on hostile text.
+
+import { execFileSync } from 'node:child_process'
+import { monitorEventLoopDelay } from 'node:perf_hooks'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { pii } from '@openai/guardrails/dist/checks/pii.js'
 import { secretKeysCheck } from '@openai/guardrails/dist/checks/secret-keys.js'
-import { piiRail, secretsRail } from 'railtrace'
+import { createRails, piiRail, secretsRail } from 'railtrace'
+import { guardFetch } from 'railtrace/fetch'
 import { interleave, report } from './measure.mjs'
 
 const CALLS = 200
@@ -36,7 +41,7 @@ const [theirs, own] = await interleave({
 })
 report('@openai/guardrails', `${(theirs.ms / CALLS).toFixed(3)} ms`, 1)
 report('both rails', `${(own.ms / CALLS).toFixed(3)} ms`, own.ratio, { atMost: 1 })
-report('both rails, against 0.3 ms', '', own.ms / CALLS / 0.3, { atMost: 1 })
+report('both rails, against 0.1 ms', '', own.ms / CALLS / 0.1, { atMost: 1 })
 
 console.log('Detectors: ten times a hostile text, 20 to 200 KB')
 const BEGIN = ['-----BEGIN', 'PRIVATE KEY-----'].join(' ')
@@ -60,6 +65,11 @@ for (const unit of [
   BEGIN,
   `${BEGIN}\nAAAA`,
   '["',
+  'key=',
+  'password:',
+  'token" ',
+  ' -u a',
+  'cvv ',
 ]) {
   const text = (length) => unit.repeat(length / unit.length)
   const [, large] = await interleave(
@@ -68,3 +78,31 @@ for (const unit of [
   )
   report(JSON.stringify(unit), `${large.ms.toFixed(1)} ms`, 10 * large.ratio, { atMost: 15 })
 }
+
+console.log('Detectors: the longest that a request of 16 MB holds the event loop, against 200 ms')
+const fill = (unit, size = 16e6) => unit.repeat(size / unit.length)
+const user = (content) => ({ role: 'user', content })
+const send = guardFetch(createRails({ input: rails }), { fetch: async () => Response.json({}) })
+for (const [name, messages] of Object.entries({
+  prose: [user(fill(PROSE))],
+  'prose with addresses': [user(fill(`${PROSE} pat@example.com `))],
+  JSON: [user(`[${fill('{"id":48213,"note":"shipped\\n"},')}0]`)],
+  '4,000 messages': Array.from({ length: 4000 }, (_, at) => user(at + fill(PROSE, 4096))),
+})) {
+  const body = JSON.stringify({ messages })
+  const delay = monitorEventLoopDelay({ resolution: 1 })
+  delay.enable()
+  await sleep(10)
+  await (await send('http://127.0.0.1/v1/chat/completions', { method: 'POST', body })).text()
+  await sleep(10)
+  delay.disable()
+  report(name, `${(delay.max / 1e6).toFixed(0)} ms`, delay.max / 200e6, { atMost: 1 })
+}
+
+const FIRST = `import { piiRail } from 'railtrace'
+  const rail = piiRail({ restore: true })
+  const start = performance.now()
+  await rail.check({ type: 'input', text: 'Mail pat@example.com the bill for order 48213.' })
+  console.log((performance.now() - start).toFixed(1))`
+const first = execFileSync(process.execPath, ['--input-type=module', '-e', FIRST])
+console.log(`Detectors: the first check of piiRail in a new process takes ${Number(first)} ms`)

@@ -1,4 +1,10 @@
+import { mkdtempSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { buildSync } from 'esbuild'
 import { expect, test } from 'vitest'
+import { CARD } from '../support/fixtures.ts'
+import { makePdf, pdfPart } from '../support/pdf.ts'
 import { runNode } from '../support/process.ts'
 
 test.each([
@@ -6,10 +12,9 @@ test.each([
   ['undefined', true],
 ])('with the entities %s, the library of phone numbers is loaded: %s', async (entities, loads) => {
   const script = `const { piiRail } = require('railtrace')
-    const hook = 'export const resolve = (name, from, next) => (/phone/.test(name) && process._rawDebug(name), next(name, from))'
-    require('node:module').register('data:text/javascript,' + hook)
-    piiRail({ entities: ${entities} }).check({ text: 'hi' })`
-  expect((await runNode(['--eval', script])).stderr.includes('libphonenumber')).toBe(loads)
+    piiRail({ entities: ${entities} })
+    console.log(Object.keys(require.cache).some((path) => path.includes('libphonenumber')))`
+  expect((await runNode(['--eval', script])).stdout).toBe(`${loads}\n`)
 })
 
 test('railtrace/fetch loads no SDK and no client', async () => {
@@ -20,3 +25,24 @@ test('railtrace/fetch loads no SDK and no client', async () => {
     /node_modules\/\S*(?:sdk|openai|undici|hono)/.test(stdout),
   ]).toEqual([true, false])
 })
+
+test.each([
+  ['as CommonJS', (script) => ['--eval', script]],
+  ['in a bundle, which has no file for a thread', bundle],
+])('a PDF is read %s', async (_, toArguments) => {
+  const script = `const { createRails, piiRail } = require('railtrace')
+    const messages = [{ role: 'user', content: [${JSON.stringify(pdfPart(makePdf([CARD])))}] }]
+    createRails({ input: [piiRail()] }).check({ messages }).then(({ status }) => console.log(status))`
+  expect(await runNode(toArguments(script))).toMatchObject({ stdout: 'blocked\n', stderr: '' })
+})
+
+function bundle(contents) {
+  const outfile = join(mkdtempSync(join(tmpdir(), 'railtrace-')), 'app.cjs')
+  buildSync({
+    stdin: { contents, resolveDir: process.cwd() },
+    bundle: true,
+    platform: 'node',
+    outfile,
+  })
+  return [outfile]
+}

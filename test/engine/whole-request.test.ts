@@ -46,7 +46,7 @@ describe.each(OPENAI_PATHS)('through %s', (_, start) => {
     (who) => user([{ type: 'document', title: who, context: `From ${who}`, source }]),
     (who) =>
       user([
-        { type: 'file', file: { filename: who, file_data: 'data:application/pdf;base64,AAAA' } },
+        { type: 'file', file: { filename: who, file_data: 'data:application/zip;base64,AAAA' } },
       ]),
   ])('names and titles are masked and blocked: %#', async (make) => {
     const { ask, requests } = await start({ input: [pii(), words()] })

@@ -1,11 +1,13 @@
 import OpenAI from 'openai'
-import { createRails, patternRail, piiRail, secretsRail } from 'railtrace'
+import { allow, createRails, patternRail, piiRail, secretsRail } from 'railtrace'
 import { openaiModel } from 'railtrace/openai'
 
 const both = [
   piiRail({ mask: true }),
   secretsRail(),
   patternRail({ name: 'words', patterns: { banned: ['forbidden'] } }),
+  // Only a rail that may wait takes a slot.
+  { name: 'waits', contextSize: 0, check: async () => allow() },
 ]
 const checks = { input: both, output: both, toolCall: both, toolResult: both }
 const model = openaiModel(new OpenAI({ apiKey: 'none' }), { model: 'instant' })

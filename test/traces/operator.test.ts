@@ -1,6 +1,6 @@
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { CLI, runNode, writeFiles } from '../support/process.ts'
+import { CLI, registered, runNode, writeFiles } from '../support/process.ts'
 import { LONG_NAME, TODAY, writeTwoDays } from './two-days.ts'
 
 function report(...flags) {
@@ -51,4 +51,16 @@ test('a key that no round trip has gets a warning, and an empty period is no dat
   )
   expect(stderr).toMatch(/no round trip has a value for "tennant". The labels .* are tenant/)
   expect([stdout.includes('no data before'), stdout.includes('0.0% →')]).toEqual([true, false])
+})
+
+test('report counts the requests that had an image', async () => {
+  const file = join(writeFiles({}), 'traces.jsonl')
+  const app = `import { createRails, piiRail } from 'railtrace'
+    const rails = createRails({ input: [piiRail()] })
+    for (const content of ['hi', [{ type: 'image_url', image_url: { url: 'data:image/png;base64,AAAA' } }]])
+      await rails.check({ messages: [{ role: 'user', content }] })`
+  await runNode(registered(app), { RAILTRACE_TRACES_FILE: file })
+  const run = async (...flags) => (await runNode([CLI, 'report', '--from', file, ...flags])).stdout
+  expect(JSON.parse(await run('--json')).roundTrips).toMatchObject({ total: 2, unchecked: 1 })
+  expect(await run()).toContain('1 round trip had content that no rail could read')
 })

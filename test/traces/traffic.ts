@@ -86,6 +86,7 @@ export const TRUE_COUNTS = {
     error: 2,
     failed: 1,
     unpaired: 1,
+    unchecked: 0,
   },
   rails: [
     rail('words', 'input', 10, { block: 2 }),

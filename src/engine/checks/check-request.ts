@@ -4,7 +4,9 @@ import type { Prompt } from '../../content/prompt.js'
 import { checksRequests, hasRails } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { Restorer } from '../restorer.js'
+import { WITHHELD } from './apply.js'
 import { Coverage, type CoverageOptions } from './coverage.js'
+import { readPdfs } from './read-pdfs.js'
 import type { Recall } from './recall.js'
 import { findRefusedFields, noteRefused } from './refused.js'
 import type { CheckScope, RailsJob, RailsResult, Task } from './run-rail.js'
@@ -38,6 +40,10 @@ export async function checkRequest(
   const result: RailsResult = { modified: false, block: undefined }
   if (!hasRails(engine, 'input') && !hasRails(engine, 'tool_result')) return result
   if (prompt.problem && checksRequests(engine) && !passesUnchecked) throw prompt.problem
+  // A request does not wait for what only its monitors need.
+  const ready = prompt.pdfs.length > 0 ? readPdfs(scope, prompt) : undefined
+  if (ready && checksRequests(engine)) await ready
+  ready?.catch(() => {})
   const refused = findRefusedFields(prompt, Object.values(engine.refusal), recall, !mayIgnoreEdits)
   const vault = restorer?.open(prompt)
 
@@ -53,15 +59,22 @@ export async function checkRequest(
           const task = treatment && { field, treatment }
           if (!task || filter?.(rail, task) === false || skip?.(field, type)) continue
           const problem = prompt.problem ?? field.problem
-          if (problem && !passesUnchecked) throw problem
-          tasks.push(task)
+          if (!problem) tasks.push(task)
+          else if (passesUnchecked) {
+            prompt.unread.add(field.isFile ? 'pdf' : 'text')
+            if (!field.isFile) tasks.push(task)
+          }
+          // A PDF of an earlier turn would be refused in every later one.
+          else if (field.isFile && !treatment.failsClosed && rail.mode === 'enforce')
+            field.replace(WITHHELD)
+          else throw problem
         }
         return tasks
       }
       const { messages } = prompt
       return runRails(
         scope,
-        { type, messages, select, vault, recall, last: coverage.last },
+        { type, messages, select, vault, recall, ready, last: coverage.last },
         rails,
         result,
       )

@@ -1,7 +1,9 @@
 /** Runs one rail over its fields: asks it or recalls its answer, records that, and acts on it. */
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Context } from '@opentelemetry/api'
 import { Field } from '../../content/field.js'
 import type { Message } from '../../content/messages.js'
+import { SLICE } from '../../content/slices.js'
 import { withArguments } from '../../content/tool-calls.js'
 import type { Vault } from '../../content/vault.js'
 import { type CheckEnding, fromOutcome, isCaptured, type RailCheck } from '../../telemetry/check.js'
@@ -51,6 +53,8 @@ export interface RailsJob {
   readonly type: RailType
   readonly messages: readonly Message[]
   select(rail: ConfiguredRail): readonly Task[]
+  /** Set if `select` has more to give once this has settled. */
+  readonly ready?: Promise<void> | undefined
   /** A check of a message before this one says which message it is about. */
   readonly last?: number
   readonly part?: RailCheck['part']
@@ -74,6 +78,8 @@ export interface RailsResult {
 
 /** How many earlier texts a rail is asked about at once, in a process that remembers none. */
 const MAX_AT_ONCE = 8
+/** What a check costs beside its text, in characters. */
+const CHECK_COST = 200
 
 /** Rails that run together share one `result`. A monitor has no `stop`: it goes on whatever becomes of the request. */
 export function runRail(
@@ -98,6 +104,9 @@ class RailRun {
   readonly #stop: Stop | undefined
   /** Once the rail has timed out on an earlier text, the request does not wait for it on the others. */
   #timeout: CheckEnding | undefined
+  /** How much text it has checked since the event loop last had a turn. */
+  #unbroken = 0
+  #turn: Promise<void> | undefined
 
   constructor(
     scope: CheckScope,
@@ -120,11 +129,22 @@ class RailRun {
     )
     if (open.length > 0) {
       const history = new HistorySpan(this.#scope.parent, earlier.length)
-      await forEachAtOnce(open, MAX_AT_ONCE, (task) => this.check(task, history)).finally(() =>
-        history.end(),
+      await forEachAtOnce(open, MAX_AT_ONCE, (task) => this.#checkInTurn(task, history)).finally(
+        () => history.end(),
       )
     }
-    for (const task of tasks) if (!task.treatment.isEarlier) await this.check(task)
+    for (const task of tasks) if (!task.treatment.isEarlier) await this.#checkInTurn(task)
+  }
+
+  /** Many short texts would hold the event loop as one long text does. */
+  async #checkInTurn(task: Task, history?: HistorySpan): Promise<void> {
+    if (this.#unbroken > SLICE)
+      await (this.#turn ??= nextTurn().then(() => {
+        this.#unbroken = 0
+        this.#turn = undefined
+      }))
+    this.#unbroken += task.field.text.length + CHECK_COST
+    await this.check(task, history)
   }
 
   async check({ field, treatment }: Task, history?: HistorySpan): Promise<void> {

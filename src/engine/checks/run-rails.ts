@@ -1,4 +1,5 @@
 import { follow, Stop } from '../../util/abort.js'
+import { checksRequests } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import { type CheckScope, type RailsJob, type RailsResult, runRail } from './run-rail.js'
 
@@ -16,6 +17,7 @@ export async function runRails(
   for (const rail of rails) {
     if (rail.mode === 'monitor') {
       scope.watch(rail, job.type, async () => {
+        if (job.ready && !checksRequests(scope.engine)) await job.ready
         const tasks = job
           .select(rail)
           .map(({ field, treatment }) => ({ field: field.snapshot(), treatment }))

@@ -3,6 +3,7 @@ import { Command, isCommand, isGraphBubbleUp } from '@langchain/langgraph'
 import { type Context, context } from '@opentelemetry/api'
 import type { ToolCallRequest } from 'langchain'
 import * as langchain from 'langchain'
+import type { Field } from '../../content/field.js'
 import { currentContext } from '../../context/manager.js'
 import { GRAPH_RUN, type GraphRun, joinOrOpenRoundTrip } from '../../context/round-trip.js'
 import { adoptThread, enterTool, getScope } from '../../context/scope.js'
@@ -98,15 +99,16 @@ export async function guardToolCall(
   if (!hasRails(engine, 'tool_result')) return answer(result)
 
   const { prompt, write } = readMessages([...request.state.messages, result])
-  const own = prompt.fields.filter(({ index }) => index === prompt.messages.length - 1)
+  const isOwn = ({ index }: Field) => index === prompt.messages.length - 1
   const { verdict, value: vault } = await check('tool_result', async (call) => {
-    await call.input(prompt, { skip: (field) => !own.includes(field), mayIgnoreEdits: true })
+    await call.input(prompt, { skip: (field) => !isOwn(field), mayIgnoreEdits: true })
     return call.restorer?.vault
   })
   if (verdict.status === 'blocked') return refuse(verdict)
   // Numbered masks belong to a model call, which will check this result again.
   if (vault?.isEmpty !== false)
-    for (const { text } of own) passed.add(conversationId, { id: result.tool_call_id, text })
+    for (const { text } of prompt.fields.filter(isOwn))
+      passed.add(conversationId, { id: result.tool_call_id, text })
   return answer(withValues(write().slice(-1), vault)[0] as ToolMessage)
 }
 

@@ -37,7 +37,7 @@ export function readRequest(body: Json, prompt: Prompt, around: Around): void {
   const { variables } = body.prompt ?? {}
   for (const name of isRecord(variables) ? Object.keys(variables) : []) {
     const texts = new MessageTexts('user')
-    if (isRecord(variables[name])) texts.addPart([], variables[name])
+    if (typeof variables[name]?.text === 'string') texts.addPart([], variables[name])
     else texts.addContent(variables, name)
     prompt.addText(texts)
   }

@@ -1,0 +1,31 @@
+/** Tells a secret from what code and documents have in its place. */
+
+/** A variable, a template's slot, a mask, or a value that was cut short. */
+const SLOT =
+  /^(?:\$[A-Za-z_]+$|\$[A-Z_][A-Z_\d]*$|[$%#]?[({[<].*[)}\]>]s?$|%\w*%?$|[*•.#_-]+$)|\$[{(][\w .:-]+[)}]|\{\{|\.\.\.|…|\*{3}/
+const FILLER =
+  /x{8}|X{8}|0{16}|^[\w-]{0,12}[xX]{4}$|EXAMPLE|SAMPLE|[Yy]our[_-]?[a-zA-Z]{3}|YOUR[_-]|REDACTED|placeholder|(?:Here|HERE|[_-]here)$|^ENC[[(]/
+const PART = /[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g
+const SPEAKABLE = /^(?!.*(?:[aeiou]{4}|[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy]))(?=.*[aeiouy]).{3,20}$/i
+const SHORT_WORD =
+  /^(?:[ai][dfnst]|[dgnt]o|o[fnr]|[bm]y|[mw]e|u[ips]|db|js|jwt|[st]s[hl]|tls|http|html|xml|sdk|c?str)s?$/i
+
+export function isPlaceholder(value: string): boolean {
+  return SLOT.test(value) || FILLER.test(value)
+}
+
+/** Whether `value` is made of words, as a name is. A random one changes its case, and has digits, too often for that. */
+export function isMadeOfWords(value: string): boolean {
+  let [all, inWords, numbers, parts] = [0, 0, 0, 0]
+  for (const part of value.slice(0, 200).match(PART) ?? []) {
+    const isNumber = part.charCodeAt(0) < 65
+    all += part.length
+    parts++
+    if (isNumber) numbers++
+    else if (SPEAKABLE.test(part) || SHORT_WORD.test(part)) inWords += part.length
+  }
+  if (/^[\da-f-]+$/i.test(value) || numbers > 2) return false
+  // Words that are joined by signs may have an abbreviation among them.
+  const share = /^[a-z]+(?:[_.-][a-z]+){2,}$|^[A-Z]+(?:_[A-Z]+){2,}$/.test(value) ? 0.5 : 0.75
+  return inWords >= share * all && all >= 3 * parts
+}

@@ -1,0 +1,42 @@
+import { extractPdfText } from '../../content/pdf-text.js'
+import type { Prompt } from '../../content/prompt.js'
+import { race } from '../../util/abort.js'
+import { isUnreadable } from '../../verdict/fault.js'
+import { digest, type Memory } from '../memory.js'
+import type { CheckScope } from './run-rail.js'
+
+/** As bytes, the text takes half the room. */
+interface Known {
+  readonly text: Buffer
+  readonly hasBlankPage: boolean
+}
+
+/** Gives the text of each PDF a field. One that cannot be read gets a field that says why. */
+export async function readPdfs({ engine, stop }: CheckScope, prompt: Prompt): Promise<void> {
+  for (const { data, add } of prompt.pdfs.splice(0)) {
+    try {
+      const { text, hasBlankPage } = await race(read(data, engine.memory, stop), stop)
+      if (hasBlankPage) prompt.unread.add('pdf')
+      if (text.length > 0) add(text.toString())
+    } catch (error) {
+      if (!isUnreadable(error)) throw error
+      add('', error)
+    }
+  }
+}
+
+async function read(
+  data: string | Uint8Array,
+  memory: Memory,
+  stop: CheckScope['stop'],
+): Promise<Known> {
+  const key = `pdf ${digest(data)}`
+  let known = memory.get<Known>(key)
+  if (!known) {
+    const bytes = typeof data === 'string' ? Buffer.from(data, 'base64') : data
+    const { text, hasBlankPage } = await extractPdfText(bytes, stop)
+    known = { text: Buffer.from(text), hasBlankPage }
+    memory.set(key, known, known.text.length)
+  }
+  return known
+}

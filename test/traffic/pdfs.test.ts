@@ -1,0 +1,158 @@
+import { createRails, piiRail } from 'railtrace'
+import { guardFetch } from 'railtrace/fetch'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import {
+  assistant,
+  CARD,
+  REFUSAL,
+  saying,
+  toolCall,
+  toolResult,
+  user,
+  WITHHELD,
+  words,
+} from '../support/fixtures.ts'
+import { encryptedPdf, makePdf, pdfPart } from '../support/pdf.ts'
+import { startSdk } from '../support/sdk.ts'
+import { pathsWith } from './paths.ts'
+
+const BILL = makePdf(['Invoice 7', `Paid with ${CARD}`])
+const asking = (part) => user([{ type: 'text', text: 'Sum it up.' }, part])
+const check = (rail, bytes) =>
+  createRails({ input: [rail] }).check({ messages: [asking(pdfPart(bytes))] })
+
+test.each(pathsWith(({ streams }) => !streams))(
+  'through %s, a PDF with a finding goes as its masked text',
+  async (_, start, traits) => {
+    const { ask, requests } = await start(
+      { input: [piiRail({ restore: true })] },
+      () => 'By [CARD_1].',
+    )
+    const messages = [asking(pdfPart(BILL, traits))]
+    const before = structuredClone(messages)
+    expect((await ask(messages)).content).toBe(`By ${CARD}.`)
+    const sent = JSON.stringify(requests[0].body)
+    expect([sent.includes('Invoice 7\\n\\nPaid with [CARD_1]'), /JVBER|4242/.test(sent)]).toEqual([
+      true,
+      false,
+    ])
+    expect(messages).toEqual(before)
+  },
+)
+
+test('a PDF with no finding goes as it came, and is read once however often it is sent', async () => {
+  const onThread = vi.fn()
+  process.on('worker', onThread)
+  onTestFinished(() => process.off('worker', onThread))
+  const rails = createRails({ input: [piiRail({ mask: true })] })
+  const first = asking(pdfPart(makePdf(['Nothing personal'])))
+  for (const messages of [[first], [first, assistant('Done.'), user('More.')]])
+    expect(await rails.check({ messages })).toMatchObject({ status: 'passed', messages })
+  expect([onThread.mock.calls.length, 'DOMMatrix' in globalThis]).toEqual([1, false])
+})
+
+test("a rail that blocks does so on the user's new PDF, and masks a tool's", async () => {
+  const rails = createRails({ input: [piiRail()] })
+  expect((await rails.check({ messages: [asking(pdfPart(BILL))] })).content).toBe(REFUSAL)
+  const messages = [user('Read it.'), assistant(null, [toolCall({})]), toolResult([pdfPart(BILL)])]
+  expect((await rails.check({ messages })).messages[2].content).toEqual([
+    { type: 'text', text: 'Invoice 7\n\nPaid with [CARD]' },
+  ])
+})
+
+test.each([
+  [
+    'a form',
+    `<< /Type /Annot /Subtype /Widget /FT /Tx /T (Card) /V (${CARD}) /Rect [0 0 99 20] >>`,
+  ],
+  ['a comment', `<< /Type /Annot /Subtype /Text /Contents (${CARD}) /Rect [0 0 99 20] >>`],
+])('what was typed into %s is checked', async (_, annotation) => {
+  expect((await check(piiRail(), makePdf(['Order'], { annotation }))).status).toBe('blocked')
+})
+
+test('a PDF is known by its first bytes, whatever type it was given', async () => {
+  const file_data = `data:application/octet-stream;base64,${BILL.toString('base64')}`
+  const rails = createRails({ input: [piiRail()] })
+  expect((await rails.check(saying([{ type: 'file', file: { file_data } }]))).status).toBe(
+    'blocked',
+  )
+})
+
+test.each([
+  ['is damaged', () => BILL.subarray(0, 200)],
+  ['is encrypted', encryptedPdf],
+  ['has more than 1000 pages', () => makePdf(Array(1001).fill(''))],
+  ['is larger than 50 MiB', () => Buffer.concat([BILL, Buffer.alloc(50 * 2 ** 20)])],
+])('a PDF that %s is refused by name', async (problem, make) => {
+  await expect(check(piiRail(), make())).rejects.toThrow(`rails cannot read a PDF that ${problem}`)
+})
+
+test('one that was refused is withheld from later turns, so the conversation goes on', async () => {
+  const messages = [asking(pdfPart(encryptedPdf())), assistant('That failed.'), user('Never mind.')]
+  const result = await createRails({ input: [piiRail()] }).check({ messages })
+  expect([result.status, result.messages[0].content[1]]).toEqual([
+    'modified',
+    { type: 'text', text: WITHHELD },
+  ])
+})
+
+test('a monitor reads a PDF, and no request is refused for its sake', async () => {
+  const rails = createRails({ input: [piiRail({ mode: 'monitor' })] })
+  const run = (bytes) => rails.check({ messages: [asking(pdfPart(bytes))], log: true })
+  expect(await run(BILL)).toMatchObject({ status: 'passed', checks: [{ verdict: 'block' }] })
+  expect(await run(encryptedPdf())).toMatchObject({
+    status: 'passed',
+    checks: [{ verdict: 'error' }],
+  })
+})
+
+describe('guardrails.unchecked', () => {
+  const image = { type: 'image_url', image_url: { url: 'data:image/png;base64,AAAA' } }
+  const chat = (...parts) => ['chat/completions', { messages: [user(parts)] }]
+  test.each([
+    [undefined, chat({ type: 'text', text: 'hi' }, pdfPart(BILL))],
+    [
+      ['audio', 'image'],
+      chat(image, { type: 'input_audio', input_audio: { data: 'AAAA', format: 'wav' } }),
+    ],
+    [['pdf'], chat(pdfPart(makePdf(['A cover', ''])))],
+    [['pdf'], chat(pdfPart(encryptedPdf()))],
+    [['file'], chat({ type: 'file', file: { file_id: 'file-1' } })],
+    [
+      ['pdf'],
+      [
+        'messages',
+        {
+          messages: [
+            user([{ type: 'document', source: { type: 'url', url: 'https://example.com/a.pdf' } }]),
+          ],
+        },
+      ],
+    ],
+    [
+      ['image'],
+      [
+        'responses',
+        {
+          input: [
+            {
+              type: 'computer_call_output',
+              call_id: 'c',
+              output: { type: 'computer_screenshot', file_id: 'f' },
+            },
+          ],
+        },
+      ],
+    ],
+  ])('is %j for request %#', async (kinds, [path, body]) => {
+    const sdk = startSdk()
+    const send = guardFetch(createRails({ input: [words()] }), {
+      unchecked: 'pass',
+      fetch: async () => Response.json({}),
+    })
+    await (
+      await send(`http://127.0.0.1/v1/${path}`, { method: 'POST', body: JSON.stringify(body) })
+    ).text()
+    expect(sdk.span('guardrails.request').attributes['guardrails.unchecked']).toEqual(kinds)
+  })
+})
