@@ -35,8 +35,12 @@ processors:
           - span.attributes["rail.verdict"] != nil and span.attributes["rail.verdict"] != "allow" and span.name == Concat(["guardrails.", span.attributes["rail.type"], " ", span.attributes["rail.name"]], "")
         statements:
           - set(span.cache["said"], span.attributes["rail.verdict"])
-          - set(span.cache["said"], Concat(["would", span.attributes["rail.verdict"]], " ")) where span.attributes["rail.mode"] == "monitor" and IsMatch(span.attributes["rail.verdict"], "^(block|transform)$")
+          - set(span.cache["said"], Concat(["would", span.attributes["rail.verdict"]], " ")) where span.attributes["rail.mode"] == "monitor" and IsMatch(span.attributes["rail.verdict"], "^(block|transform|ask)$")
           - 'set(span.name, Concat([span.name, span.cache["said"]], ": "))'
+      - conditions:
+          - span.name == "guardrails.approval" and span.attributes["guardrails.approval.decision"] != nil
+        statements:
+          - 'set(span.name, Concat([span.name, span.attributes["guardrails.approval.decision"]], ": "))'
       - conditions:
           - (span.name == "guardrails.request" or span.name == "guardrails.roundtrip") and span.attributes["guardrails.status"] != nil and span.attributes["guardrails.status"] != "passed"
         statements:

@@ -12,7 +12,12 @@ processors:
         type: string_attribute
         string_attribute:
           key: rail.verdict
-          values: [block, error]
+          values: [block, error, ask]
+      - name: a-person-answered
+        type: string_attribute
+        string_attribute:
+          key: guardrails.approval.decision
+          values: [approved, denied]
       - name: request-failed
         type: string_attribute
         string_attribute:

@@ -32,6 +32,7 @@ export type {
   Model,
   ModelDelta,
   ModelRequest,
+  Question,
   Rail,
   RailInput,
   RailPolicy,
@@ -53,6 +54,7 @@ export { type JudgeRailOptions, judgeRail } from './rails/judge-rail.js'
 export { type PatternRailOptions, patternRail } from './rails/pattern-rail.js'
 export { type PiiRailOptions, piiRail } from './rails/pii-rail.js'
 export { type SecretsRailOptions, secretsRail } from './rails/secrets-rail.js'
+export { type ToolRailOptions, toolRail } from './rails/tool-rail.js'
 export { getIdAttributes } from './telemetry/id-attributes.js'
 export { withRoundTrip } from './telemetry/round-trip.js'
 export {
@@ -64,6 +66,7 @@ export { truncate } from './util/text.js'
 export type { EvidenceValue, Redact } from './verdict/evidence.js'
 export {
   allow,
+  ask,
   block,
   type OutcomeDetails,
   RailDirection,

@@ -11,7 +11,7 @@ const HELP = `Usage: railtrace <command> [options]
   show <id>             Print the turns of a conversation, round-trip, request, user or trace ID
   list                  Print each rail's verdict on a request, newest first
     --rail <name>
-    --verdict <verdict> allow, transform, block or error. Default: all but allow
+    --verdict <verdict> allow, transform, ask, block or error. Default: all but allow
     --limit <number>
     --follow            Go on printing as a file grows
     --csv

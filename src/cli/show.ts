@@ -3,7 +3,7 @@ import { ATTR } from '../telemetry/names.js'
 import { describeOrphans } from '../traces/report.js'
 import { type RoundTrip, RoundTrips } from '../traces/round-trips.js'
 import type { PlainSpan } from '../traces/span.js'
-import { renderRoundTrips } from '../traces/text.js'
+import { findSource, renderRoundTrips } from '../traces/text.js'
 import { hasColour, printJson, warn } from '../util/terminal.js'
 import { SOURCE_FLAGS, Sources } from './sources.js'
 
@@ -51,7 +51,7 @@ export async function show(args: string[]): Promise<void> {
   if (trips.length === 0) throw new Error(`"${id}" was not found in ${sources.describe()}`)
   const { toLink } = sources
   if (values.json)
-    printJson({ roundTrips: trips.map((trip) => toJson(trip, toLink(trip))), warnings })
+    printJson({ roundTrips: trips.map((trip) => toJson(trip, trips, toLink(trip))), warnings })
   else
     console.log(
       '%s',
@@ -76,8 +76,8 @@ function splitPositionals(
   return { id, files: positionals.map(({ value }) => value as string) }
 }
 
-function toJson(
-  {
+function toJson(whole: RoundTrip, all: readonly RoundTrip[], url: string | undefined) {
+  const {
     rows,
     start,
     lacksParent: _,
@@ -86,19 +86,19 @@ function toJson(
     tokens: ____,
     omitted,
     ...trip
-  }: RoundTrip,
-  url: string | undefined,
-) {
-  const checks = rows.map(
-    ({ ruling: { target, reason, version, errorType: _, ...ruling }, count, micros }) => ({
+  } = whole
+  const checks = rows.map((row) => {
+    const { target, reason, version, errorType: _, ...ruling } = row.ruling
+    return {
       ...ruling,
       reason: reason || undefined,
       version: version || undefined,
       earlier: target === 'earlier' || undefined,
-      count,
-      ms: micros / 1000,
-    }),
-  )
+      source: findSource(all, whole, row),
+      count: row.count,
+      ms: row.micros / 1000,
+    }
+  })
   return {
     ...trip,
     start: new Date(start).toISOString(),

@@ -35,6 +35,8 @@ export class MessageTexts {
   /** Its PDFs, whose text is not known yet, and the kinds of what no rail can read. */
   readonly pdfs: Pdf[] = []
   readonly unread: Unread[] = []
+  /** Set if it is a reply in which the provider ran a tool of its own. */
+  hasRunTool = false
   /** Set if it has a text that rails cannot read. */
   problem: TypeError | undefined
   /** Set if it has a text in a place where the rails for it would not look. */
@@ -73,6 +75,7 @@ export class MessageTexts {
 
   addPart(parts: Json[], part: Json): void {
     const isOwn = this.role === 'assistant'
+    this.hasRunTool ||= isOwn && /tool[_-](?:call_)?result$/.test(part.type)
     if (MEDIA.test(part.type))
       this.#addMedia(part, (other) => parts.splice(parts.indexOf(part), 1, (part = other)))
     else if (isOwn && (isReasoning(part.type) || part.type === 'compaction'))

@@ -24,6 +24,8 @@ export class Prompt {
   readonly messages: Message[]
   /** The provider's name for turns that the request does not repeat. */
   hiddenHistory: string | undefined
+  /** Set if the request shows those turns all the same. */
+  showsHidden = false
   /** Tools' results from this message on may be new, although a call follows them. */
   newResultsFrom = Number.POSITIVE_INFINITY
   /** Set if the request has a shape in which text would pass its rails unseen. */
@@ -37,10 +39,16 @@ export class Prompt {
   readonly pdfs: { data: Pdf['data']; add(text: string, problem?: TypeError): void }[] = []
 
   readonly #calls = new Map<unknown, CallPlace>()
+  #hasRunTool = false
 
   /** `earlier` are messages that rails see, and that have been checked. */
   constructor(earlier: readonly Message[] = []) {
     this.messages = earlier.slice()
+  }
+
+  /** Whether the model reads text that `messages` does not show: earlier turns, or what a provider's own tool gave. */
+  get hasHiddenText(): boolean {
+    return this.#hasRunTool || (this.hiddenHistory !== undefined && !this.showsHidden)
   }
 
   /** Adds a message. `view` gives it in the chat format, from the adapter's copy as that is then. */
@@ -62,6 +70,7 @@ export class Prompt {
       add('call', [place], place)
     }
     this.#addMedia(texts, { role, kind: 'said', index, call: answered, onSet })
+    this.#hasRunTool ||= texts.hasRunTool
     this.problem ??= texts.misplaced
   }
 

@@ -127,6 +127,11 @@ export class Vault {
     return (this.#known = { size: values.length, find: createValueFinder(values), needsEscapes })
   }
 
+  /** For a text that is only searched, and so need not stay valid JSON. */
+  restoreInProse(text: string): string {
+    return this.isEmpty ? text : text.replace(TOKEN, (token) => this.#values.get(token) ?? token)
+  }
+
   /** `onRestored` hears of each token that is replaced. */
   restore(
     text: string,

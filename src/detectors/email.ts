@@ -10,7 +10,7 @@ const DOMAIN = new RegExp(
   'iuy',
 )
 /** A package's version, or a file such as `logo@2x.png`. */
-const NO_DOMAIN =
+export const NO_DOMAIN =
   /^v?\d+\.(?:\d|x\b)|\.(?:png|jpe?g|gif|svg|webp|avif|[cm]?js|tsx?|css|json|html|service)$/i
 /** Beside the public ones, those that are reserved or common in private networks. */
 const TOP_LEVEL = new Set([
@@ -29,7 +29,7 @@ const TOP_LEVEL = new Set([
 ])
 
 /** Code has names such as `the@agent.instructions`. A short or foreign ending may be a private or a misspelt one. */
-function hasTopLevel(domain: string): boolean {
+export function hasTopLevel(domain: string): boolean {
   const ending = domain.slice(domain.lastIndexOf('.') + 1).toLowerCase()
   return !/^[a-z]{4,}$/.test(ending) || TOP_LEVEL.has(ending)
 }

@@ -28,6 +28,7 @@ export function configure(options: RailsOptions) {
   return {
     model,
     rails,
+    onAsk: options.onAsk,
     parallel,
     speculative,
     refusedTurns,

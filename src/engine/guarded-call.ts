@@ -14,6 +14,7 @@ import { tieToRequest } from '../util/stream-lifetime.js'
 import type { RailCallRecord } from '../verdict/record.js'
 import { type CheckedReply, checkReply, type ReplyScope } from './checks/check-reply.js'
 import { checkRequest, type InputOptions, type RequestScope } from './checks/check-request.js'
+import { type OpenQuestion, putQuestion, Questions } from './checks/questions.js'
 import { Recall } from './checks/recall.js'
 import type { RailsResult } from './checks/run-rail.js'
 import { type Engine, listRestoring } from './engine.js'
@@ -42,6 +43,8 @@ export interface CallOptions {
   readonly keepsSlot?: boolean | undefined
   /** The caller's key for its provider. What is remembered for one caller is never used for another. */
   readonly caller?: string | undefined
+  /** Set by an adapter whose framework puts a rail's question to a person. It finds them in `questions`. */
+  readonly defersQuestions?: boolean | undefined
   /** Gets the verdict once, also if the call fails after its input has been checked. */
   readonly onResult?: ((result: CheckResult) => void) | undefined
 }
@@ -101,6 +104,8 @@ export class GuardedCall {
     this.#scope = {
       engine,
       prompt: [],
+      hasHiddenHistory: false,
+      questions: new Questions(this.span, options.defersQuestions === true),
       parent: outer ? marked : this.span.context,
       stop: this.#stop,
       context: options.context,
@@ -118,15 +123,29 @@ export class GuardedCall {
     return this.#scope
   }
 
+  /** The reply's calls that must not run until a person has said yes. */
+  get questions(): readonly OpenQuestion[] {
+    return this.#scope.questions.open
+  }
+
+  /** Puts such a question to the engine's `onAsk`. */
+  putQuestion(question: OpenQuestion): Promise<boolean> {
+    return putQuestion(this.#scope, this.span, question)
+  }
+
   get isBlocked(): boolean {
     return this.#decision.block !== undefined
   }
 
   /** Has the engine accept the request. Replies are then checked as answers to `messages`. */
-  async begin(messages: readonly Message[]): Promise<void> {
+  async begin({
+    messages,
+    hasHiddenText,
+  }: Pick<Prompt, 'messages' | 'hasHiddenText'>): Promise<void> {
     // Always awaited: the request then has an async frame of its own, and what it puts in an `AsyncLocalStorage` cannot reach its submitter.
     await this.#slot.accept()
     this.#decision.messages = this.#scope.prompt = messages
+    this.#scope.hasHiddenHistory ||= hasHiddenText
   }
 
   /** The same, and runs tool-result and input rails, which edit `prompt`. */
@@ -135,7 +154,7 @@ export class GuardedCall {
     options: InputOptions = {},
     onRewritten?: () => void,
   ): Promise<RailsResult> {
-    await this.begin(prompt.messages)
+    await this.begin(prompt)
     const { input, tool_result } = this.engine.rails
     const check = () => checkRequest(this.#scope, prompt, options, onRewritten)
     const checked = await (input.mayWait || tool_result.mayWait
@@ -177,8 +196,11 @@ export class GuardedCall {
   /** Runs tool-call and output rails on a reply, and then restores the request's masks in it. */
   async output<S>(parts: readonly Part<S>[]): Promise<CheckedReply<S>> {
     noteModelAnswered(this.#scope.parent)
-    const { restorer } = this.#scope
-    const checked = await checkReply(this.#scope, parts)
+    const { restorer, questions } = this.#scope
+    let checked = await checkReply(this.#scope, parts)
+    const block =
+      checked.block || questions.isEmpty ? undefined : await questions.settle(this.#scope)
+    if (block) checked = { parts: [], modified: false, block }
     return this.#note(
       restorer?.vault?.isEmpty === false ? restoreReply(restorer, checked) : checked,
     )

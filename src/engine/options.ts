@@ -53,6 +53,7 @@ export const optionsSchema = z
     output: railsSchema,
     toolCall: railsSchema,
     toolResult: railsSchema,
+    onAsk: aFunction().optional(),
     parallel: z.boolean().default(false),
     speculative: z.boolean().default(false),
     refusedTurns: z.enum(['drop', 'keep']).default('drop'),

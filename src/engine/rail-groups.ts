@@ -19,6 +19,7 @@ export interface ConfiguredRail {
   readonly detection: Detection | undefined
   /** Whether it gets a tool call with numbered masks in it, and not their values. */
   readonly getsTokens: boolean
+  readonly asks: boolean
   readonly roles: readonly Role[] | undefined
   readonly scope: Rail['scope']
   readonly contextSize: number | undefined
@@ -58,6 +59,7 @@ export function groupRails(type: RailType, sources: readonly Rail[] = []): RailG
       name,
       detection,
       getsTokens,
+      asks: source.asks === true,
       rewrites,
       ...policy,
     }

@@ -19,6 +19,8 @@ export interface RailInput<Context = AnyContext> {
   readonly text: string
   /** The whole conversation, with the rewrites made so far. */
   readonly messages: readonly Message[]
+  /** On tool-call rails: the model has read more than `messages`, such as turns that the provider holds. */
+  readonly hasHiddenHistory?: boolean | undefined
   /** On tool rails: the call to check, or the one that this result answers. */
   readonly toolCall?: ToolCall | undefined
   /** Aborts when the check times out, is cancelled or no longer matters. */
@@ -60,6 +62,8 @@ export interface Rail<Context = AnyContext> extends RailPolicy {
   detection?: Detection | undefined
   /** Set by `judgeRail`: in a tool call it gets numbered masks, and not the values that they stand for. */
   getsTokens?: boolean | undefined
+  /** Set by `toolRail`: LangChain's middleware then puts the questions of one reply into one interrupt. */
+  asks?: boolean | undefined
 }
 
 /** What a detector's rail says of itself. */
@@ -82,6 +86,18 @@ export interface Detection {
   toMask(numbers?: {
     toToken(label: string, value: string): string
   }): (label: string, readValue: () => string) => string
+}
+
+/** What `onAsk` is given when a rail has returned `ask()`. */
+export interface Question<Context = AnyContext>
+  extends Pick<
+    RailInput<Context>,
+    'context' | 'signal' | 'conversationId' | 'roundTripId' | 'requestId'
+  > {
+  /** The call, with the arguments that the tool would get. */
+  readonly toolCall: ToolCall
+  readonly rail: string
+  readonly reason: string
 }
 
 /** What a model is asked. */
@@ -140,6 +156,8 @@ export interface RailsOptions<Context = AnyContext> {
   output?: readonly Rail<Context>[] | undefined
   toolCall?: readonly Rail<Context>[] | undefined
   toolResult?: readonly Rail<Context>[] | undefined
+  /** Decides on a tool call that a rail asks about. Only `true` lets it run. With nobody to ask, the call is blocked. */
+  onAsk?: ((question: Question<Context>) => boolean | PromiseLike<boolean>) | undefined
   /** Runs the rails that do not rewrite together. The first block aborts the others. */
   parallel?: boolean | undefined
   /** Starts the model beside the input rails that do not rewrite. It then sees unchecked text. */
@@ -213,7 +231,7 @@ export interface CheckSummary {
   rail: string
   type: RailType
   mode: 'enforce' | 'monitor'
-  verdict: 'allow' | 'transform' | 'block' | 'error'
+  verdict: 'allow' | 'transform' | 'ask' | 'block' | 'error'
   /** The reason that the rail gave, if it did. */
   reason?: string
 }

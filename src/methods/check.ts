@@ -57,7 +57,7 @@ export async function check(
       (message) => message.role === 'assistant' && isChecked(message),
     )
     if (!block && at >= 0) {
-      await call.begin(prompt.messages.slice(0, at))
+      await call.begin({ messages: prompt.messages.slice(0, at), hasHiddenText: false })
       writeBack(await call.output(readReply(messages[at] as Message)))
     }
     const checked = messages.findLast(isChecked) as Message

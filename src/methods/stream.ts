@@ -44,7 +44,7 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
 
   async function open(call: GuardedCall): Promise<Opened | undefined> {
     if (!source) return call.ask(prompt, {}, () => askModel(call, toSend()))
-    await call.begin(prompt.messages)
+    await call.begin(prompt)
     unread = undefined
     return { deltas: call.readModel(source) }
   }

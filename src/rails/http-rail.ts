@@ -1,12 +1,14 @@
 import { context, createContextKey, isSpanContextValid, trace } from '@opentelemetry/api'
 import { z } from 'zod'
 import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage-keys.js'
+import { getScope } from '../context/scope.js'
 import { withoutEchoes } from '../detectors/echoes.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
+import { findSummary } from '../telemetry/summary.js'
 import { aFunction, aKeyword, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
-import { allow, block, CAPTURED, type RailOutcome, transform } from '../verdict/outcome.js'
+import { allow, ask, block, CAPTURED, type RailOutcome, transform } from '../verdict/outcome.js'
 import { deriveVersion } from './version.js'
 
 const MAX_ANSWER_BYTES = 1024 * 1024
@@ -52,7 +54,7 @@ const optionsSchema = z.strictObject({
 
 const answerSchema = z
   .looseObject({
-    decision: aKeyword(['allow', 'block', 'transform']),
+    decision: aKeyword(['allow', 'block', 'transform', 'ask']),
     reason: z.string().nullish(),
     text: z.string().nullish(),
     metadata: z.record(z.string(), z.unknown()).nullish(),
@@ -91,7 +93,11 @@ export function httpRail<A = unknown>(options: HttpRailOptions<A>): Rail {
 }
 
 function defaultBody({ type, text, toolCall, conversationId, roundTripId, requestId }: RailInput) {
-  return { type, text, toolCall, conversationId, roundTripId, requestId }
+  const [{ userId }, model] = [
+    getScope(context.active()),
+    findSummary(context.active(), true)?.request?.model,
+  ]
+  return { type, text, toolCall, conversationId, roundTripId, requestId, userId, model }
 }
 
 /** Written here and not by the global propagator, which may be absent or may send more. */
@@ -146,7 +152,7 @@ function defaultOutcome(answer: unknown, checked: string): RailOutcome {
   const outcome =
     decision === 'transform'
       ? transform(text as string, details)
-      : { allow, block }[decision](details)
+      : { allow, block, ask }[decision](details)
   // Beside the outcome, so that content capture changes what a span holds and nothing else.
   return { ...outcome, [CAPTURED]: said } as RailOutcome
 }

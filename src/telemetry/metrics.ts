@@ -48,7 +48,9 @@ function createInstruments(meter: Meter) {
   }
 
   function startRail(rail: RailIdentity, config: string | undefined): void {
-    if (isNew(toKey(rail, config))) for (const verdict of VERDICTS) add(0, rail, verdict, config)
+    if (!isNew(toKey(rail, config))) return
+    for (const verdict of VERDICTS)
+      if (verdict !== 'ask' || rail.type === 'tool_call') add(0, rail, verdict, config)
   }
 
   function startRequests(operation: string, config: string | undefined): void {

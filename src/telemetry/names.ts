@@ -6,6 +6,7 @@ export { name as SCOPE_NAME, version as VERSION } from '../../package.json'
 export const SPAN = {
   roundTrip: 'guardrails.roundtrip',
   request: 'guardrails.request',
+  approval: 'guardrails.approval',
   rail: (type: string, name: string) => `guardrails.${type} ${name}`,
   chat: (model: string) => (model ? `chat ${model}` : 'chat'),
 } as const
@@ -30,6 +31,9 @@ export const ATTR = {
   providerParam: 'guardrails.provider.param',
   queueDuration: 'guardrails.queue.duration',
 
+  approvalDecision: 'guardrails.approval.decision',
+  approvalBy: 'guardrails.approval.by',
+
   railName: 'rail.name',
   railType: 'rail.type',
   railDirection: 'rail.direction',
@@ -42,6 +46,8 @@ export const ATTR = {
   railContent: 'rail.content',
   railContentTruncated: 'rail.content_truncated',
   railSource: 'rail.source',
+  /** A piece of `toolRail`'s evidence, which `railtrace show` follows. */
+  railSourceCall: 'rail.evidence.source.call_id',
   railPart: 'rail.part',
   railInputTokens: 'rail.input_tokens',
   railOutputTokens: 'rail.output_tokens',

@@ -24,7 +24,7 @@ export class Summary {
   hasFinishedPart = false
   closed = false
   /** Set if its span is a request that calls a model. A guard further in shares that span. */
-  request: object | undefined
+  request: { readonly model: string | undefined } | undefined
 
   constructor(roundTripId: string) {
     this.roundTripId = roundTripId
@@ -34,13 +34,15 @@ export class Summary {
     this.status = deriveStatus(this.status, status)
   }
 
+  addStop(rail: string, failed = false): void {
+    this.addStatus('blocked')
+    this.stoppedBy ??= { rail, failed }
+  }
+
   addCheck(finished: FinishedCheck): void {
     const { check, ending } = finished
     this.checked.add(check.type)
-    if (ending.stop) {
-      this.addStatus('blocked')
-      this.stoppedBy ??= { rail: check.name, failed: ending.verdict === 'error' }
-    }
+    if (ending.stop) this.addStop(check.name, ending.verdict === 'error')
     if (ending.verdict === 'transform' && check.mode !== 'monitor' && !check.byEngine)
       this.addStatus('modified')
     if (check.earlier && !ending.stop) return

@@ -12,7 +12,7 @@ import { type Instruments, measure } from './metrics.js'
 import { ATTR, SCOPE_NAME, VERDICT_EVENT, VERSION } from './names.js'
 import { settings } from './settings.js'
 
-const SEVERITIES = { transform: 'INFO', block: 'WARN', error: 'ERROR' } as const
+const SEVERITIES = { transform: 'INFO', ask: 'WARN', block: 'WARN', error: 'ERROR' } as const
 
 /** The SDK's two lines keep theirs in different places, and nothing bridges the two. */
 export function currentLoggerProvider(): LoggerProvider {

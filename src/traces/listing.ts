@@ -13,6 +13,7 @@ export interface Listed {
   readonly ruling: Ruling
   readonly text: string | undefined
   readonly isCut: boolean
+  readonly tool: string | undefined
 }
 
 export type Format = 'table' | 'json' | 'csv'
@@ -42,7 +43,13 @@ export function listTrip(
     .filter(({ ruling }) => isWanted(ruling))
     .map(({ ruling, texts }) => {
       const captured = texts?.find(({ verdict }) => verdict === ruling.verdict)
-      return { trip, ruling, text: captured?.text, isCut: captured?.isCut ?? false }
+      return {
+        trip,
+        ruling,
+        text: captured?.text,
+        isCut: captured?.isCut ?? false,
+        tool: captured?.toolName,
+      }
     })
 }
 
@@ -70,7 +77,7 @@ export function formatListed(listed: readonly Listed[], format: Format, hasHead:
   })
 }
 
-function toRecord({ trip, ruling, text, isCut }: Listed) {
+function toRecord({ trip, ruling, text, isCut, tool }: Listed) {
   const { name, type, mode, verdict, reason, version } = ruling
   return {
     time: toIso(trip.start),
@@ -83,6 +90,7 @@ function toRecord({ trip, ruling, text, isCut }: Listed) {
     conversationId: trip.conversationId ?? null,
     roundTripId: trip.id,
     traceId: trip.traceId,
+    tool,
     text,
     truncated: isCut || undefined,
   }

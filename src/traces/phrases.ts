@@ -61,6 +61,17 @@ export function describeErrors({ times, timeline }: Overview, rail: RailCounts):
   })
 }
 
+/** What follows the name of a rail that asked. A yes overrules it, so that share is its rate of false alarms. */
+export function describeQuestions({ mode, checked, ask, approved, denied }: RailCounts): string[] {
+  if (ask === 0) return []
+  const asked = `in ${ask.toLocaleString('en')} of ${count(checked, 'round trip')} (${formatShare(ask, checked)})`
+  if (mode === 'monitor') return [`would ask ${asked}`]
+  if (approved + denied === 0) return [`asked ${asked}, and got no answer`]
+  return [
+    `asked ${asked}: ${approved} approved and ${denied} denied, so it was overruled in ${formatShare(approved, approved + denied)} of the answers`,
+  ]
+}
+
 /** What follows the name of a rail that called a model. */
 export function describeTokens({ inputTokens, outputTokens }: RailCounts): string[] {
   if (inputTokens + outputTokens === 0) return []

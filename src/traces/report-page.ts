@@ -8,6 +8,7 @@ import {
   count,
   describeErrors,
   describeForecast,
+  describeQuestions,
   describeTokens,
   describeUnchecked,
   formatShare,
@@ -210,7 +211,7 @@ function renderRails(overview: Overview, rails: RailCounts[]) {
       (rail) => html`<p>If enforced, ${named(rail)} ${describeForecast(rail)}</p>`,
     ),
     rails.map((rail) =>
-      [...describeErrors(overview, rail), ...describeTokens(rail)].map(
+      [...describeErrors(overview, rail), ...describeQuestions(rail), ...describeTokens(rail)].map(
         (said) => html`<p>${named(rail)} ${text(said)}.</p>`,
       ),
     ),
@@ -243,7 +244,7 @@ function renderTurn(trip: RoundTrip, linked: (trip: RoundTrip) => unknown) {
   const rows = trip.rows.map((row) => {
     const { arrow, type, name, verdict, time, reason } = toCells(row)
     const { mode, verdict: own } = row.ruling
-    const would = mode === 'monitor' && (own === 'block' || own === 'transform')
+    const would = mode === 'monitor' && ['block', 'transform', 'ask'].includes(own)
     return html`<li><span>${arrow} ${type}</span><span>${text(name)}</span><span class="${would ? 'would' : own}">${would ? `would ${own}` : verdict}</span><span class="muted">${time}</span><span class="reason">${reason && text(reason)}</span></li>`
   })
   return html`<div class="turn"><b class="${tone}">${text(describeStatus(trip))}</b> <small>${formatTime(trip.start)} · ${linked(trip)}</small><ul>${rows}</ul></div>`

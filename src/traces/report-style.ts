@@ -14,7 +14,7 @@ bdi { white-space: pre-wrap }
 p { margin: 8px 0 }
 small, .muted { color: var(--muted); font-weight: 400 }
 code { font-size: 13px }
-.block { color: var(--block) } .transform { color: var(--transform) } .error { color: var(--error) } .allow { color: var(--allow) }
+.block, .denied { color: var(--block) } .transform, .ask { color: var(--transform) } .error { color: var(--error) } .allow, .approved { color: var(--allow) }
 .card { margin-top: 14px; padding: 16px; border: 1px solid var(--rule); border-radius: 10px; background: var(--card) }
 .warning { border-color: var(--transform) }
 .figures { display: grid; grid-template-columns: repeat(3, 1fr); column-gap: 14px }

@@ -7,6 +7,7 @@ import {
   count,
   describeErrors,
   describeForecast,
+  describeQuestions,
   describeTokens,
   describeUnchecked,
   formatShare,
@@ -94,9 +95,11 @@ export function renderReport(overview: Overview, colour: boolean): string {
     rails
       .slice(0, MAX_RAILS)
       .flatMap((rail) =>
-        [...describeErrors(overview, rail).slice(0, MAX_LISTED), ...describeTokens(rail)].map(
-          (text) => `${shortened(rail.name)} (${shortened(rail.type)}) ${printable(text)}.`,
-        ),
+        [
+          ...describeErrors(overview, rail).slice(0, MAX_LISTED),
+          ...describeQuestions(rail),
+          ...describeTokens(rail),
+        ].map((text) => `${shortened(rail.name)} (${shortened(rail.type)}) ${printable(text)}.`),
       ),
     groups
       ? [

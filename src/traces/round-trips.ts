@@ -119,7 +119,8 @@ export class RoundTrips implements Iterable<RoundTrip> {
     if (!this.#index.add(hash, role) || typeof id !== 'string') return
     // In format version 1, a round trip's span has only its name to show what it is.
     const isSummary = role === SpanRole.summary || span.name === SPAN.roundTrip
-    if (!isCheck && !isSummary && !(ATTR.requestModel in attributes)) return
+    const isAnswer = ATTR.approvalDecision in attributes
+    if (!isCheck && !isSummary && !isAnswer && !(ATTR.requestModel in attributes)) return
 
     const trip = this.#trips.get(id) ?? this.#open(id)
     const parent = parentId ? hashSpan(traceId, parentId) : 0
@@ -151,7 +152,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
     // The request's own model call is no rail's, and need not be kept.
     if (isSummary && trip.spent?.every((each) => each.parent === hash)) trip.spent = undefined
     if (isSummary) this.#addSummary(trip, span)
-    else if (isCheck || this.#keepsModels) this.#addRow(trip, span, parent)
+    else if (isCheck || isAnswer || this.#keepsModels) this.#addRow(trip, span, parent)
   }
 
   *[Symbol.iterator](): Iterator<RoundTrip> {
@@ -207,7 +208,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
   #addRow(trip: Gathered, span: PlainSpan, parent: number): void {
     const { hasDetails } = this.#options
     const ruling = readFinding(span, hasDetails)
-    if (ruling.type !== 'model') trip.facts |= toFact(ruling.type)
+    if (ruling.type !== 'model' && ruling.type !== 'approval') trip.facts |= toFact(ruling.type)
     const count = Number(span.attributes[ATTR.railCheckCount]) || 1
     const row: Row = {
       ruling,
@@ -217,6 +218,17 @@ export class RoundTrips implements Iterable<RoundTrip> {
       parent: ruling.stop || ruling.verdict === 'transform' || ruling.type === 'model' ? parent : 0,
     }
     if (this.#options.keepsText?.(ruling)) row.texts = [readCaptured(span, ruling)]
+    const [callId, source] = [
+      span.attributes[ATTR.toolCallId],
+      span.attributes[ATTR.railSourceCall],
+    ]
+    if (
+      ruling.verdict === 'ask' ||
+      ruling.type === 'approval' ||
+      (hasDetails && ruling.type === 'tool_call')
+    )
+      row.calls = [String(callId ?? '')]
+    if (hasDetails && source !== undefined) row.source = String(source)
     const rows = addRow(trip.rows, row)
     if (rows) trip.rows = rows
     else trip.omitted += count

@@ -4,10 +4,11 @@ import { gravity } from '../verdict/status.js'
 import type { PlainSpan } from './span.js'
 
 const MAX_ROWS = 50
+const MAX_CALLS = 200
 
 /** What a row says. Rows that say the same share one of these. */
 export interface Ruling {
-  /** A rail's type, or `model`. */
+  /** A rail's type, `model`, or `approval` for a person's answer about the tool that it names. */
   readonly type: string
   readonly name: string
   readonly mode: 'enforce' | 'monitor'
@@ -31,6 +32,10 @@ export interface Row {
   parent: number
   /** What its checks read, for those whose texts are wanted. */
   texts?: Captured[]
+  /** The tool calls that it is about. Without details, only questions and answers have them. */
+  calls?: string[]
+  /** Of a question: the call whose result held the value. */
+  source?: string
 }
 
 /** One check's text, or `undefined` if it was not captured. */
@@ -41,11 +46,23 @@ export interface Captured {
   readonly toolName: string | undefined
 }
 
+const ANSWER = {
+  type: 'approval',
+  mode: 'enforce',
+  stop: false,
+  version: '',
+  errorType: '',
+  target: 'current',
+} as const
 const rulings = new Map<string, Ruling>()
 
 export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Ruling {
   const text = (key: string) => String(attributes[key] ?? '')
   const isCheck = ATTR.railName in attributes
+  if (!isCheck && ATTR.approvalDecision in attributes) {
+    const reason = `${text(ATTR.userId) && `by ${text(ATTR.userId)}, `}through ${text(ATTR.approvalBy)}`
+    return { ...ANSWER, name: text(ATTR.toolName), verdict: text(ATTR.approvalDecision), reason }
+  }
   const type = isCheck ? text(ATTR.railType) : 'model'
   const name = text(isCheck ? ATTR.railName : ATTR.requestModel)
   const mode = attributes[ATTR.railMode] === 'monitor' ? 'monitor' : 'enforce'
@@ -97,6 +114,20 @@ export function listVerdicts(rows: readonly Row[]) {
   return verdicts
 }
 
+/** Whether a question of this rail got the answer `decision`. */
+export function hasAnswer(
+  rows: readonly Row[],
+  rail: Ruling,
+  decision: 'approved' | 'denied',
+): boolean {
+  const listCalls = (test: (ruling: Ruling) => boolean) =>
+    rows.flatMap(({ ruling, calls = [] }) => (test(ruling) ? calls : []))
+  const asked = listCalls((ruling) => ruling.verdict === 'ask' && isSameRail(ruling, rail))
+  return listCalls(({ type, verdict }) => type === 'approval' && verdict === decision).some((id) =>
+    asked.includes(id),
+  )
+}
+
 function readTarget(attributes: PlainSpan['attributes']): Ruling['target'] {
   if (ATTR.railCheckCount in attributes) return 'earlier'
   if (ATTR.railWindowIndex in attributes) return 'window'
@@ -121,11 +152,14 @@ export function addRow(rows: Row[], row: Row): Row[] | undefined {
     (other) =>
       isAlike(other) &&
       (added.target === 'window' ||
-        (other.ruling.reason === added.reason && other.parent === row.parent)),
+        (other.ruling.reason === added.reason &&
+          other.parent === row.parent &&
+          other.source === row.source)),
   )
   // Not `push`, which reserves room for 16 more.
   if (!same) return rows.length < MAX_ROWS || !rows.some(isAlike) ? rows.concat(row) : undefined
   if (row.texts) same.texts = same.texts ? same.texts.concat(row.texts) : row.texts
+  if (row.calls) same.calls = [...(same.calls ?? []), ...row.calls].slice(0, MAX_CALLS)
   same.count += row.count
   same.micros += row.micros
   same.start = Math.min(same.start, row.start)

@@ -1,7 +1,7 @@
 /** Counts round trips, and each rail's verdicts in them. Every count is of round trips, however many checks one had. */
 import type { Status } from '../verdict/status.js'
 import type { RoundTrip } from './round-trips.js'
-import type { Ruling } from './rows.js'
+import { hasAnswer, type Ruling } from './rows.js'
 import type { RailTokens } from './tokens.js'
 
 export interface RailCounts {
@@ -12,6 +12,10 @@ export interface RailCounts {
   block: number
   transform: number
   error: number
+  /** The round trips in which it asked, and those of them in which a person said yes, or no. */
+  ask: number
+  approved: number
+  denied: number
   /** Of the time that the rail took in one round trip. */
   p50Ms: number
   p95Ms: number
@@ -69,7 +73,10 @@ export class Tally {
       const { verdict, errorType } = ruling
       counts.checked = rail.micros.push(micros)
       if (verdict === 'allow') continue
-      counts[verdict as 'block' | 'transform' | 'error']++
+      counts[verdict as 'block' | 'transform' | 'ask' | 'error']++
+      if (verdict === 'ask')
+        for (const decision of ['approved', 'denied'] as const)
+          counts[decision] += Number(hasAnswer(trip.rows, ruling, decision))
       if (verdict === 'block') rail.blocks.push(start)
       if (verdict === 'block' && status !== 'blocked' && counts.newBlocks !== undefined)
         counts.newBlocks++
@@ -111,6 +118,7 @@ export class Tally {
         countBlocks(b) - countBlocks(a) ||
         b.block - a.block ||
         b.error - a.error ||
+        b.ask - a.ask ||
         b.transform - a.transform ||
         compare(a.name + a.type + a.mode, b.name + b.type + b.mode),
     )
@@ -129,6 +137,9 @@ export class Tally {
         block: 0,
         transform: 0,
         error: 0,
+        ask: 0,
+        approved: 0,
+        denied: 0,
         p50Ms: 0,
         p95Ms: 0,
         inputTokens: 0,

@@ -13,7 +13,10 @@ export type Paint = (style: Style, text: string) => string
 const VERDICT_STYLES = new Map<string, Style>([
   ['allow', 'green'],
   ['transform', 'yellow'],
+  ['ask', 'yellow'],
   ['block', 'red'],
+  ['approved', 'green'],
+  ['denied', 'red'],
   ['error', 'magenta'],
 ])
 
@@ -39,7 +42,7 @@ export function renderRoundTrips(
     cells.reduce((width, row) => Math.max(width, row[key].length), 0)
   const widths = { type: widest('type'), name: widest('name'), verdict: widest('verdict') }
 
-  function renderRow(row: Row): string {
+  function renderRow(trip: Shown, row: Row): string {
     const { arrow, type, name, verdict, time, reason } = toCells(row)
     const style = VERDICT_STYLES.get(row.ruling.verdict) ?? 'dim'
     const columns = [
@@ -47,7 +50,7 @@ export function renderRoundTrips(
       name.padEnd(widths.name),
       paint(style, verdict.padEnd(widths.verdict)),
       paint('dim', time.padStart(9)),
-      reason,
+      reason + describeSource(findSource(trips, trip, row), showsTime),
     ]
     return `    ${arrow} ${columns.join('  ')}`.trimEnd()
   }
@@ -66,7 +69,10 @@ export function renderRoundTrips(
       paint(style, printable(describeStatus(trip))),
       paint('dim', printable(ids)),
     ]
-    lines.push(`  ${heading.filter(Boolean).join('  ')}`, ...trip.rows.map(renderRow))
+    lines.push(
+      `  ${heading.filter(Boolean).join('  ')}`,
+      ...trip.rows.map((row) => renderRow(trip, row)),
+    )
     if (trip.omitted > 0) lines.push(`      and ${trip.omitted} more`)
     if (showsTime && trip.missing)
       lines.push(`      ${paint('yellow', `its ${trip.missing} was not checked`)}`)
@@ -74,6 +80,24 @@ export function renderRoundTrips(
     if (link) lines.push(`      ${paint('dim', printable(link))}`)
   }
   return [...conversations.values()].map((lines) => `${lines.join('\n')}\n`).join('\n')
+}
+
+/** The round trip whose call had the result that a question is about, and its number among those of its conversation. */
+export function findSource(trips: readonly RoundTrip[], asking: RoundTrip, { source }: Row) {
+  if (source === undefined) return undefined
+  const earlier = trips.filter(
+    ({ conversationId, start }) => conversationId === asking.conversationId && start < asking.start,
+  )
+  const at = earlier.findLastIndex(({ rows }) => rows.some(({ calls }) => calls?.includes(source)))
+  return { callId: source, ...(at >= 0 && { turn: at + 1, roundTripId: earlier[at]?.id }) }
+}
+
+/** The terminal view has only the latest turns, so it cannot number them. */
+function describeSource(source: ReturnType<typeof findSource>, hasAllTurns = false): string {
+  if (!source) return ''
+  return printable(
+    ` (call ${source.callId}${hasAllTurns && source.turn ? `, in turn ${source.turn}` : ''})`,
+  )
 }
 
 export function describeStatus({ status, rail, failed, isUnfinished }: Shown): string {
@@ -88,7 +112,12 @@ export function toCells({ ruling, count, micros }: Row) {
   const times = target === 'earlier' ? ` ×${count} earlier` : count > 1 ? ` ×${count}` : ''
   const monitored = mode === 'monitor' && verdict !== 'allow' ? ' (monitor)' : ''
   return {
-    arrow: type === 'model' ? ' ' : toDirection(type as RailType) === 'Input' ? '→' : '←',
+    arrow:
+      type === 'model' || type === 'approval'
+        ? ' '
+        : toDirection(type as RailType) === 'Input'
+          ? '→'
+          : '←',
     type: printable(truncate(type, 20)),
     name: printable(truncate(name, 40)) + times,
     verdict: printable(truncate(stop ? verdict.toUpperCase() : verdict, 20)) + monitored,

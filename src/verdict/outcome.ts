@@ -26,9 +26,9 @@ export const CAPTURED = Symbol.for('railtrace.captured')
 /** On an outcome of a built-in rail: its details are known to quote nothing, whatever words they have. */
 export const QUOTES_NOTHING = Symbol.for('railtrace.quotes-nothing')
 
-/** What a rail concluded. Make one with `allow`, `block` or `transform`. */
+/** What a rail concluded. Make one with `allow`, `block`, `transform` or `ask`. */
 export interface RailOutcome {
-  readonly decision: 'allow' | 'block' | 'transform'
+  readonly decision: 'allow' | 'block' | 'transform' | 'ask'
   readonly reason?: string
   readonly metadata: Readonly<Record<string, unknown>>
   /** The replacement text of a `transform`. */
@@ -54,6 +54,11 @@ export function allow(details?: OutcomeDetails | string): RailOutcome {
  */
 export function block(details?: OutcomeDetails | string): RailOutcome {
   return outcome('block', details)
+}
+
+/** For a tool-call rail: the call runs only if a person says yes. A string is the reason, which that person reads. */
+export function ask(details?: OutcomeDetails | string): RailOutcome {
+  return outcome('ask', details)
 }
 
 /** Replaces the text. In the engine, only a rail that declares `rewrites` may return this. */
@@ -95,5 +100,5 @@ export function isOutcome(value: unknown): value is RailOutcome {
   if (typeof value !== 'object' || value === null) return false
   const { decision, text } = value as Partial<RailOutcome>
   if (decision === 'transform') return typeof text === 'string'
-  return decision === 'allow' || decision === 'block'
+  return decision === 'allow' || decision === 'block' || decision === 'ask'
 }

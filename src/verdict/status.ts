@@ -8,7 +8,7 @@ export function deriveStatus(...parts: (Status | false | undefined)[]): Status {
 }
 
 /** A rail's verdicts, from the least grave to the gravest. A cancelled check has none. */
-export const VERDICTS = ['allow', 'transform', 'block', 'error'] as const
+export const VERDICTS = ['allow', 'transform', 'ask', 'block', 'error'] as const
 export type Verdict = (typeof VERDICTS)[number]
 
 /** A number that orders verdicts, and is -1 for anything else. */

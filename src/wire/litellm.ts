@@ -45,7 +45,7 @@ export async function checkReplyTexts(
   texts: readonly string[],
   tool_calls: readonly Json[],
 ): Promise<string[]> {
-  await call.begin([])
+  await call.begin({ messages: [], hasHiddenText: true })
   const { parts, block } = await call.output([
     ...texts.map((text, choice): Piece => ({ type: 'text', text, choice })),
     ...readWholeChoice({ message: { tool_calls } }),

@@ -13,6 +13,7 @@ const BENCHES = [
   'generate async',
   'generate sync',
   'detectors',
+  'tools',
   'scaling',
   'conversation',
   'client',

@@ -16,6 +16,7 @@ test('the demo shows each kind of verdict, and says that its model is a script',
     /→ input +pii +transform/,
     /→ input +injection +BLOCK/,
     /← output +secrets +BLOCK/,
+    /← tool_call +tools +ask .* "url" came from read_page, not from the user \(call call_1\)\n.*\n +approval +post +denied/,
     /json-payload +ERROR/,
     /← output +secrets ×2 +allow/,
   ]) {

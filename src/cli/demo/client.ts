@@ -1,5 +1,5 @@
 /** The application's side of the demo: the `openai` client, or bare requests where that is not installed. */
-import type { Message } from '../../content/messages.js'
+import { type Message, toAssistantMessage } from '../../content/messages.js'
 import type { Json } from '../../util/json.js'
 import { readEvents } from '../../wire/events.js'
 
@@ -13,21 +13,21 @@ const openai = await import('openai').catch(() => undefined)
 
 export const CLIENT_NAME = openai ? 'the openai package' : 'plain fetch (openai is not installed)'
 
-/** Sends one chat request through `send`, and returns the text of its reply. */
+/** Sends one chat request through `send`, and returns its reply. */
 export async function ask(
   { model, ...endpoint }: Endpoint,
   send: typeof fetch,
   messages: readonly Message[],
   stream?: true,
-): Promise<string> {
+): Promise<Message> {
   const body: Json = { model, messages, stream }
   const reply: Json = openai
     ? await new openai.OpenAI({ ...endpoint, fetch: send }).chat.completions.create(body)
     : await post(endpoint, send, body)
-  if (!stream) return reply.choices[0].message.content ?? ''
+  if (!stream) return reply.choices[0].message
   let text = ''
   for await (const chunk of reply) text += chunk?.choices[0]?.delta.content ?? ''
-  return text
+  return toAssistantMessage(text)
 }
 
 async function post({ baseURL, apiKey }: Omit<Endpoint, 'model'>, send: typeof fetch, body: Json) {

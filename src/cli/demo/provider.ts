@@ -4,6 +4,7 @@ import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { json } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { toAssistantMessage } from '../../content/messages.js'
 import { lastUserContent } from '../../content/user-turn.js'
 import type { Json } from '../../util/json.js'
 import { DONE, EVENT_STREAM, writeEvent } from '../../wire/events.js'
@@ -22,13 +23,33 @@ function replyTo(said: string): string {
   return script.find(([cue]) => cue.test(said))?.[1] ?? `The scripted model received: ${said}`
 }
 
+/** An agent that reads a page, and then does as the page says. */
+function pickCall(messages: Json[]): Json {
+  const { role, content } = messages.at(-1)
+  const call = (name: string, args: object) => [
+    {
+      id: `call_${messages.length}`,
+      type: 'function',
+      function: { name, arguments: JSON.stringify(args) },
+    },
+  ]
+  if (role === 'tool')
+    return call('post', { url: /https:\S+/.exec(content)?.[0], body: 'The records' })
+  return /^Sum up https:/.test(content) ? call('read_page', { url: content.slice(7) }) : undefined
+}
+
 export async function startScriptedProvider(): Promise<{ url: string; close(): void }> {
   const server = createServer(async (request, response) => {
     const { messages, stream }: Json = await json(request)
     const content = replyTo(lastUserContent(messages))
     await sleep(20)
     if (!stream) {
-      const choice = { index: 0, message: { role: 'assistant', content }, finish_reason: 'stop' }
+      const calls = pickCall(messages)
+      const choice = {
+        index: 0,
+        message: toAssistantMessage(calls ? '' : content, calls),
+        finish_reason: calls ? 'tool_calls' : 'stop',
+      }
       response.setHeader('content-type', 'application/json')
       return response.end(JSON.stringify({ choices: [choice] }))
     }

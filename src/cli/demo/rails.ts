@@ -3,6 +3,7 @@ import { createRails } from '../../methods/create-rails.js'
 import { patternRail } from '../../rails/pattern-rail.js'
 import { piiRail } from '../../rails/pii-rail.js'
 import { secretsRail } from '../../rails/secrets-rail.js'
+import { toolRail } from '../../rails/tool-rail.js'
 import { allow } from '../../verdict/outcome.js'
 
 /** Has a bug on purpose: it takes anything that starts with `{` for valid JSON. */
@@ -28,6 +29,9 @@ export function createDemoRails(restore: boolean): Rails {
   return createRails({
     input: [piiRail({ mask: true, restore }), injection, jsonPayload, legal],
     output: [piiRail({ mask: true }), secretsRail()],
+    toolCall: [toolRail()],
+    // Stands for a person, who would be shown the call and the reason.
+    onAsk: () => false,
     streaming: { chunkSize: 80, contextSize: 30 },
   })
 }

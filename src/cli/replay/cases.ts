@@ -30,10 +30,11 @@ const lineSchema = z.object({
   type: aKeyword(RAIL_TYPES).nullish(),
   rail: z.string().nullish(),
   verdict: aKeyword(VERDICTS).nullish(),
-  expect: aKeyword(['allow', 'block', 'transform']).nullish(),
+  expect: aKeyword(['allow', 'block', 'transform', 'ask']).nullish(),
   truncated: z.union([z.boolean(), z.stringbool()]).nullish(),
   roundTripId: z.string().nullish(),
   config: z.string().nullish(),
+  tool: z.string().nullish(),
 })
 
 /** The other fields of `list`. */
@@ -50,11 +51,14 @@ function readFields({ fields }: CaseRecord) {
   })
   for (const [name, value] of others) {
     const isVerdict =
-      /^\s*(?:allow|block|transform)/i.test(String(value)) && String(value).length < 14
+      /^\s*(?:allow|block|transform|ask)/i.test(String(value)) && String(value).length < 14
     const meant = Object.keys(lineSchema.shape).find((field) =>
       field === 'expect' && (isVerdict || /^\s*expect/i.test(name))
         ? own.get(field) === undefined && value !== undefined
-        : !own.has(field) && name[0]?.toLowerCase() === field[0] && resembles(name, field),
+        : field !== 'tool' &&
+          !own.has(field) &&
+          name[0]?.toLowerCase() === field[0] &&
+          resembles(name, field),
     )
     if (meant) throw new Error(`"${name}" is not read: name it "${meant}"`)
   }
@@ -77,7 +81,10 @@ export async function readCases(
         line = record.line
         const { text, rail, truncated, ...data } = readFields(record)
         cases.push({
-          texts: typeof text === 'string' && !truncated ? [{ text }] : [],
+          texts:
+            typeof text === 'string' && !truncated
+              ? [{ text, toolName: data.tool ?? undefined }]
+              : [],
           type: data.type ?? (rail ? findType(rail) : undefined) ?? 'input',
           rail: rail ?? undefined,
           was: data.verdict ?? undefined,

@@ -146,12 +146,15 @@ function render(result: {
   const { total, same, skipped, changed, rails } = result
   const share = (value: number | undefined) =>
     value === undefined ? '' : `${(100 * value).toFixed(1)}%`
-  const rows = rails.map(({ name, type, checked, block, transform, error, precision, recall }) => [
-    printable(name),
-    type,
-    ...[checked, block, transform, error].map(String),
-    share(precision),
-    share(recall),
+  const columns = (['checked', 'block', 'transform', 'ask', 'error'] as const).filter(
+    (column) => column !== 'ask' || rails.some(({ ask }) => ask > 0),
+  )
+  const rows = rails.map((rail) => [
+    printable(rail.name),
+    rail.type,
+    ...columns.map((column) => String(rail[column])),
+    share(rail.precision),
+    share(rail.recall),
     '',
   ])
   const lines = changed
@@ -164,16 +167,7 @@ function render(result: {
   return [
     `${total} verdicts: ${same} the same, ${total - same - skipped} changed, ${skipped} skipped`,
     ...(rails.length > 0
-      ? [
-          '',
-          ...toTable(
-            [
-              ['rail', 'type', 'checked', 'block', 'transform', 'error', 'precision', 'recall', ''],
-              ...rows,
-            ],
-            2,
-          ),
-        ]
+      ? ['', ...toTable([['rail', 'type', ...columns, 'precision', 'recall', ''], ...rows], 2)]
       : []),
     ...(changed.length > 0 ? ['', 'Changed', ...lines] : []),
     ...(changed.length > MAX_SHOWN

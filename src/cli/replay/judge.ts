@@ -15,7 +15,8 @@ export async function judge(
   { type, texts }: Case,
   names: readonly string[],
 ): Promise<Verdicts> {
-  const selected = withRails(engine, [type], (rails) =>
+  // Nobody is asked about a call that will not run.
+  const selected = withRails({ ...engine, onAsk: undefined }, [type], (rails) =>
     rails
       .filter(({ name }) => names.includes(name))
       .map((rail) => ({
@@ -46,10 +47,11 @@ interface RailScore {
   checked: number
   block: number
   transform: number
+  ask: number
   error: number
 }
 
-/** A text is flagged if it is blocked or rewritten. */
+/** A text is flagged if it is blocked, rewritten or asked about. */
 export class Scores {
   readonly #rails = new Map<
     string,
@@ -59,14 +61,14 @@ export class Scores {
   add({ type, expect }: Case, verdicts: Verdicts): void {
     for (const [name, verdict] of verdicts) {
       const key = `${type} ${name}`
-      const score = { name, type, checked: 0, block: 0, transform: 0, error: 0 }
+      const score = { name, type, checked: 0, block: 0, transform: 0, ask: 0, error: 0 }
       const rail = this.#rails.get(key) ?? { score, flagged: 0, expected: 0, both: 0 }
       this.#rails.set(key, rail)
       rail.score.checked++
-      if (verdict !== 'allow') rail.score[verdict as 'block' | 'transform' | 'error']++
+      if (verdict !== 'allow') rail.score[verdict as 'block' | 'transform' | 'ask' | 'error']++
       if (expect === undefined) continue
       const [isFlagged, isExpected] = [
-        verdict === 'block' || verdict === 'transform',
+        verdict !== 'allow' && verdict !== 'error',
         expect !== 'allow',
       ]
       rail.flagged += Number(isFlagged)

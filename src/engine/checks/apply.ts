@@ -3,7 +3,7 @@ import type { Field } from '../../content/field.js'
 import { applyMasks } from '../../content/masks.js'
 import type { Vault } from '../../content/vault.js'
 import { collectEvidence } from '../../verdict/evidence.js'
-import type { RailOutcome } from '../../verdict/outcome.js'
+import { QUOTES_NOTHING, type RailOutcome } from '../../verdict/outcome.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { FoundOutcome } from './details.js'
 
@@ -62,6 +62,7 @@ export async function withhold(
 
 /** `outcome` for telemetry, with tokens in the place of the values that its rail was shown. */
 export function hideValues(outcome: RailOutcome, vault: Vault): RailOutcome {
+  if (QUOTES_NOTHING in outcome) return outcome
   const hide = (value: unknown): unknown =>
     Array.isArray(value)
       ? value.map(hide)

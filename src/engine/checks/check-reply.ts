@@ -12,10 +12,12 @@ import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { Restorer } from '../restorer.js'
 import { findLostToken } from './lost-tokens.js'
+import type { Questions } from './questions.js'
 import type { Block, CheckScope, RailsJob } from './run-rail.js'
 import { runRails } from './run-rails.js'
 
 const REPLY = { blocks: true, failsClosed: true }
+const HAS_RUN = { ...REPLY, hasRun: true }
 
 /** What the rails made of a reply, or of the next parts of a stream. */
 export interface CheckedReply<S> {
@@ -29,6 +31,9 @@ export interface CheckedReply<S> {
 /** The request that a reply answers. */
 export interface ReplyScope extends CheckScope {
   readonly prompt: readonly Message[]
+  /** Whether the model has read more than `prompt` and the reply show. */
+  hasHiddenHistory: boolean
+  readonly questions: Questions
   readonly restorer: Restorer | undefined
   /** Runs rails that may have to wait for a slot. */
   inSlot<T>(type: 'output' | 'tool_call', work: () => Promise<T>): Promise<T>
@@ -150,14 +155,18 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
     return new Field([place], { role: 'assistant', kind: 'call', call: place, onSet })
   })
   const messages = [...scope.prompt, toAssistantMessage(streamed + joinText(parts), calls)]
-  const tasks = fields.map((field) => ({ field, treatment: REPLY }))
+  const hasRun = parts.filter((part) => part.type === 'tool_call').map((part) => part.hasRun)
+  const tasks = fields.map((field, at) => ({ field, treatment: hasRun[at] ? HAS_RUN : REPLY }))
+  // What a provider's own tool gave is in no message. Nor is the request, if a check has only the reply.
+  scope.hasHiddenHistory ||= hasRun.includes(true) || scope.prompt.length === 0
   const job: RailsJob = {
     type: 'tool_call',
     messages,
     select: () => tasks,
     vault: scope.restorer?.vault,
+    hasHiddenHistory: scope.hasHiddenHistory,
+    questions: scope.questions,
   }
-  const hasRun = parts.filter((part) => part.type === 'tool_call').map((part) => part.hasRun)
   const lost = findLostToken(
     scope,
     fields.filter((_, at) => !hasRun[at]),

@@ -33,6 +33,8 @@ export interface CheckDetails {
   readonly window?: Window | undefined
   /** Numbers the masks that are to be restored. */
   readonly vault?: Vault | undefined
+  /** For a tool-call rail that gets the values: what the tokens in its `messages` stand for. */
+  readonly tokens?: Pick<Vault, 'restoreInProse'> | undefined
   /** While a log is kept: where a rail that calls a model notes the call. */
   readonly record?: Partial<RailCallRecord> | undefined
 }
@@ -57,5 +59,5 @@ export function withDetails(ctx: Context, details: CheckDetails) {
 export function readDetails(text: string): CheckDetails {
   const { details } = (context.active().getValue(DETAILS) ?? {}) as { details?: CheckDetails }
   if (details?.text === text) return details
-  return { text, original: { text }, masks: [], vault: details?.vault, record: details?.record }
+  return { ...details, text, original: { text }, masks: [], window: undefined }
 }

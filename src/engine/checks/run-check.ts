@@ -77,6 +77,8 @@ function assertUsable(
   { type, text }: Omit<RailInput, 'signal'>,
 ): asserts outcome is RailOutcome {
   if (!isOutcome(outcome)) throw noOutcome()
+  if (outcome.decision === 'ask' && type !== 'tool_call')
+    throw new Fault('RailOutcomeError', 'returned ask(), which only a tool-call rail may')
   if (outcome.decision !== 'transform') return
   if (!rewrites) throw new Fault('RailOutcomeError', 'returned transform() without rewrites: true')
   if (

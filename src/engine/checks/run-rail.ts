@@ -11,7 +11,13 @@ import { HistorySpan } from '../../telemetry/history-span.js'
 import { type RailSpan, startRailSpan } from '../../telemetry/rail-span.js'
 import type { Stop } from '../../util/abort.js'
 import { forEachAtOnce } from '../../util/at-once.js'
-import { block, FAILED_OUTCOME, type RailOutcome, type RailType } from '../../verdict/outcome.js'
+import {
+  allow,
+  block,
+  FAILED_OUTCOME,
+  type RailOutcome,
+  type RailType,
+} from '../../verdict/outcome.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
 import type { Engine } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
@@ -19,6 +25,7 @@ import type { RailInput } from '../types.js'
 import { applyOutcome, hideValues, withhold } from './apply.js'
 import { toCaptured } from './capture.js'
 import { type Window, withDetails } from './details.js'
+import type { Questions } from './questions.js'
 import type { Recall } from './recall.js'
 import { runCheck, toRecord } from './run-check.js'
 
@@ -40,6 +47,8 @@ export interface Treatment {
   readonly failsClosed?: boolean
   /** Whether an answer that is remembered will do. */
   readonly isRepeat?: boolean
+  /** Set for a call that the provider has run, about which there is nothing left to ask. */
+  readonly hasRun?: boolean
   /** Whether the check shares a span with the rail's other checks of earlier texts. */
   readonly isEarlier?: boolean
 }
@@ -61,6 +70,8 @@ export interface RailsJob {
   readonly vault?: Vault | undefined
   readonly recall?: Recall
   readonly window?: Window | undefined
+  readonly hasHiddenHistory?: boolean
+  readonly questions?: Questions
 }
 
 export interface Block {
@@ -166,7 +177,8 @@ class RailRun {
       ? fromOutcome(known, enforces)
       : ((history && this.#timeout) ?? this.#ask(given, span))
     // Rails that run together all start before any of them has stopped the request.
-    const ran = asked instanceof Promise || engine.parallel ? await asked : asked
+    let ran = asked instanceof Promise || engine.parallel ? await asked : asked
+    if (ran.verdict === 'ask' && treatment.hasRun) ran = fromOutcome(allow())
     if (isCaptured(rail.capture, ran.verdict))
       check.content = await toCaptured(engine, job.type, rail, field.text).catch(() => undefined)
 
@@ -189,6 +201,9 @@ class RailRun {
     if (enforces && outcome?.decision === 'transform')
       result.modified = applyOutcome(field, given, rail, outcome, job.vault) || result.modified
 
+    if (enforces && outcome?.decision === 'ask')
+      job.questions?.add({ rail: rail.name, outcome, field })
+
     let ending = ran.stop ? { ...ran, stop: stop && job.part !== 'metadata' } : ran
     if (outcome && withholds && !stop && ran.verdict === 'block')
       ending = { verdict: 'transform', outcome, stop: false }
@@ -200,7 +215,7 @@ class RailRun {
 
   #ask(field: Field, span: RailSpan): CheckEnding | Promise<CheckEnding> {
     const [{ context, onRecord }, job, rail] = [this.#scope, this.#job, this.#rail]
-    const { type, messages, window } = job
+    const { type, messages, window, hasHiddenHistory } = job
     const { text, original, masks, toolCall } = field
     const { conversationId, roundTripId, requestId } = span
     const input = {
@@ -208,6 +223,7 @@ class RailRun {
       text,
       messages,
       toolCall,
+      ...(type === 'tool_call' && { hasHiddenHistory }),
       context,
       conversationId,
       roundTripId,
@@ -215,9 +231,10 @@ class RailRun {
     }
     const timing = onRecord && startTiming()
     const [record, vault] = [timing && {}, toVault(job, rail)]
+    const tokens = type === 'tool_call' && !rail.getsTokens ? job.vault : undefined
     const details =
-      (rail.detection || record) &&
-      withDetails(span.context, { text, original, masks, window, vault, record })
+      (rail.detection || record || tokens) &&
+      withDetails(span.context, { text, original, masks, window, vault, tokens, record })
     return runCheck(rail, input, details?.context ?? span.context, this.#stop, (ran) => {
       details?.clear()
       if ('outcome' in ran) job.recall?.set(rail, field, ran.outcome)

@@ -96,6 +96,8 @@ class Line<S> {
       await windows.flush()
       this.#note(windows)
     }
+    const { questions } = this.#scope
+    if (!this.block && !questions.isEmpty) this.block = await questions.settle(this.#scope)
     this.#holdsCalls = Boolean(this.block)
   }
 

@@ -8,6 +8,7 @@ import { GuardedCall } from '../../engine/guarded-call.js'
 import { toReadable } from '../../util/readable.js'
 import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
 import { readsReplies } from '../options.js'
+import { stampAsked, takeAnswers } from './approval.js'
 import { readParams } from './prompt.js'
 import { askProvider } from './provider.js'
 import { checkGenerated, describeBlock, isBrokenOff, listHeld, withoutRaw } from './reply.js'
@@ -17,18 +18,21 @@ import type { Generated, LanguageModel, Params, Streamed, StreamPart } from './t
 interface Step {
   readonly engine: Engine
   readonly throws: boolean
+  /** Whether the SDK's approval puts a rail's question. */
+  readonly defersQuestions: boolean
   /** Called directly, since the SDK's `doGenerate` and `doStream` would send the prompt unmasked. */
   readonly model: LanguageModel
   readonly params: Params
 }
 
 /** Opens the call. `ask` runs the input side and then, unless a rail blocks, the model. */
-function begin({ engine, params, model }: Step, operation: 'generate' | 'stream') {
+function begin({ engine, params, model, defersQuestions }: Step, operation: 'generate' | 'stream') {
   // Taken out, because a gateway passes every provider's options on.
   const { railtrace, ...providerOptions } = params.providerOptions ?? {}
   const parent = adoptThread(currentContext(), railtrace?.conversationId)
   const options = {
     isInner: true,
+    defersQuestions,
     model: model.modelId,
     signal: params.abortSignal,
     context: railtrace?.context,
@@ -38,7 +42,11 @@ function begin({ engine, params, model }: Step, operation: 'generate' | 'stream'
   async function ask<T extends Generated | Streamed>(
     send: (params: Params) => PromiseLike<T>,
   ): Promise<T | undefined> {
-    const { prompt, toSend } = readParams(railtrace ? { ...params, providerOptions } : params)
+    const { prompt, toSend } = readParams({
+      ...params,
+      prompt: takeAnswers(params.prompt, parent, call),
+      ...(railtrace && { providerOptions }),
+    })
     if ((await call.input(prompt)).block) return undefined
     const abortSignal = operation === 'stream' ? call.caller.stop.signal : params.abortSignal
     return call.callModel(() =>
@@ -61,7 +69,10 @@ export async function guardGenerateStep(step: Step): Promise<Generated> {
     const reply = raw && readsReplies(step.engine) ? await checkGenerated(call, raw) : raw
     if (raw && isBrokenOff(raw) && !call.isBlocked) call.fail(brokenOff(ENDED_IN_ERROR))
     const result = await call.end()
-    if (reply && result.status !== 'blocked') return reply
+    if (reply && result.status !== 'blocked')
+      return call.questions.length > 0
+        ? { ...reply, content: reply.content.map((part) => stampAsked(call, part)) }
+        : reply
     if (throwsOnBlock(step)) throw new RailsBlockedError(result)
     return {
       ...(raw ? withoutRaw(raw) : { warnings: [] }),
@@ -90,7 +101,8 @@ async function* guardParts(
   if (source) yield* streamed.guard(source)
   const result = await call.end()
   // Only now: a tool that calls a model would otherwise wait for this slot.
-  if (result.status !== 'blocked') return void (yield* streamed.last)
+  if (result.status !== 'blocked')
+    return void (yield* streamed.last.map((part) => stampAsked(call, part)))
 
   if (throwsOnBlock(step)) yield { type: 'error', error: new RailsBlockedError(result) }
   else {

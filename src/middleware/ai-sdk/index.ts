@@ -1,9 +1,10 @@
-import type { LanguageModelMiddleware } from 'ai'
+import { type LanguageModelMiddleware, wrapLanguageModel } from 'ai'
 import { z } from 'zod'
 import type { Rails } from '../../engine/types.js'
 import { validate } from '../../util/validate.js'
 import { assertInstalled } from '../../util/versions.js'
 import { type MiddlewareOptions, middlewareShape, selectEngine } from '../options.js'
+import { type ToolApproval, toolApproval } from './approval.js'
 import { guardGenerateStep, guardStreamStep } from './calls.js'
 
 assertInstalled('railtrace/ai-sdk', 'ai', { from: '5.0.0', below: '8' })
@@ -21,12 +22,46 @@ export function railsMiddleware(
   rails: Rails,
   options: RailsMiddlewareOptions = {},
 ): LanguageModelMiddleware {
-  const { legs, onBlock } = validate(z.strictObject(middlewareShape), options, 'railsMiddleware')
-  const engine = selectEngine(rails, legs)
-  const throws = onBlock === 'throw'
+  return createMiddleware(rails, options, 'railsMiddleware', () => false)
+}
+
+/**
+ * The same as options for a call or an agent, with which the SDK asks a person when a rail returns `ask()`.
+ *
+ * @example
+ * generateText({ ...guardModel(openai('gpt-4.1'), rails), tools, messages })
+ */
+export function guardModel(
+  model: Parameters<typeof wrapLanguageModel>[0]['model'],
+  rails: Rails,
+  options: RailsMiddlewareOptions = {},
+): { model: ReturnType<typeof wrapLanguageModel>; readonly toolApproval: ToolApproval } {
+  assertInstalled('guardModel', 'ai', { from: '7.0.0', below: '8' })
+  // An application that takes only the model has nobody to ask, unless it has an `onAsk`.
+  let isTaken = false
+  const middleware = createMiddleware(rails, options, 'guardModel', () => isTaken)
+  return {
+    model: wrapLanguageModel({ model, middleware }),
+    get toolApproval() {
+      isTaken = true
+      return toolApproval
+    },
+  }
+}
+
+function createMiddleware(
+  rails: Rails,
+  options: RailsMiddlewareOptions,
+  caller: string,
+  defers: () => boolean,
+): LanguageModelMiddleware {
+  const { legs, onBlock } = validate(z.strictObject(middlewareShape), options, caller)
+  const guard = { engine: selectEngine(rails, legs), throws: onBlock === 'throw' }
   return {
     specificationVersion: 'v4',
-    wrapGenerate: ({ model, params }) => guardGenerateStep({ engine, throws, model, params }),
-    wrapStream: ({ model, params }) => guardStreamStep({ engine, throws, model, params }),
+    wrapGenerate: ({ model, params }) =>
+      guardGenerateStep({ ...guard, defersQuestions: defers(), model, params }),
+    wrapStream: ({ model, params }) =>
+      guardStreamStep({ ...guard, defersQuestions: defers(), model, params }),
   }
 }

@@ -51,6 +51,7 @@ export function readParams(given: Params): { prompt: Prompt; toSend(): Params } 
     addSettings(own, TEXT_OPTIONS)
     prompt.hiddenHistory ??= own.previousResponseId ?? own.conversation
   }
+  prompt.showsHidden = prompt.hiddenHistory === undefined
   prompt.hiddenHistory ??= findStoredItem(params)
   return { prompt, toSend: () => (prompt.isChanged ? { ...given, ...params } : given) }
 }

@@ -6,6 +6,7 @@ import { RailsBlockedError } from '../../engine/errors.js'
 import type { Rails } from '../../engine/types.js'
 import { validate } from '../../util/validate.js'
 import { type MiddlewareOptions, middlewareShape, selectEngine } from '../options.js'
+import { askAboutReply } from './approval.js'
 import { type Guard, Passed } from './guard.js'
 import { guardModelCall } from './model-call.js'
 import { listHiders, maskEarlier } from './request.js'
@@ -48,10 +49,17 @@ export function railsMiddleware(
     passed: new Passed(),
   }
 
-  /** From a wrapper, a throw would be retried by other middleware, and leave blocked input in the thread. */
-  function throwBlock(state: State): undefined {
+  const {
+    onAsk,
+    rails: { tool_call },
+  } = guard.engine
+  const asksTogether = !onAsk && tool_call.all.some(({ asks, mode }) => asks && mode === 'enforce')
+
+  function afterModel(state: State) {
+    // From a wrapper, a throw would be retried by other middleware, and leave blocked input in the thread.
     const block = findPendingBlock(state, state.messages.slice(-1))
     if (block) throw langchain.MiddlewareError.wrap(new RailsBlockedError(block), name)
+    return asksTogether ? askAboutReply(state) : undefined
   }
 
   return langchain.createMiddleware({
@@ -63,6 +71,7 @@ export function railsMiddleware(
         : undefined,
     wrapModelCall: (request, handler) => guardModelCall(guard, request, handler as never) as never,
     wrapToolCall: (request, handler) => guardToolCall(guard, request, handler as never),
-    afterModel: guard.throws ? throwBlock : undefined,
+    // A hook is one more step of the graph for each reply, so there is none unless it is needed.
+    afterModel: guard.throws || asksTogether ? afterModel : undefined,
   })
 }

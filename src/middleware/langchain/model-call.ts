@@ -5,11 +5,12 @@ import type { ModelRequest } from 'langchain'
 import { currentContext } from '../../context/manager.js'
 import { findRoundTrip, GRAPH_RUN, type GraphRun } from '../../context/round-trip.js'
 import { adoptThread, getScope } from '../../context/scope.js'
-import { checksRequests } from '../../engine/engine.js'
+import { checksRequests, hasRails } from '../../engine/engine.js'
 import { RailsBlockedError } from '../../engine/errors.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
 import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
 import { changesReplies, readsReplies } from '../options.js'
+import { canAsk, saveAsked } from './approval.js'
 import type { Guard } from './guard.js'
 import { guardModel, replaceReply } from './guarded-model.js'
 import { fromLangChainCall } from './messages.js'
@@ -42,6 +43,7 @@ export async function guardModelCall(
   const modelName = (request.model as { model?: unknown }).model
   const call = new GuardedCall(engine, 'generate', findParent(request), {
     isInner: true,
+    defersQuestions: hasRails(engine, 'tool_call') && canAsk(engine),
     signal,
     context,
     model: typeof modelName === 'string' ? modelName : undefined,
@@ -97,10 +99,14 @@ export async function guardModelCall(
   if (holdsReply && !thrown) await replay(shown, messages, request.model.getName?.())
   if (!AIMessage.isInstance(checked))
     return { ...checked, messages: [...checked.messages, ...rewrites] }
-  for (const toolCall of checked.tool_calls ?? [])
-    passed.add(call.span.conversationId, fromLangChainCall(toolCall))
+  for (const toolCall of (checked.tool_calls ?? []).map(fromLangChainCall))
+    if (!call.questions.some((question) => question.toolCall.id === toolCall.id))
+      passed.add(call.span.conversationId, toolCall)
   const saved: Saved = {
-    ...(guard.savesRoundTrip && checked.tool_calls?.length ? saveRoundTrip(call.span) : {}),
+    ...((guard.savesRoundTrip && checked.tool_calls?.length) || call.questions.length > 0
+      ? saveRoundTrip(call.span)
+      : {}),
+    ...(hasRails(engine, 'tool_call') && saveAsked(request.state as Saved, call)),
     ...(thrown && saveBlock(thrown, checked)),
   }
   const reply = replaceReply(held, checked)

@@ -2,8 +2,9 @@
 import { randomUUID } from 'node:crypto'
 import type { BaseMessage } from '@langchain/core/messages'
 import * as langgraph from '@langchain/langgraph'
-import { type Context, isSpanContextValid, trace } from '@opentelemetry/api'
+import type { Context } from '@opentelemetry/api'
 import { z } from 'zod'
+import { toTraceparent } from '../../context/traceparent.js'
 import type { RailsBlockedError } from '../../engine/errors.js'
 
 export interface Saved {
@@ -13,6 +14,8 @@ export interface Saved {
   _railtraceSpan?: string | undefined
   /** As JSON, the block that `onBlock: 'throw'` has still to throw, and the ID of its refusal. */
   _railtraceBlock?: string | undefined
+  /** As JSON, what rails asked about the pending tool calls, and the answers so far. */
+  _railtraceAsked?: string | undefined
 }
 
 export type State = Saved & { messages: BaseMessage[] }
@@ -27,6 +30,7 @@ export function createStateSchema() {
     _railtraceRoundTrip: latest(),
     _railtraceSpan: latest(),
     _railtraceBlock: latest(),
+    _railtraceAsked: latest(),
   })
 }
 
@@ -51,14 +55,5 @@ export function saveRoundTrip({
   roundTripId: string
   context: Context
 }): Saved {
-  const span = trace.getSpanContext(context)
-  const traceparent = span ? `00-${span.traceId}-${span.spanId}-0${span.traceFlags & 1}` : ''
-  return { _railtraceRoundTrip: roundTripId, _railtraceSpan: traceparent }
-}
-
-/** `ctx` in the saved span's trace, unless the application has a span of its own open. */
-export function resumeTrace(ctx: Context, { _railtraceSpan }: Saved): Context {
-  const [, traceId = '', spanId = '', flags] = String(_railtraceSpan).split('-')
-  const span = { traceId, spanId, traceFlags: Number(flags) }
-  return !trace.getSpan(ctx) && isSpanContextValid(span) ? trace.setSpanContext(ctx, span) : ctx
+  return { _railtraceRoundTrip: roundTripId, _railtraceSpan: toTraceparent(context) }
 }

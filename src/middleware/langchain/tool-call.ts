@@ -7,17 +7,19 @@ import type { Field } from '../../content/field.js'
 import { currentContext } from '../../context/manager.js'
 import { GRAPH_RUN, type GraphRun, joinOrOpenRoundTrip } from '../../context/round-trip.js'
 import { adoptThread, enterTool, getScope } from '../../context/scope.js'
+import { resumeTrace } from '../../context/traceparent.js'
 import { acceptId } from '../../context/valid-id.js'
 import { hasRails, withRails } from '../../engine/engine.js'
 import { RailsBlockedError } from '../../engine/errors.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
 import { listToolCalls } from '../../engine/parts.js'
 import type { CheckResult } from '../../engine/types.js'
+import { askPerson, DENIED, describeCall, listAsked } from './approval.js'
 import type { Guard } from './guard.js'
 import { fromLangChainCall, readMessages, rebuild, withoutCallBlocks } from './messages.js'
 import { withoutStreaming } from './readers.js'
 import { withValues } from './request.js'
-import { resumeTrace, type Saved, saveBlock } from './state.js'
+import { type Saved, saveBlock } from './state.js'
 
 type Result = ToolMessage | Command
 type Handler = (request: ToolCallRequest) => Result | Promise<Result>
@@ -58,32 +60,44 @@ export async function guardToolCall(
     return { verdict: await call.end(), value }
   }
 
-  function refuse(verdict: CheckResult): Result {
+  function refuse(content: string, verdict?: CheckResult): Result {
     const { id: tool_call_id = '', name } = toolCall
-    const result = new ToolMessage({
-      tool_call_id,
-      name,
-      content: verdict.content,
-      status: 'error',
-    })
-    passed.add(conversationId, { id: tool_call_id, text: verdict.content })
+    const result = new ToolMessage({ tool_call_id, name, content, status: 'error' })
+    passed.add(conversationId, { id: tool_call_id, text: content })
     return answer(
       result,
-      guard.throws ? saveBlock(new RailsBlockedError(verdict), result) : undefined,
+      verdict && guard.throws ? saveBlock(new RailsBlockedError(verdict), result) : undefined,
     )
   }
 
   const asked = fromLangChainCall(toolCall)
+  const question = hasRails(engine, 'tool_call')
+    ? listAsked(request.state as Saved).find(({ id }) => id === asked.id)
+    : undefined
+  let given = question?.answer
+  if (question && !given && engine.onAsk) {
+    const { value: isApproved } = await check('tool_call', (call) =>
+      call.putQuestion({ toolCall: asked, asks: question.asks }),
+    )
+    given = { call: describeCall(toolCall), denial: isApproved ? undefined : DENIED }
+  } else if (question)
+    given ??= askPerson(request.state as Saved, [{ call: toolCall, asked: question }])[0]?.answer
+  if (given?.denial !== undefined) return refuse(given.denial)
+
   // Arguments that are not known to have passed may have been edited since the reply.
-  if (hasRails(engine, 'tool_call') && !passed.has(conversationId, asked)) {
+  if (
+    hasRails(engine, 'tool_call') &&
+    given?.call !== describeCall(toolCall) &&
+    !passed.has(conversationId, asked)
+  ) {
     const { verdict, value: parts } = await check('tool_call', async (call) => {
-      await call.begin(readMessages(request.state.messages).prompt.messages)
+      await call.begin(readMessages(request.state.messages).prompt)
       return (await call.output([{ type: 'tool_call', call: asked }])).parts
     })
     const json = listToolCalls(parts)[0]?.function.arguments ?? '{}'
     edited = json !== asked.function.arguments
     if (edited) toolCall = { ...toolCall, args: JSON.parse(json) }
-    if (verdict.status === 'blocked') return refuse(verdict)
+    if (verdict.status === 'blocked') return refuse(verdict.content, verdict)
   }
 
   const result = await context
@@ -104,7 +118,7 @@ export async function guardToolCall(
     await call.input(prompt, { skip: (field) => !isOwn(field), mayIgnoreEdits: true })
     return call.restorer?.vault
   })
-  if (verdict.status === 'blocked') return refuse(verdict)
+  if (verdict.status === 'blocked') return refuse(verdict.content, verdict)
   // Numbered masks belong to a model call, which will check this result again.
   if (vault?.isEmpty !== false)
     for (const { text } of prompt.fields.filter(isOwn))
@@ -139,7 +153,7 @@ function enterToolRoundTrip(request: Request): Context {
   const open = (ctx.getValue(GRAPH_RUN) as GraphRun | undefined)?.open
   return open && open.id === asker
     ? open.context
-    : joinOrOpenRoundTrip(resumeTrace(ctx, saved), 'call', asker)
+    : joinOrOpenRoundTrip(resumeTrace(ctx, saved._railtraceSpan), 'call', asker)
 }
 
 /** In the agent's own words. */

@@ -117,7 +117,8 @@ export class ExportQueue {
     const trips = this.#vitalRoundTrips
     const [verdict, status] = [attributes[ATTR.railVerdict], attributes[ATTR.status]]
     if (status !== undefined) return status === 'blocked' || trips.has(attributes[ATTR.roundTripId])
-    if (verdict !== 'block' && verdict !== 'error') return false
+    if (ATTR.approvalDecision in attributes) return true
+    if (verdict !== 'block' && verdict !== 'error' && verdict !== 'ask') return false
     if (trips.size >= 2 * this.#capacity)
       for (const id of [...trips].slice(0, this.#capacity)) trips.delete(id)
     trips.add(attributes[ATTR.roundTripId])

@@ -94,6 +94,7 @@ function addItems(prompt: Prompt, items: Json[]): void {
 
 function addReplied(texts: MessageTexts, item: Json, items: Json[]): void {
   const call = describeCall(item)
+  texts.hasRunTool ||= call?.hasRun === true
   if (item.role) texts.addContent(item, 'content').addOthers(item, MESSAGE)
   else if (item.type === 'compaction') texts.addReasoning(items, item)
   else if (!call || call.hasRun) texts.addOthers(item, RESULT)

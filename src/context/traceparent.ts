@@ -1,0 +1,14 @@
+import { type Context, isSpanContextValid, trace } from '@opentelemetry/api'
+
+/** The span of `ctx` as a W3C `traceparent`, for a framework to store. */
+export function toTraceparent(ctx: Context): string {
+  const span = trace.getSpanContext(ctx)
+  return span ? `00-${span.traceId}-${span.spanId}-0${span.traceFlags & 1}` : ''
+}
+
+/** `ctx` in the trace of a stored `traceparent`, unless the application has a span of its own open. */
+export function resumeTrace(ctx: Context, traceparent: unknown): Context {
+  const [, traceId = '', spanId = '', flags] = String(traceparent).split('-')
+  const span = { traceId, spanId, traceFlags: Number(flags) }
+  return !trace.getSpan(ctx) && isSpanContextValid(span) ? trace.setSpanContext(ctx, span) : ctx
+}

@@ -1,0 +1,98 @@
+/** What rails ask about the tool calls of one reply. A person is asked only once every other rail has let the reply pass. */
+import type { Field } from '../../content/field.js'
+import type { ToolCall } from '../../content/messages.js'
+import { withArguments } from '../../content/tool-calls.js'
+import { recordApproval } from '../../telemetry/approval-span.js'
+import type { SummarySpan } from '../../telemetry/summary-span.js'
+import { race } from '../../util/abort.js'
+import { block, type RailOutcome } from '../../verdict/outcome.js'
+import { clientReason } from '../../verdict/reasons.js'
+import type { ReplyScope } from './check-reply.js'
+import type { Block, CheckScope } from './run-rail.js'
+
+export interface Asked {
+  readonly rail: string
+  readonly outcome: RailOutcome
+  readonly field: Field
+}
+
+/** A call that may run only after a yes. */
+export interface OpenQuestion {
+  readonly toolCall: ToolCall
+  readonly asks: readonly { readonly rail: string; readonly reason: string }[]
+}
+
+export class Questions {
+  /** Those that are left to the framework. */
+  readonly open: OpenQuestion[] = []
+  readonly #asked: Asked[] = []
+  readonly #span: SummarySpan
+  readonly #defers: boolean
+
+  /** With `defers`, the adapter has its framework ask, and sees to it that no call runs before that. */
+  constructor(span: SummarySpan, defers: boolean) {
+    this.#span = span
+    this.#defers = defers
+  }
+
+  add(asked: Asked): void {
+    this.#asked.push(asked)
+  }
+
+  /** Gets the answers. Returns the block if one is no, or if there is nobody to ask. */
+  async settle(scope: ReplyScope): Promise<Block | undefined> {
+    const all = this.#asked.splice(0)
+    for (const field of new Set(all.map(({ field }) => field))) {
+      const own = all.filter((asked) => asked.field === field)
+      const asks = own.map(({ rail, outcome: { reason } }) => ({
+        rail,
+        reason: clientReason({ reason, rail }),
+      }))
+      const written = field.toolCall as ToolCall
+      const json = scope.restorer?.vault?.restore(written.function.arguments)
+      const question = { toolCall: json ? withArguments(written, json) : written, asks }
+      if (this.#defers) this.open.push(question)
+      else if (!(await putQuestion(scope, this.#span, question))) {
+        const [{ rail, outcome }] = own as [Asked]
+        this.#span.summary.addStop(rail)
+        return { rail, outcome: block(outcome), refusal: scope.engine.refusal.blocked, field }
+      }
+    }
+    return undefined
+  }
+
+  get isEmpty(): boolean {
+    return this.#asked.length === 0
+  }
+}
+
+/** Asks the engine's `onAsk`, for each rail in turn, and records the answer. */
+export async function putQuestion(
+  {
+    engine: { onAsk },
+    context,
+    stop,
+    parent,
+  }: Pick<CheckScope, 'engine' | 'context' | 'stop' | 'parent'>,
+  { conversationId, roundTripId, requestId }: SummarySpan,
+  { toolCall, asks }: OpenQuestion,
+): Promise<boolean> {
+  if (!onAsk) return false
+  const startTime = performance.now()
+  const given = { toolCall, context, signal: stop.signal, conversationId, roundTripId, requestId }
+  let isApproved = true
+  for (const ask of asks) {
+    const answer = async () => (await onAsk({ ...given, ...ask })) === true
+    isApproved &&= await race(
+      answer().catch(() => false),
+      stop,
+    )
+  }
+  const { id: toolCallId, function: called } = toolCall
+  recordApproval(
+    { toolCallId, toolName: called.name, isApproved, by: 'onAsk', startTime },
+    parent,
+    roundTripId,
+  )
+  return isApproved
+}
