@@ -9,5 +9,9 @@ export async function loadConfigs(path: string, url?: string): Promise<Config[]>
   const { default: rails } = await import(pathToFileURL(path).href).catch((error) => {
     throw new Error(`${path} did not load: ${messageOf(error).replace(/^railtrace: /, '')}`)
   })
-  return readConfigs(rails, `the default export of ${path}`, url === undefined ? url : { url })
+  return readConfigs(
+    rails,
+    `the default export of ${path}`,
+    url === undefined ? {} : { upstream: { url } },
+  )
 }

@@ -3,13 +3,11 @@ import type { Server } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { parseArgs } from 'node:util'
 import { createAdaptorServer } from '@hono/node-server'
-import { createLoggingHandler } from '../server/handler.js'
+import { createLoggingHandler, LOOPBACK } from '../server/handler.js'
 import { messageOf, printable } from '../util/terminal.js'
 import { prepareDrain } from './drain.js'
 import { loadConfigs } from './load-config.js'
 import { startCommandTelemetry } from './telemetry.js'
-
-const LOOPBACK = /^(?:localhost|::1|127(?:\.\d+){3})$/i
 
 export async function serve(args: string[]): Promise<void> {
   const { values } = parseArgs({
@@ -36,8 +34,9 @@ export async function serve(args: string[]): Promise<void> {
 
   const telemetry = startCommandTelemetry('railtrace')
   const configs = await loadConfigs(config, values.upstream)
-  const needsKey = apiKey || configs.every(({ keys }) => keys)
-  if (!LOOPBACK.test(host) && !needsKey && !values['allow-unauthenticated']) {
+  const needsKey = apiKey || configs.some(({ keys }) => keys)
+  const isLocal = !needsKey && !values['allow-unauthenticated']
+  if (isLocal && !LOOPBACK.test(host)) {
     throw new Error(
       `to listen on "${host}", set RAILTRACE_API_KEY, give every configuration keys, or pass --allow-unauthenticated`,
     )
@@ -48,7 +47,7 @@ export async function serve(args: string[]): Promise<void> {
     exposeLog: values['expose-log'],
     recordUser: values['record-user'],
   }
-  const fetch = createLoggingHandler(configs, options, createLog())
+  const fetch = createLoggingHandler(configs, options, { onLog: createLog(), isLocal })
   const server = createAdaptorServer({ fetch }) as Server
   const drain = prepareDrain(server)
   await once(server.listen(Number(port), host), 'listening').catch((error) => {

@@ -45,6 +45,8 @@ export interface CallOptions {
   readonly caller?: string | undefined
   /** Set by an adapter whose framework puts a rail's question to a person. It finds them in `questions`. */
   readonly defersQuestions?: boolean | undefined
+  /** Set if the caller may drop a rewrite of the reply, so that only a block protects it. */
+  readonly blocksMasks?: boolean | undefined
   /** Gets the verdict once, also if the call fails after its input has been checked. */
   readonly onResult?: ((result: CheckResult) => void) | undefined
 }
@@ -105,6 +107,7 @@ export class GuardedCall {
       engine,
       prompt: [],
       hasHiddenHistory: false,
+      blocksMasks: options.blocksMasks,
       questions: new Questions(this.span, options.defersQuestions === true),
       parent: outer ? marked : this.span.context,
       stop: this.#stop,

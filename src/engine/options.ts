@@ -9,7 +9,7 @@ const orUnlimited = (limit: z.ZodNumber, message: string) =>
   )
 const count = (min: number) => orUnlimited(z.int().min(min), `a whole number from ${min}`)
 /** A longer delay overflows `setTimeout`, which then fires at once. */
-const delay = orUnlimited(
+export const delay = orUnlimited(
   z
     .number()
     .positive()

@@ -12,7 +12,7 @@ import { noteModelAnswered } from '../telemetry/summary.js'
 import { readToFinish } from '../util/finished-stream.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { brokenOff, Fault } from '../verdict/fault.js'
-import { DONE } from '../wire/events.js'
+import { DONE, writeEvent } from '../wire/events.js'
 import { type Answer, fromResponse } from '../wire/exchange.js'
 import { firstChoice, readFacts } from '../wire/protocols/chat/facts.js'
 import { setTransport } from '../wire/transport.js'
@@ -112,12 +112,12 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
   }
   // OpenTelemetry's instrumentations mark the methods that they wrap.
   const isWrapped = () => '__wrapped' in client.chat.completions.create
-  setTransport(made, async (body, signal) => {
+  setTransport(made, async (body, signal, meter) => {
     const ask = () => client.chat.completions.create({ ...body, model }, { signal })
     const pending = context.with(context.active().setValue(UNOBSERVED, true), ask)
     // A wrapper round the client may have no raw response, or may end its span only on a parsed one.
     if (!('asResponse' in pending) || isWrapped()) return fromParsed(await pending)
-    return fromResponse(await pending.asResponse(), body.stream, signal)
+    return fromResponse(await pending.asResponse(), body.stream, signal, meter)
   })
   return Object.assign(made, { [COUNTED_ELSEWHERE]: isWrapped })
 }
@@ -125,8 +125,8 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
 function fromParsed(reply: object): Answer {
   if (!(Symbol.asyncIterator in reply)) return { status: 200, text: JSON.stringify(reply) }
   async function* toEvents(chunks: AsyncIterable<object>) {
-    for await (const data of chunks) yield [{ data }]
-    yield [DONE]
+    for await (const data of chunks) yield [writeEvent({ data })]
+    yield [DONE.raw]
   }
   return { status: 200, events: toEvents(reply as AsyncIterable<object>) }
 }

@@ -6,7 +6,7 @@ import { withoutEchoes } from '../detectors/echoes.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { findSummary } from '../telemetry/summary.js'
-import { aFunction, aKeyword, aName, validate } from '../util/validate.js'
+import { aFunction, aKeyword, aName, headersSchema, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, ask, block, CAPTURED, type RailOutcome, transform } from '../verdict/outcome.js'
 import { deriveVersion } from './version.js'
@@ -37,15 +37,7 @@ const optionsSchema = z.strictObject({
       .url({ protocol: /^https?$/, error: 'expected an http or https URL', abort: true })
       .refine((url) => !new URL(url).username, 'expected credentials in headers, not in the URL'),
   ),
-  headers: z
-    .record(
-      z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/),
-      z
-        .string()
-        .trim()
-        .regex(/^[\t -~]*$/, 'expected printable ASCII'),
-    )
-    .optional(),
+  headers: headersSchema.optional(),
   body: aFunction<(input: RailInput) => unknown>().optional(),
   outcome: aFunction<(answer: unknown) => RailOutcome>().optional(),
   rewrites: z.boolean().optional(),

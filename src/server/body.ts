@@ -3,6 +3,7 @@
 import { parseExact } from '../content/exact-json.js'
 import { race, Stop } from '../util/abort.js'
 import type { Json } from '../util/json.js'
+import { BYTES_PER_VALUE, measureJson } from '../wire/limits.js'
 import { SMALL } from './budget.js'
 import { HttpError } from './errors.js'
 import type { ServedRequest } from './served-request.js'
@@ -10,8 +11,6 @@ import type { ServedRequest } from './served-request.js'
 const MAX_BYTES = 20 * 1024 * 1024
 const MAX_DEPTH = 64
 const MAX_VALUES = 250_000
-/** Parsed and copied, an empty object takes as much memory as so many bytes of text. */
-const BYTES_PER_VALUE = 24
 /** An upload is ended if neither its end nor another 64 KiB has come in this time. */
 const STALL_MS = 10_000
 
@@ -101,25 +100,11 @@ function tooSlow(): HttpError {
   return new HttpError(408, 'request_timeout', message, { connection: 'close' })
 }
 
-/** Before parsing, which would spend seconds and gigabytes on 20 MiB of brackets. */
 function countValues(json: string): number {
-  let depth = 0
-  let values = 0
-  let inString = false
-  for (let at = 0; at < json.length; at++) {
-    const char = json[at]
-    if (char === '"') inString = !inString
-    else if (inString) at += char === '\\' ? 1 : 0
-    else if (char === ']' || char === '}') depth--
-    else if (char === ',') values++
-    else if (char === '[' || char === '{') {
-      if (++depth > MAX_DEPTH)
-        throw new HttpError(422, 'too_deep', `The body is nested deeper than ${MAX_DEPTH} levels.`)
-      // The first item has no comma before it.
-      if (json[at + 1] !== ']' && json[at + 1] !== '}') values++
-    }
-    if (values > MAX_VALUES)
-      throw new HttpError(413, 'too_large', `The body holds more than ${MAX_VALUES} values.`)
-  }
+  const { values, depth } = measureJson(json)
+  if (depth > MAX_DEPTH)
+    throw new HttpError(422, 'too_deep', `The body is nested deeper than ${MAX_DEPTH} levels.`)
+  if (values > MAX_VALUES)
+    throw new HttpError(413, 'too_large', `The body holds more than ${MAX_VALUES} values.`)
   return values
 }

@@ -31,6 +31,14 @@ export function refusedKey(): HttpError {
   return new HttpError(401, 'upstream_auth_error', message)
 }
 
+export function silence(ms: number): HttpError {
+  return new HttpError(
+    504,
+    'upstream_timeout',
+    `The model's provider was silent for ${ms / 1000} seconds.`,
+  )
+}
+
 /** Requests are validated before the engine gets them, so what else it throws is the model's. */
 export function toHttpError(error: unknown): HttpError {
   if (error instanceof HttpError) return error
@@ -41,7 +49,8 @@ export function toHttpError(error: unknown): HttpError {
       status,
       own.code,
       own.message,
-      status === 503 ? { 'retry-after': '1' } : {},
+      // A reply that could not be read would be paid for again, and fail again.
+      status === 503 ? { 'retry-after': '1' } : { 'x-should-retry': 'false' },
     )
   }
   // A provider's own words may quote the prompt or the operator's key.
@@ -50,7 +59,7 @@ export function toHttpError(error: unknown): HttpError {
     return new HttpError(
       502,
       'upstream_error',
-      `The call to the model failed with ${errorType(error)}.`,
+      `The call to the model failed with ${/^E[A-Z_]{3,20}$/.exec(Object(error).code)?.[0] ?? errorType(error)}.`,
     )
 
   const isTooLong = TOO_LONG.test(`${provider.code} ${(error as Error).message}`)

@@ -1,21 +1,16 @@
-import { Hono, type Context as HonoContext } from 'hono'
 import { z } from 'zod'
 import { validate } from '../util/validate.js'
-import { findRoute, guessProtocol } from '../wire/routes.js'
-import { type Config, readConfigs, type ServedRails } from './configs.js'
+import { guessProtocol } from '../wire/routes.js'
+import { type Config, readConfigs, type ServedOptions, type ServedRails } from './configs.js'
 import { HttpError } from './errors.js'
 import { Keys } from './keys.js'
-import { checks } from './routes/checks.js'
-import { generation } from './routes/generation.js'
-import { litellm } from './routes/litellm.js'
-import { models } from './routes/models.js'
-import type { RouteHandler } from './routes/route.js'
+import { findServedRoute, HEALTH } from './routes/index.js'
 import { type LogEntry, ServedRequest } from './served-request.js'
-import { aKey, type UpstreamOptions } from './upstream.js'
+import { aKey } from './upstream.js'
 
 /** The options of `createHandler`. */
-export interface HandlerOptions {
-  /** The key that opens every configuration. Without it, one that lists no `keys` needs none. */
+export interface HandlerOptions extends ServedOptions {
+  /** The key that opens every configuration. With no key here or in any configuration, none is needed. */
   apiKey?: string | undefined
   /** Takes the conversation and round-trip IDs from incoming baggage, which any client can send. */
   trustBaggage?: boolean | undefined
@@ -23,8 +18,6 @@ export interface HandlerOptions {
   exposeLog?: boolean | undefined
   /** Records a request's `safety_identifier`, else its `user`, as `user.id`. */
   recordUser?: boolean | undefined
-  /** The provider to be a proxy for, in each configuration that names none of its own. */
-  upstream?: UpstreamOptions | undefined
 }
 
 type Handler = (request: Request) => Promise<Response>
@@ -36,16 +29,6 @@ const optionsSchema = z.strictObject({
   recordUser: z.boolean().default(false),
 })
 
-const HEALTH = '/healthz'
-const ROUTES: [path: string, method: 'GET' | 'POST', route: RouteHandler][] = [
-  ['/v1/chat/completions', 'POST', generation],
-  ['/v1/responses', 'POST', generation],
-  ['/v1/messages', 'POST', generation],
-  ['/v1/checks', 'POST', checks],
-  ['/beta/litellm_basic_guardrail_api', 'POST', litellm],
-  ['/v1/models', 'GET', models],
-  [HEALTH, 'GET', (served) => served.reply({ status: 'ok' })],
-]
 const NO_GRANT = { configs: [], only: undefined }
 
 /**
@@ -56,49 +39,53 @@ const NO_GRANT = { configs: [], only: undefined }
  * export const POST = createHandler({ support: supportRails, sales: salesRails }, { apiKey })
  */
 export function createHandler(rails: ServedRails, options: HandlerOptions = {}): Handler {
-  const { upstream, ...rest } = options
-  return createLoggingHandler(readConfigs(rails, 'createHandler', upstream), rest)
+  const { upstream, onBlock, context, ...rest } = options
+  return createLoggingHandler(
+    readConfigs(rails, 'createHandler', { upstream, onBlock, context }),
+    rest,
+  )
 }
 
 export function createLoggingHandler(
   configs: readonly Config[],
   options: HandlerOptions,
-  onLog?: (entry: LogEntry) => void,
+  { onLog, isLocal }: { onLog?: (entry: LogEntry) => void; isLocal?: boolean } = {},
 ): Handler {
   const { apiKey, ...policy } = validate(optionsSchema, options, 'createHandler')
   const keys = new Keys(configs, apiKey)
 
-  /** An unknown path is the client's text, so the log has `*` for it. */
-  const serve = (path: string, route: RouteHandler) => async (c: HonoContext) => {
-    const { headers } = c.req.raw
-    const spoken = findRoute('POST', path)?.protocol ?? guessProtocol(headers)
-    const served = new ServedRequest(c.req.raw, path, spoken, onLog)
+  return async (request) => {
+    const { headers } = request
+    const url = new URL(request.url)
+    const {
+      name,
+      handle,
+      protocol = guessProtocol(headers),
+    } = findServedRoute(request.method, url.pathname)
+    const served = new ServedRequest(request, url, name, protocol, onLog)
     try {
-      const grant = path === HEALTH ? NO_GRANT : keys.open(headers)
-      return await route(served, { grant, keys, policy })
+      if (isLocal && name !== HEALTH) assertLocal(url, headers.get('origin'))
+      const grant = name === HEALTH ? NO_GRANT : keys.open(headers)
+      return await handle(served, { grant, keys, policy })
     } catch (error) {
       const problem = served.noteError(error)
       return served.reply(served.protocol.toError(problem).body, problem.status, problem.headers)
     }
   }
+}
 
-  const app = new Hono({ strict: false })
-  for (const [path, method, route] of ROUTES) {
-    const refuse = () => {
-      throw new HttpError(405, 'method_not_allowed', `Use ${method}.`, { allow: method })
-    }
-    app.all(path, (c) =>
-      serve(path, c.req.method.replace('HEAD', 'GET') === method ? route : refuse)(c),
-    )
-  }
-  app.notFound(
-    serve('*', () => {
-      throw new HttpError(
-        404,
-        'not_found',
-        `The routes are ${ROUTES.map(([path]) => path).join(', ')}.`,
-      )
-    }),
+export const LOOPBACK = /^(?:(?:[\w-]+\.)*localhost|\[?::1\]?|127(?:\.\d+){3})$/i
+
+/** A web page can make a browser call a server on loopback, also under a name of the page's own. */
+function assertLocal({ hostname }: URL, origin: string | null): void {
+  if (
+    LOOPBACK.test(hostname) &&
+    (origin === null || LOOPBACK.test(URL.parse(origin)?.hostname ?? ''))
   )
-  return async (request) => app.fetch(request)
+    return
+  throw new HttpError(
+    403,
+    'foreign_origin',
+    'With no key, this server takes only a Host and an Origin on loopback.',
+  )
 }

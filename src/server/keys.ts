@@ -1,5 +1,6 @@
 /** Which configurations a request may use, and which of them it gets. */
 import { createHash } from 'node:crypto'
+import { KEY_HEADERS } from '../wire/surroundings.js'
 import type { Config } from './configs.js'
 import { HttpError } from './errors.js'
 
@@ -10,34 +11,37 @@ export interface Grant {
   readonly only: Config | undefined
 }
 
-/** Where clients put a key. If `x-railtrace-key` is there, these are the provider's. */
-const CLIENT_HEADERS = ['authorization', 'x-api-key', 'api-key']
-
 export class Keys {
   /** By digest, so that the time of a look-up says nothing about a key. */
   readonly #grants = new Map<string, Grant>()
   readonly #withoutKey: Grant | undefined
 
-  /** `apiKey` opens all, and without it a configuration that lists no keys needs none. */
+  /**
+   * `apiKey` opens all. With no key anywhere, none is needed.
+   * @throws TypeError if only some configurations would need one.
+   */
   constructor(configs: readonly Config[], apiKey: string | undefined) {
     for (const config of configs) {
       for (const key of new Set(config.keys?.map(digest)))
         this.#grants.set(key, toGrant([...(this.#grants.get(key)?.configs ?? []), config]))
     }
     if (apiKey) this.#grants.set(digest(apiKey), toGrant(configs))
-    const open = apiKey ? [] : configs.filter(({ keys }) => !keys)
-    // A client whose key is wrong must not land in a laxer configuration that it never named.
-    if (open.length > 0) this.#withoutKey = { configs: open, only: toGrant(configs).only }
+    const open = apiKey ? undefined : configs.find(({ keys }) => !keys)
+    if (open && configs.some(({ keys }) => keys))
+      throw new TypeError(
+        `railtrace: the configuration "${open.label}" has no keys beside one that has some, so anyone could use it: give it keys, or set a key for the whole server`,
+      )
+    if (open) this.#withoutKey = toGrant(configs)
   }
 
   /** @throws HttpError 401 if the request may use none. */
   open(headers: Headers): Grant {
-    if (this.#grants.size === 0 && this.#withoutKey) return this.#withoutKey
+    if (this.#withoutKey) return this.#withoutKey
+    // With this header, the others have the provider's key.
     const own = headers.get('x-railtrace-key')
     const grant =
       own === null
-        ? (CLIENT_HEADERS.map((name) => this.#find(headers.get(name))).find(Boolean) ??
-          this.#withoutKey)
+        ? KEY_HEADERS.map((name) => this.#find(headers.get(name))).find(Boolean)
         : this.#find(own)
     if (grant) return grant
     throw new HttpError(401, 'invalid_api_key', 'The key for this server is missing or wrong.', {

@@ -1,36 +1,46 @@
 /** Sends a chat request to the engine's model, for a configuration with no upstream. */
 import type { Model } from '../engine/types.js'
+import type { Stop } from '../util/abort.js'
 import { type Json, parseJson } from '../util/json.js'
-import type { ServerEvent } from '../wire/events.js'
+import { parseEvent } from '../wire/events.js'
 import type { Answer, Send } from '../wire/exchange.js'
 import { askModel } from '../wire/protocols/chat/encode.js'
 import { findTransport } from '../wire/transport.js'
+import { silence } from './errors.js'
+import { IDLE_TIMEOUT_MS } from './upstream.js'
 
 export function sendToModel(model: Model, body: Json, roundTripId: string): Send {
   const transport = findTransport(model)
-  return async (_, { signal }): Promise<Answer> => {
+  return async (_, stop, meter): Promise<Answer> => {
+    const { signal } = stop
     // The model is asked for its usage, for the span. The client gets it only if it asked too.
     const stream_options = body.stream ? { ...body.stream_options, include_usage: true } : undefined
     const answer = await (transport
-      ? transport({ ...body, stream_options }, signal)
+      ? transport({ ...body, stream_options }, signal, meter)
       : askModel(model, body, roundTripId, signal))
     if ('events' in answer)
-      return { ...answer, events: screen(answer.events, body.stream_options?.include_usage) }
+      return { ...answer, events: screen(answer.events, body.stream_options?.include_usage, stop) }
     if (answer.text.includes('"error"')) assertNoError(parseJson(answer.text))
     return answer
   }
 }
 
-async function* screen(source: AsyncIterable<ServerEvent[]>, wantsUsage: boolean) {
-  // Sends the headers, which may be long before the first token.
-  yield [{ raw: ': keep-alive\n\n' }]
-  for await (const events of source) {
-    for (const event of events) {
-      const { data } = event
-      assertNoError(data)
-      if (data?.usage && !data.choices?.length && !wantsUsage) event.raw = ''
+async function* screen(source: AsyncIterable<string[]>, wantsUsage: boolean, stop: Stop) {
+  const idle = setTimeout(() => stop.abort(silence(IDLE_TIMEOUT_MS)), IDLE_TIMEOUT_MS).unref()
+  function isWanted(raw: string): boolean {
+    const { data } = /"error"|"usage": ?\{/.test(raw) ? parseEvent(raw) : { data: undefined }
+    assertNoError(data)
+    return wantsUsage || !data?.usage || data.choices?.length > 0
+  }
+  try {
+    // Sends the headers, which may be long before the first token.
+    yield [': keep-alive\n\n']
+    for await (const events of source) {
+      yield events.filter(isWanted)
+      idle.refresh()
     }
-    yield events
+  } finally {
+    clearTimeout(idle)
   }
 }
 

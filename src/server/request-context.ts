@@ -14,6 +14,7 @@ import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { adoptThread, dropIncomingIds, getScope, updateScope } from '../context/scope.js'
 import { acceptId, idProblem } from '../context/valid-id.js'
 import { currentTracer } from '../telemetry/settings.js'
+import { parseJson } from '../util/json.js'
 import { peek } from '../util/peek.js'
 import { HttpError } from './errors.js'
 
@@ -73,12 +74,32 @@ export function adoptClaims(
     : undefined
   // The application's HTTP instrumentation may have extracted the client's baggage already.
   let ctx = trustBaggage ? parent : dropIncomingIds(parent)
-  ctx = adoptThread(ctx, threadId ?? readConversationHeader(headers) ?? carried?.conversationId)
+  ctx = adoptThread(
+    ctx,
+    threadId ??
+      readConversationHeader(headers) ??
+      readAgentsHeader(headers) ??
+      carried?.conversationId,
+  )
   const userId =
     getScope(ctx).userId === undefined ? acceptId(user, "the request's user") : undefined
   if (userId !== undefined) ctx = updateScope(ctx, { userId })
   const id = acceptId(roundTripId, "the request's call ID") ?? carried?.roundTripId
   return joinOrOpenRoundTrip(ctx, 'call', id)
+}
+
+/** Claude Code and Codex name their conversation by themselves. */
+function readAgentsHeader(headers: Headers): string | null {
+  return (
+    headers.get('x-claude-code-session-id') ?? headers.get('session-id') ?? headers.get('thread-id')
+  )
+}
+
+/** Claude Code's user ID is JSON that also has the conversation's, which would make a new user of each. */
+export function toUser(id: unknown): unknown {
+  const { account_uuid, device_id } =
+    (typeof id === 'string' && id.startsWith('{') && parseJson(id)) || {}
+  return account_uuid || device_id || id
 }
 
 function readConversationHeader(headers: Headers): string | undefined {

@@ -17,7 +17,7 @@ export type LogEntry = Record<string, string | number | boolean | undefined>
 
 export class ServedRequest {
   readonly request: Request
-  readonly route: string
+  readonly url: URL
   readonly memory = new Reservation()
   /** The parent of the request's work. */
   context: Context
@@ -32,12 +32,13 @@ export class ServedRequest {
 
   constructor(
     request: Request,
+    url: URL,
     route: string,
     protocol: Protocol,
     onLog: ((entry: LogEntry) => void) | undefined,
   ) {
     this.request = request
-    this.route = route
+    this.url = url
     this.protocol = protocol
     this.context = enterTrace(request.headers)
     this.entry = { time: undefined, method: request.method, route, status: undefined }

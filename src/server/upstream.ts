@@ -1,12 +1,15 @@
 /** Sends requests on to the provider that a configuration names. */
 import { pipeline, type Readable } from 'node:stream'
-import { text } from 'node:stream/consumers'
 import { createBrotliDecompress, createUnzip } from 'node:zlib'
-import { EnvHttpProxyAgent } from 'undici'
+import { context, ROOT_CONTEXT } from '@opentelemetry/api'
+import { buildConnector, EnvHttpProxyAgent } from 'undici'
 import { z } from 'zod'
-import { readEvents } from '../wire/events.js'
-import { type Answer, isEventStream } from '../wire/exchange.js'
-import { HttpError, refusedKey } from './errors.js'
+import { delay } from '../engine/options.js'
+import type { Json } from '../util/json.js'
+import { NO_MORE } from '../util/stream-lifetime.js'
+import { headersSchema } from '../util/validate.js'
+import { HttpError, refusedKey, silence } from './errors.js'
+import { hasOwnKey, toReturnedHeaders, toUpstreamHeaders } from './headers.js'
 import type { Keys } from './keys.js'
 import type { ServedRequest } from './served-request.js'
 
@@ -16,7 +19,13 @@ export interface UpstreamOptions {
   url: string | URL
   /** The key for it. Default: each client's own goes on. */
   apiKey?: string | undefined
+  /** Your own headers, such as one that picks a workspace. They replace a client's. */
+  headers?: Readonly<Record<string, string>> | undefined
+  /** How long the provider may be silent. Default 600 000. */
+  idleTimeoutMs?: number | undefined
 }
+
+export const IDLE_TIMEOUT_MS = 600_000
 
 export const aKey = z
   .string()
@@ -35,68 +44,87 @@ export const upstreamSchema = z.strictObject({
       ),
   ),
   apiKey: aKey.optional(),
+  headers: headersSchema.default({}),
+  idleTimeoutMs: delay.default(IDLE_TIMEOUT_MS),
 })
 
 export type Upstream = z.output<typeof upstreamSchema>
 
-/** Only these go on. Any other could carry an ID, or tell a gateway upstream to call another host. */
-const SENT =
-  /^(?:accept|user-agent|idempotency-key|http-referer|x-title|(?:anthropic|openai|x-stainless)-.+)$/
-const CREDENTIALS = /^(?:authorization|(?:x-)?api-key|openai-(?:organization|project))$/
-/** These are about one connection, or one host. */
-const NOT_RETURNED =
-  /^(?:connection|keep-alive|transfer-encoding|content-(?:length|encoding)|set-cookie|alt-svc|strict-transport-security|upgrade|trailer|proxy-.+)$/
-
 let pool: EnvHttpProxyAgent | undefined
+
+function openPool(): EnvHttpProxyAgent {
+  const connect = buildConnector({})
+  // An idle socket would keep the context of the request that opened it, with all its spans.
+  return new EnvHttpProxyAgent({
+    connect: (options, done) => context.with(ROOT_CONTEXT, connect, undefined, options, done),
+  })
+}
 
 interface Outgoing {
   readonly served: ServedRequest
   readonly keys: Keys
-  readonly body: Uint8Array | string
-  readonly streams: boolean
+  readonly body?: Uint8Array | undefined
   readonly signal: AbortSignal
 }
 
-/** The provider's headers are added to `returned`. */
-export async function sendUpstream(
-  { url, apiKey }: Upstream,
-  { served: { request, route, protocol }, keys, body, streams, signal }: Outgoing,
-  returned: Record<string, string>,
-): Promise<Answer> {
-  const headers: Record<string, string> = { 'content-type': 'application/json' }
-  for (const [name, value] of request.headers)
-    if (CREDENTIALS.test(name) ? !apiKey && !keys.has(value) : SENT.test(name))
-      headers[name] = value
-  if (apiKey && protocol.provider === 'anthropic') headers['x-api-key'] = apiKey
-  else if (apiKey) headers.authorization = `Bearer ${apiKey}`
-  const path = url.pathname.replace(/\/+$/, '') + route.slice('/v1'.length)
-  const query = [url.search.slice(1), /\?([^#]*)/.exec(request.url)?.[1]].filter(Boolean).join('&')
+export async function sendUpstream(upstream: Upstream, { served, keys, body, signal }: Outgoing) {
+  const { url, idleTimeoutMs } = upstream
+  const { request, protocol } = served
+  const { pathname, searchParams } = served.url
+  const keyHeader = pathname.startsWith('/openai/') ? 'api-key' : protocol.keyHeader
+  const headers = toUpstreamHeaders(request.headers, upstream, keys, keyHeader)
+  if (body) headers['content-type'] = 'application/json'
+  // Gemini also takes a key in the query.
+  const key = searchParams.get('key')
+  if (key !== null && (hasOwnKey(upstream) || keys.has(key))) searchParams.delete('key')
+  const query = [url.search.slice(1), served.url.search.slice(1)].filter(Boolean).join('&')
+  const path = toUpstreamPath(url.pathname, pathname.replace(/\/$/, ''))
+  const timeout = Number.isFinite(idleTimeoutMs) ? idleTimeoutMs : 0
+  function explain(error: Json): never {
+    throw /^UND_ERR_(?:HEADERS|BODY)_TIMEOUT$/.test(error?.code) ? silence(idleTimeoutMs) : error
+  }
 
-  // A model may think for many minutes. The client's own timeout ends the request.
-  pool ??= new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0 })
-  const response = await pool.request({
-    origin: url.origin,
-    path: query ? `${path}?${query}` : path,
-    method: 'POST',
-    headers,
-    body,
-    signal,
-  })
+  pool ??= openPool()
+  const response = await pool
+    .request({
+      origin: url.origin,
+      path: query ? `${path}?${query}` : path,
+      method: request.method,
+      headers,
+      body,
+      signal,
+      headersTimeout: timeout,
+      bodyTimeout: timeout,
+    })
+    .catch(explain)
   const { statusCode: status } = response
-  const problem = findProblem(status, apiKey)
+  const problem = findProblem(status, hasOwnKey(upstream))
   if (problem) {
     void response.body.dump()
     throw Object.assign(problem, { provider: { status } })
   }
-  for (const [name, value] of Object.entries(response.headers))
-    if (!NOT_RETURNED.test(name)) returned[name] = String(value)
-  const bytes = decompress(response.body, response.headers['content-encoding'])
-  return status < 300 && isEventStream(returned['content-type'], streams)
-    ? { status, events: readEvents(bytes) }
-    : { status, text: await text(bytes) }
+  const chunks = decompress(response.body, response.headers['content-encoding'])[
+    Symbol.asyncIterator
+  ]()
+  const bytes: AsyncIterableIterator<Uint8Array> = {
+    [Symbol.asyncIterator]: () => bytes,
+    next: () => chunks.next().catch(explain),
+    async return() {
+      response.body.destroy()
+      return NO_MORE
+    },
+  }
+  return { status, headers: toReturnedHeaders(response.headers), bytes }
 }
 
-function findProblem(status: number, apiKey: string | undefined): HttpError | undefined {
+/** The base URL stands for a client's `/v1`. Any other start, such as Azure's `/openai`, takes the place of the base's own. */
+function toUpstreamPath(base: string, path: string): string {
+  const root = base.replace(/\/+$/, '')
+  if (path.startsWith('/v1/') && !path.includes(':')) return root + path.slice('/v1'.length)
+  return root.replace(/(?:\/openai)?(?:\/v1\w*)?$/, '') + path
+}
+
+function findProblem(status: number, hasKey: boolean): HttpError | undefined {
   // A client that followed it would be out of the rails' reach.
   if (status >= 300 && status < 400)
     return new HttpError(
@@ -105,7 +133,7 @@ function findProblem(status: number, apiKey: string | undefined): HttpError | un
       `The model's provider answered ${status}, a redirect.`,
     )
   // The provider's message would quote a part of that key.
-  return status === 401 && apiKey ? refusedKey() : undefined
+  return status === 401 && hasKey ? refusedKey() : undefined
 }
 
 function decompress(body: Readable, encoding: string | string[] | undefined): Readable {

@@ -12,6 +12,17 @@ export const aName = z
 export const aKeyword = <const T extends readonly string[]>(values: T) =>
   z.string().trim().toLowerCase().pipe(z.enum(values))
 
+/** With their names in lower case. */
+export const headersSchema = z
+  .record(
+    z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/),
+    z
+      .string()
+      .trim()
+      .regex(/^[\t -~]*$/, 'expected printable ASCII'),
+  )
+  .transform((headers) => Object.fromEntries(new Headers(headers)))
+
 /** The first thing that is wrong, and where: `input[0].name: expected string`. */
 export function firstIssue({ issues: [issue] }: z.ZodError): string {
   const path = z.core.toDotPath(issue?.path ?? [])

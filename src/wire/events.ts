@@ -2,6 +2,7 @@
 import { createParser, type EventSourceMessage } from 'eventsource-parser'
 import { parseExact, stringifyExact } from '../content/exact-json.js'
 import type { Json } from '../util/json.js'
+import { Meter } from './limits.js'
 
 export interface ServerEvent {
   /** `undefined` for an event of railtrace's own. */
@@ -15,44 +16,51 @@ export interface ServerEvent {
 }
 
 export const EVENT_STREAM = 'text/event-stream'
-export const DONE: ServerEvent = { raw: 'data: [DONE]\n\n', text: '[DONE]' }
+export const DONE = { raw: 'data: [DONE]\n\n', text: '[DONE]' } as const
 
 /** A blank line. A `\r` at the end may be half of `\r\n`. */
 const EVENT_END = /(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r(?!\n|$))/g
 
-/** The events of a body, in lists of those that arrived together. */
-export async function* readEvents(body: AsyncIterable<Uint8Array>): AsyncGenerator<ServerEvent[]> {
-  let message: EventSourceMessage | undefined
-  let stray: string | undefined
-  const parser = createParser({
-    onEvent: (event) => void (message = event),
-    onError: ({ line }) => void (stray = `${stray ?? ''}${line}\n`),
-  })
-  function parse(raw: string): ServerEvent {
-    message = stray = undefined
-    parser.feed(raw.endsWith('\n\n') ? raw : `${raw}\n\n\n`)
-    const { event: name, id, data: text } = message ?? ({} as Partial<EventSourceMessage>)
-    const data = text?.trimStart().startsWith('{') ? parseExact(text) : undefined
-    return { raw, name, id, data, text: data ? undefined : (stray ?? text?.trim()) }
-  }
-
+/** The events of a body as text, in lists of those that arrived together. */
+export async function* readEvents(
+  body: AsyncIterable<Uint8Array>,
+  meter = new Meter(),
+): AsyncGenerator<string[]> {
   const decoder = new TextDecoder()
   // Only the end of an unfinished event is searched again, so a long one costs no more than its length.
   let [head, rest] = ['', '']
   for await (const bytes of body) {
+    meter.read(bytes.length)
     const text = rest + decoder.decode(bytes, { stream: true })
-    const events: ServerEvent[] = []
+    const [events, before] = [[] as string[], head.length]
     let done = 0
-    for (const { index, 0: blank } of text.matchAll(EVENT_END)) {
-      events.push(parse(head + text.slice(done, (done = index + blank.length))))
-      head = ''
-    }
+    for (EVENT_END.lastIndex = 0; EVENT_END.test(text); head = '')
+      events.push(head + text.slice(done, (done = EVENT_END.lastIndex)))
     const kept = Math.max(done, text.length - 3)
     head += text.slice(done, kept)
     rest = text.slice(kept)
+    if (head.length !== before) meter.hold(head.length - before)
     if (events.length > 0) yield events
   }
-  if (head + rest) yield [parse(head + rest)]
+  meter.hold(-head.length)
+  if (head + rest) yield [head + rest]
+}
+
+let message: EventSourceMessage | undefined
+let stray: string | undefined
+const parser = createParser({
+  onEvent: (event) => void (message = event),
+  onError: ({ line }) => void (stray = `${stray ?? ''}${line}\n`),
+})
+
+export function parseEvent(raw: string): ServerEvent {
+  parser.feed(raw.endsWith('\n\n') ? raw : `${raw}\n\n\n`)
+  parser.reset()
+  const { event: name, id, data: text } = message ?? ({} as Partial<EventSourceMessage>)
+  const data = text?.trimStart().startsWith('{') ? parseExact(text) : undefined
+  const event = { raw, name, id, data, text: data ? undefined : (stray ?? text?.trim()) }
+  message = stray = undefined
+  return event
 }
 
 /** With `isEdited`, from its data. */

@@ -5,26 +5,29 @@ import type { NamedModel } from '../telemetry/chat-span.js'
 import type { Stop } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import { readSource } from '../util/read-source.js'
-import { readEvents, type ServerEvent } from './events.js'
+import { readEvents } from './events.js'
+import type { Budget, Meter } from './limits.js'
 import type { Match } from './routes.js'
 
 /** Sends the exchange's body. Unless that `isChanged`, the bytes which came can go on. */
-export type Send = (isChanged: boolean, stop: Stop) => Promise<Answer>
+export type Send = (isChanged: boolean, stop: Stop, meter: Meter) => Promise<Answer>
 
 /** What the provider answered. */
 export type Answer = { readonly status: number } & (
   | { readonly text: string }
-  | { readonly events: AsyncIterable<ServerEvent[]> }
+  | { readonly events: AsyncIterable<string[]> }
 )
 
 export interface Exchange {
   readonly route: Match
   readonly url: URL
+  readonly headers: Headers
   /** railtrace's own copy, which rails edit. */
   readonly body: Json
   readonly streams: boolean
   readonly model: NamedModel
   readonly send: Send
+  readonly budget?: Budget
   /** Lets through what rails cannot see, and checks the rest. */
   readonly passesUnchecked?: boolean
   /** Answers a block with a 403, not with the refusal. */
@@ -55,9 +58,34 @@ export async function fromResponse(
   response: Response,
   streams: boolean,
   signal: AbortSignal | Stop,
+  meter: Meter,
 ): Promise<Answer> {
   const { status, headers, body } = response
-  return body && status < 300 && isEventStream(headers.get('content-type'), streams)
-    ? { status, events: readEvents(readSource(body, context.active(), signal)) }
-    : { status, text: await response.text() }
+  if (!body) return { status, text: '' }
+  const bytes = readSource(body, context.active(), signal)
+  return toAnswer(
+    status,
+    status < 300 && isEventStream(headers.get('content-type'), streams),
+    bytes,
+    meter,
+  )
 }
+
+export async function toAnswer(
+  status: number,
+  isStream: boolean,
+  body: AsyncIterable<Uint8Array>,
+  meter: Meter,
+): Promise<Answer> {
+  if (isStream) return { status, events: readEvents(body, meter) }
+  const chunks: Uint8Array[] = []
+  for await (const chunk of body) {
+    meter.hold(chunk.length)
+    chunks.push(chunk)
+  }
+  const text = utf8.decode(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks))
+  meter.hold(meter.weighValues(text))
+  return { status, text }
+}
+
+const utf8 = new TextDecoder()

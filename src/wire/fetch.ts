@@ -102,25 +102,23 @@ export function guardFetch<Context = AnyContext>(
 
     if (holds === 'prompt') {
       const { result, isChanged } = await guardPrompt(call, { route, url, body, passesUnchecked })
-      const problem = result.status === 'blocked' && {
-        ...toProblem(result),
-        ...(!blocksWithError && { status: 400 }),
-      }
+      const problem = result.status === 'blocked' && toProblem(result, blocksWithError ? 403 : 400)
       const response = problem ? toErrorResponse(protocol, problem) : await send(write(isChanged))
       return withIds(response.body, response, result)
     }
 
     let response: Response | undefined
-    const ask: Send = async (isChanged, stop) => {
+    const ask: Send = async (isChanged, stop, meter) => {
       // Only a speculative request can be blocked before its body is there to be cancelled.
       response = await send(write(isChanged), engine.speculative ? stop.signal : undefined)
-      return fromResponse(response, streams, stop)
+      return fromResponse(response, streams, stop, meter)
     }
     // A stored reply's tokens were counted when it was made.
     const isCounted = holds === 'reply' || isCountedElsewhere(ctx)
     const guarded = await guardRequest(call, {
       route,
       url,
+      headers,
       body,
       streams,
       model: {

@@ -4,19 +4,25 @@ import { joinText } from '../engine/parts.js'
 import { readToFinish } from '../util/finished-stream.js'
 import { GrowingText } from '../util/growing-text.js'
 import { brokenOff } from '../verdict/fault.js'
-import { DONE, type ServerEvent, writeEvent } from './events.js'
+import { DONE, parseEvent, type ServerEvent, writeEvent } from './events.js'
 import type { Exchange } from './exchange.js'
 import { readFailedGeneration } from './pieces.js'
-import type { Piece } from './protocol.js'
+import type { Delta, Piece } from './protocol.js'
 import type { ProviderCall } from './provider-call.js'
+import { isRun, Runs } from './runs.js'
 import { toProblem, toRefusal, toVerdict } from './verdict.js'
+
+/** What a waiting event takes beside its text, in the budget's unit. */
+const EVENT_BYTES = 120
+/** With more events waiting, the next one will not leave soon either. */
+const BACKLOG = 256
 
 /** Guards a streamed reply. Each event leaves once its pieces have passed, as it came unless a rail has changed the reply. */
 export async function* guardEvents(
   call: GuardedCall,
-  { route: { protocol }, body, blocksWithError, showsVerdict }: Exchange,
+  { route: { protocol }, headers, body, blocksWithError, showsVerdict }: Exchange,
   provider: ProviderCall,
-  source: AsyncIterable<ServerEvent[]>,
+  source: AsyncIterable<string[]>,
 ): AsyncGenerator<string, string | undefined> {
   const reader = protocol.readStream(body)
   const stream = readToFinish(call.readModel(source), () => reader.isComplete)
@@ -25,8 +31,19 @@ export async function* guardEvents(
   const content = new GrowingText()
   let [leaving, isEdited] = ['', false]
   let isHeld = Boolean(reader.holdsStart) && checksReplies(call.engine)
-  const write = (event: ServerEvent) =>
-    reader.write(event, isEdited) ? writeEvent(event, isEdited) : ''
+  const { meter } = provider
+  const runs = new Runs(reader)
+  const { rails, plan, streaming } = call.engine
+  const holdsText =
+    rails.output.enforces && plan.chunkSize === Number.POSITIVE_INFINITY && !streaming.streamFirst
+  const holdsCalls = checksReplies(call.engine) || call.restorer !== undefined
+  let waiting = 0
+
+  function write(event: ServerEvent): string {
+    if (isRun(event) && isEdited) return runs.split(event).map(write).join('')
+    if (!reader.write(event, isEdited)) return ''
+    return isRun(event) ? event.bytes.toString() : writeEvent(event, isEdited)
+  }
 
   function toPieces(event: ServerEvent): Piece[] {
     provider.hear(event.data)
@@ -38,22 +55,42 @@ export async function* guardEvents(
         text: event.text,
         source: ({ changed }) => changed && (event.raw = ''),
       })
+    // The text is kept to the end, for its copies and the result. The event is kept until it leaves.
+    const size =
+      EVENT_BYTES + (isRun(event) ? event.bytes.length / 8 : (event.raw?.length ?? 0) / 2)
+    meter.hold(pieces.reduce((sum, piece) => sum + weigh(piece), size))
+    waiting++
     function leave() {
-      if (last.length > 0 || reader.isLast(event)) last.push(event)
-      else leaving += write(event)
+      waiting--
+      if (last.length > 0 || reader.isLast(event)) return void last.push(event)
+      meter.hold(-size)
+      leaving += write(event)
     }
     pieces.push({ type: 'notice', source: leave })
     return pieces
   }
 
+  function readAll(events: readonly ServerEvent[]): Piece[] {
+    const pieces = events.flatMap(toPieces)
+    provider.keep(pieces)
+    return pieces
+  }
+
   async function* read(): AsyncGenerator<Piece[]> {
     try {
-      for await (const events of stream.items) {
-        const pieces: Piece[] = []
-        for (const event of events) pieces.push(...toPieces(event))
-        provider.keep(pieces)
-        yield pieces
+      for await (const raws of stream.items) {
+        const isBackedUp = waiting > BACKLOG
+        const waits = ({ isCall }: Delta) => isBackedUp || (isCall ? holdsCalls : holdsText)
+        const events: ServerEvent[] = []
+        for (const raw of raws) {
+          meter.hold(meter.weighValues(raw))
+          runs.add(raw, waits, events)
+        }
+        if (events.length > 0) yield readAll(events)
       }
+      const rest: ServerEvent[] = []
+      runs.flush(rest)
+      if (rest.length > 0) yield readAll(rest)
       if (!reader.isComplete) provider.failure ??= brokenOff()
       // What is held may end in half a match, so it does not leave.
       if (provider.failure && !provider.hasSaidWhy && checksReplies(call.engine))
@@ -77,7 +114,7 @@ export async function* guardEvents(
       const result = await call.end()
       const events = blocksWithError
         ? [protocol.toError(toProblem(result)).event]
-        : reader.refuse(toRefusal(result, call.held), isHeld)
+        : reader.refuse(toRefusal(result, call.held, headers), isHeld)
       call.restorer?.keep(protocol.listHeld?.(events.at(-1)?.data ?? {}, body) ?? [])
       return (isHeld ? '' : leaving) + events.map((event) => writeEvent(event)).join('')
     }
@@ -100,10 +137,16 @@ export async function* guardEvents(
   }
   yield end
   // The provider has finished, and is slow to close. Its usage may yet come, but no more text may.
-  for await (const events of stream.rest) {
+  for await (const raws of stream.rest) {
+    const events = raws.map(parseEvent)
     const quiet = events.filter((event) => toPieces(event).every(({ type }) => type === 'notice'))
     yield quiet.map(write).join('')
     if (events.some(reader.isEnd)) break
   }
   return undefined
+}
+
+function weigh(piece: Piece): number {
+  if (piece.type === 'tool_call') return piece.call.function.arguments.length
+  return 'text' in piece ? piece.text.length : 0
 }

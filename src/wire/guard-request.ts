@@ -92,7 +92,7 @@ function toAround({ engine, held }: GuardedCall, url: URL) {
 
 function refuse(
   call: GuardedCall,
-  { route: { protocol }, body, streams, blocksWithError }: Exchange,
+  { route: { protocol, refusesWithError }, headers, body, streams, blocksWithError }: Exchange,
   result: CheckResult,
   reply?: Json,
 ): Guarded {
@@ -102,8 +102,10 @@ function refuse(
     result,
     type,
   })
-  if (blocksWithError) return own(403, JSON.stringify(protocol.toError(toProblem(result)).body))
-  const refusal = toRefusal(result, call.held)
+  const problem = toProblem(result, blocksWithError ? 403 : 400)
+  if (blocksWithError || refusesWithError)
+    return own(problem.status, JSON.stringify(protocol.toError(problem).body))
+  const refusal = toRefusal(result, call.held, headers)
   const keep = (data: Json) => call.restorer?.keep(protocol.listHeld?.(data, body) ?? [])
   if (!streams) {
     const refused = protocol.refuse(refusal, body, reply)

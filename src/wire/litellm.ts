@@ -1,6 +1,8 @@
 /** LiteLLM hands a guardrail a flat list of texts, and takes back that list alone. */
 import { MessageTexts } from '../content/message-texts.js'
+import type { Message } from '../content/messages.js'
 import { type Place, placeAt } from '../content/places.js'
+import { Prompt } from '../content/prompt.js'
 import type { GuardedCall } from '../engine/guarded-call.js'
 import { type Json, toList } from '../util/json.js'
 import { unreadable } from '../verdict/fault.js'
@@ -18,6 +20,7 @@ export async function checkRequestTexts(
   call: GuardedCall,
   given: readonly string[],
   structured: Json,
+  callId: unknown,
 ): Promise<string[]> {
   const texts = [...given]
   const body = { messages: structured ?? [] }
@@ -33,6 +36,12 @@ export async function checkRequestTexts(
   const rest = readRest()
   const { block } = await call.input(prompt, { showsLookBack: true })
   if (!block && prompt.isChanged && readRest() !== rest) throw cannotGoBack()
+  if (!block && callId) {
+    call.restorer?.keep([callId])
+    // Tool-call rails judge a call by the conversation, which the webhook's second call does not have.
+    if (call.engine.rails.tool_call.judges.length > 0)
+      call.held.set('prompt', [callId], prompt.messages)
+  }
   return texts.map((text, at) => places[at]?.text ?? text)
 }
 
@@ -44,8 +53,13 @@ export async function checkReplyTexts(
   call: GuardedCall,
   texts: readonly string[],
   tool_calls: readonly Json[],
+  callId: unknown,
 ): Promise<string[]> {
-  await call.begin({ messages: [], hasHiddenText: true })
+  const prompt = new Prompt(callId ? call.held.get<Message[]>('prompt', callId) : [])
+  // LiteLLM does not say whether the provider holds earlier turns.
+  prompt.hiddenHistory = String(callId)
+  call.restorer?.open(prompt)
+  await call.begin(prompt)
   const { parts, block } = await call.output([
     ...texts.map((text, choice): Piece => ({ type: 'text', text, choice })),
     ...readWholeChoice({ message: { tool_calls } }),

@@ -16,6 +16,8 @@ export type Piece = Part<(checked: Piece, modified: boolean) => void>
 export interface Protocol {
   /** For `gen_ai.provider.name`. */
   readonly provider: string
+  /** Where the provider takes an API key. */
+  readonly keyHeader: string
   readonly routes: readonly Route[]
   /** The model that a request is for, and whether it asks for a stream. */
   describe(url: URL, body: Json): { model: string | undefined; streams: boolean }
@@ -41,6 +43,8 @@ export interface Route {
   readonly path: RegExp
   /** A `generation` has text both ways. A `prompt` only sends text, and a `reply` only fetches it. */
   readonly holds: 'generation' | 'prompt' | 'reply'
+  /** Set if its reply has no shape in which a refusal could stand, so that a block is a 400. */
+  readonly refusesWithError?: boolean
   /**
    * Adds the request's texts to `prompt`.
    * @throws TypeError for a request that rails cannot read.
@@ -61,6 +65,8 @@ export interface StreamReader {
   read(event: ServerEvent): Piece[]
   /** The pieces that are whole only when the stream has ended. */
   end(): Piece[]
+  /** Where an event has its text, if it is a delta that has no other. */
+  findDelta(data: Json): Delta | undefined
   /** Whether the provider has said that the reply is over. */
   readonly isComplete: boolean
   /** Whether a client may stop reading at this event. */
@@ -75,13 +81,22 @@ export interface StreamReader {
   refuse(refusal: Refusal, isAlone?: boolean): ServerEvent[]
 }
 
+export interface Delta {
+  readonly holder: Json
+  readonly key: string
+  /** Whether it is a piece of a tool call's arguments. */
+  readonly isCall: boolean
+}
+
 export interface Refusal {
   readonly text: string
   /** For the reply's own ID, if the provider has given none. */
   readonly id: string
   /** The reply's `guardrails` field. */
-  readonly guardrails: object
+  readonly guardrails: { readonly rail?: string | undefined }
   readonly held: Held
+  /** The request's, which say what client has to understand the refusal. */
+  readonly headers: Headers
 }
 
 export interface Problem {

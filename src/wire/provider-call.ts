@@ -15,6 +15,7 @@ import { onAbort, race } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import { brokenOff, ENDED_IN_ERROR, Fault } from '../verdict/fault.js'
 import type { Answer, Exchange } from './exchange.js'
+import { Meter } from './limits.js'
 import type { Piece } from './protocol.js'
 
 /** The call to the provider: its span, with the model's tokens, and the provider's own verdicts. */
@@ -23,6 +24,8 @@ export class ProviderCall {
   failure: Error | undefined
   /** Whether that came as an error which the client gets too. */
   hasSaidWhy = false
+
+  readonly meter: Meter
 
   readonly #call: GuardedCall
   readonly #exchange: Exchange
@@ -33,6 +36,7 @@ export class ProviderCall {
 
   constructor(call: GuardedCall, exchange: Exchange, messages: readonly Message[]) {
     const { parent, stop, onRecord } = call.caller
+    this.meter = new Meter(exchange.budget)
     this.#call = call
     this.#exchange = exchange
     this.#checks = new ModelCall(parent)
@@ -50,7 +54,7 @@ export class ProviderCall {
   async send(isChanged: boolean): Promise<Answer> {
     const { stop } = this.#call.caller
     try {
-      const send = () => this.#exchange.send(isChanged, stop)
+      const send = () => this.#exchange.send(isChanged, stop, this.meter)
       return await race(context.with(this.#span.inModel, send), stop)
     } catch (error) {
       this.fail(error)

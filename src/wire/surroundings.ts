@@ -28,9 +28,10 @@ export function toSentHeaders(given: Headers, isEdited: boolean): Headers {
   return headers
 }
 
+/** Where clients put a key. */
+export const KEY_HEADERS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key']
+
 /** The keys that a request carries, which tell one caller from another. */
 export function readKeys(headers: Headers): string {
-  return ['authorization', 'x-api-key', 'api-key', 'x-railtrace-key']
-    .map((name) => headers.get(name))
-    .join('\n')
+  return [...KEY_HEADERS, 'x-railtrace-key'].map((name) => headers.get(name)).join('\n')
 }

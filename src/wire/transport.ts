@@ -1,9 +1,10 @@
 import type { Model } from '../engine/types.js'
 import type { Json } from '../util/json.js'
 import type { Answer } from './exchange.js'
+import type { Meter } from './limits.js'
 
 /** Sends a chat request through a model's own client, and gives the provider's answer as it came. */
-export type Transport = (body: Json, signal: AbortSignal) => Promise<Answer>
+export type Transport = (body: Json, signal: AbortSignal, meter: Meter) => Promise<Answer>
 
 const TRANSPORT = Symbol.for('railtrace.transport')
 

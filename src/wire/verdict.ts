@@ -10,13 +10,20 @@ export function toVerdict({ status, rail, reason, failed, log }: CheckResult) {
   return { status, rail, reason, failed: failed || undefined, log: log && toSendableLog(log) }
 }
 
-export function toRefusal(result: CheckResult, held: Held): Refusal {
-  return { text: result.content, id: result.roundTripId, guardrails: toVerdict(result), held }
+export function toRefusal(result: CheckResult, held: Held, headers: Headers): Refusal {
+  return {
+    text: result.content,
+    id: result.roundTripId,
+    guardrails: toVerdict(result),
+    held,
+    headers,
+  }
 }
 
-export function toProblem(result: CheckResult): Problem {
+/** `status` is 400 on a route whose reply has no room for a refusal. */
+export function toProblem(result: CheckResult, status = 403): Problem {
   const details = { guardrails: toVerdict(result) }
-  return { status: 403, code: 'guardrails_blocked', message: result.content, details }
+  return { status, code: 'guardrails_blocked', message: result.content, details }
 }
 
 /** An error object can hold a request's headers, so only its type is sent. */

@@ -1,3 +1,5 @@
+import { once } from 'node:events'
+import { get } from 'node:http'
 import { expect, test, vi } from 'vitest'
 import { gate, saying, toArray } from '../support/fixtures.ts'
 import { CHAT } from '../support/hosted.ts'
@@ -103,3 +105,17 @@ test.each(['finish', 'azure prompt'])(
     })
   },
 )
+
+test('with no key, only a Host and an Origin on loopback are served', async () => {
+  const { url } = await startServe(WORDS_CONFIG, { OPENAI_BASE_URL: 'http://127.0.0.1:1' })
+  const ask = async (headers) =>
+    (await once(get(`${url}/v1/models`, { headers }), 'response'))[0].resume().statusCode
+  const cases = [
+    {},
+    { host: 'localhost:1', origin: 'http://[::1]:3000' },
+    { host: 'evil.example' },
+    { origin: 'https://evil.example' },
+    { origin: 'null' },
+  ]
+  expect(await Promise.all(cases.map(ask))).toEqual([200, 200, 403, 403, 403])
+})

@@ -83,7 +83,7 @@ test("a fault of the server's own has each protocol's shape", async () => {
     status: 401,
     error: { type: 'error', error: { type: 'authentication_error' } },
   })
-  await expect(client.messages.countTokens(message)).rejects.toMatchObject({
+  await expect(client.messages.batches.list()).rejects.toMatchObject({
     error: { error: { type: 'not_found_error', message: expect.stringMatching(/The routes are/) } },
   })
   await expect(
@@ -109,7 +109,9 @@ test("recordUser reads Anthropic's user", async () => {
 
 describe('keys', () => {
   async function start(options, lax = { keys: ['lax-key', 'both'] }) {
-    const provider = await startRaw(hello)
+    const provider = await startRaw((body, request) =>
+      request.method === 'GET' ? { body: { data: [{ id: 'upstream' }] } } : hello(body, request),
+    )
     const upstream = { url: provider.url }
     const handler = createHandler(
       {
@@ -150,7 +152,7 @@ describe('keys', () => {
       const answer = await ask('strict-key', naming('lax'), path)
       expect([answer[0], answer]).toEqual([404, await ask('strict-key', naming('none'), path)])
     }
-    expect([await list('strict-key'), await list('wrong')]).toEqual([['strict'], undefined])
+    expect([await list('strict-key'), await list('wrong')]).toEqual([['upstream'], undefined])
   })
 
   test("a key that several list picks among them, and the server's key opens all", async () => {
@@ -164,12 +166,8 @@ describe('keys', () => {
     }
   })
 
-  test('one that lists no keys needs none, but no client lands in it unasked', async () => {
-    const { ask, list } = await start({}, {})
-    expect([await ask('wrong', naming('lax')), await list('wrong')]).toEqual(['passed', ['lax']])
-    expect([(await ask('wrong', message))[0], (await ask('strict-key', naming('lax')))[0]]).toEqual(
-      [404, 404],
-    )
+  test('one with no keys beside one that has some stops the start, unless the server has a key', async () => {
+    await expect(start({}, {})).rejects.toThrow(/"lax" has no keys beside one that has some/)
     expect((await (await start({ apiKey: 'master' }, {})).ask('wrong', naming('lax')))[0]).toBe(401)
   })
 

@@ -1,4 +1,4 @@
-import { createRails, piiRail } from 'railtrace'
+import { createRails, piiRail, toolRail } from 'railtrace'
 import { createHandler } from 'railtrace/server'
 import { expect, test } from 'vitest'
 import {
@@ -134,4 +134,43 @@ test('the hold-back is counted in code points, as Python counts', async () => {
   const served = createRails({ output: [words({ contextSize: 10 })] })
   const { stream_holdback_chars } = await call(replying([`${LONG}${'😀 '.repeat(5)}`]), { served })
   expect(stream_holdback_chars).toEqual([10])
+})
+
+test('a reply goes to the configuration of its request, whatever the provider calls the model', async () => {
+  const served = { 'gpt-4.1-mini': createRails({ output: [words()] }), lax: createRails() }
+  await call(asking([user('hi')], { model: 'gpt-4.1-mini', litellm_call_id: 'known' }), { served })
+  for (const more of [
+    { model: 'gpt-4.1-mini-2025-04-14' },
+    { model: 'other', litellm_call_id: 'known' },
+  ])
+    expect((await call(replying(['FORBIDDEN'], more), { served })).action).toBe('BLOCKED')
+})
+
+test('a mask of a reply, which LiteLLM would drop in a stream, is a block unless the operator says that it is applied', async () => {
+  const ask = async (params) =>
+    (
+      await call(
+        replying([ADDRESS], {
+          litellm_version: '1.82.6',
+          additional_provider_specific_params: params,
+        }),
+      )
+    ).action
+  expect([await ask({}), await ask({ applies_masks: true })]).toEqual([
+    'BLOCKED',
+    'GUARDRAIL_INTERVENED',
+  ])
+})
+
+test('masks are restored, and toolRail knows the request', async () => {
+  const served = createRails({ input: [piiRail({ restore: true })], toolCall: [toolRail()] })
+  const ids = { litellm_call_id: 'c1', litellm_version: '1.82.6' }
+  await call(asking([user(`I am ${ADDRESS} of docs.example.com`)], ids), { served })
+  expect((await call(replying(['Hi [EMAIL_1]'], ids), { served })).texts).toEqual([`Hi ${ADDRESS}`])
+  const opening = async (url) =>
+    (await call(replying([], { ...ids, tool_calls: [toolCall({ url })] }), { served })).action
+  expect([
+    await opening('https://docs.example.com'),
+    await opening('https://evil.example'),
+  ]).toEqual(['NONE', 'BLOCKED'])
 })

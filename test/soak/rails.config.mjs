@@ -15,4 +15,8 @@ const model = openaiModel(new OpenAI({ apiKey: 'none' }), { model: 'instant' })
 export default {
   model: createRails({ ...checks, model }),
   upstream: { rails: createRails(checks), upstream: { url: process.env.OPENAI_BASE_URL } },
+  impatient: {
+    rails: createRails(checks),
+    upstream: { url: process.env.OPENAI_BASE_URL, idleTimeoutMs: 1000 },
+  },
 }

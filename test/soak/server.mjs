@@ -1,6 +1,6 @@
 // npm run soak:server -- [--seconds 60] [--quick]
-// `railtrace serve` under a 256 MB heap, in every protocol. First the worst bodies within its limits,
-// then large ones together with stalled uploads, slow readers and clients that hang up.
+// `railtrace serve` under a 256 MB heap, in every protocol. First demanding and bad providers, then the
+// worst bodies within its limits, and then large ones together with stalled uploads, slow readers and clients that hang up.
 import assert from 'node:assert/strict'
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
@@ -11,6 +11,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { ROUTES, saying, toReply, WORST } from './bodies.mjs'
+import { playProvider, runCases } from './providers.mjs'
 
 const options = { seconds: { type: 'string', default: '60' }, quick: { type: 'boolean' } }
 const { seconds, quick } = parseArgs({ options }).values
@@ -20,6 +21,7 @@ const path = (name) => fileURLToPath(new URL(name, import.meta.url))
 const spans = { requests: 0, active: undefined, leaks: 0 }
 const peer = createServer(async (incoming, response) => {
   const body = await text(incoming).catch(() => '')
+  if (playProvider(body, response)) return
   if (incoming.url === '/v1/traces')
     spans.requests += body.split('"name":"guardrails.request"').length - 1
   if (incoming.url === '/v1/metrics')
@@ -57,7 +59,7 @@ const server = spawn(process.execPath, args, { env, stdio: ['ignore', 'pipe', 'i
 const exited = once(server, 'close')
 process.on('exit', () => server.kill())
 const log = createInterface({ input: server.stdout })
-const [url] = /http\S+/.exec(await once(log, 'line'))
+const [url] = /http\S+/.exec(await Promise.race([once(log, 'line'), exited]))
 let reachedRails = 0
 log.on('line', (line) => (reachedRails += Number(line.includes('guardrails.roundtrip.id'))))
 
@@ -89,6 +91,8 @@ async function ask(kind, route, body) {
   sent.destroy()
   return status
 }
+
+await runCases(open)
 
 const routes = Object.entries(ROUTES)
 for (const [at, [kind, make]] of Object.entries(WORST).entries()) {

@@ -1,7 +1,7 @@
 /** The application's side of the demo: the `openai` client, or bare requests where that is not installed. */
 import { type Message, toAssistantMessage } from '../../content/messages.js'
 import type { Json } from '../../util/json.js'
-import { readEvents } from '../../wire/events.js'
+import { parseEvent, readEvents } from '../../wire/events.js'
 
 export interface Endpoint {
   readonly baseURL: string
@@ -41,5 +41,5 @@ async function post({ baseURL, apiKey }: Omit<Endpoint, 'model'>, send: typeof f
 }
 
 async function* readChunks(body: ReadableStream): AsyncGenerator<Json> {
-  for await (const events of readEvents(body)) yield* events.map(({ data }) => data)
+  for await (const events of readEvents(body)) yield* events.map((raw) => parseEvent(raw).data)
 }

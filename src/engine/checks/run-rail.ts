@@ -35,6 +35,8 @@ export interface CheckScope {
   readonly parent: Context
   readonly stop: Stop
   readonly context: RailInput['context']
+  /** Makes a block of each rewrite. */
+  readonly blocksMasks?: boolean | undefined
   readonly onRecord: ((record: RailCallRecord) => void) | undefined
   /** Starts a monitor's work, and does not wait for it. */
   watch(rail: ConfiguredRail, type: RailType, work: () => Promise<void>): void
@@ -179,6 +181,8 @@ class RailRun {
     // Rails that run together all start before any of them has stopped the request.
     let ran = asked instanceof Promise || engine.parallel ? await asked : asked
     if (ran.verdict === 'ask' && treatment.hasRun) ran = fromOutcome(allow())
+    if (ran.verdict === 'transform' && this.#scope.blocksMasks && ran.outcome.text !== given.text)
+      ran = fromOutcome({ ...ran.outcome, decision: 'block' }, enforces)
     if (isCaptured(rail.capture, ran.verdict))
       check.content = await toCaptured(engine, job.type, rail, field.text).catch(() => undefined)
 

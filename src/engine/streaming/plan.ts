@@ -3,6 +3,7 @@ import type { HoldBack } from '../../content/cuts.js'
 import type { ConfiguredRail, RailGroups } from '../rail-groups.js'
 
 const CHUNK_SIZE = 200
+const MAX_SIZE = 16_384
 /** Windows start this small and double, so that the first words leave early. */
 const FIRST_CHUNK_SIZE = 20
 
@@ -13,6 +14,8 @@ export interface StreamPlan extends HoldBack {
   readonly atEnd: readonly ConfiguredRail[]
   /** New text per check. With `Infinity`, every rail gets the whole text once. */
   readonly chunkSize: number
+  /** How long a window may be when much text is waiting. */
+  readonly maxSize: number
   /** How long the first window is. */
   readonly firstSize: number
   readonly firstChunkSize: number
@@ -44,6 +47,7 @@ export function planStreams(
     const atEnd = all.filter(({ mode }) => mode === 'monitor')
     const sizes = {
       chunkSize: CHUNK_SIZE,
+      maxSize: MAX_SIZE,
       firstChunkSize: FIRST_CHUNK_SIZE,
       firstSize: hold.contextSize + FIRST_CHUNK_SIZE,
     }
@@ -55,6 +59,7 @@ export function planStreams(
     windowed: all,
     atEnd: [],
     chunkSize,
+    maxSize: 0,
     firstChunkSize: chunkSize,
     firstSize: chunkSize,
   }

@@ -10,6 +10,8 @@ import type { Block } from '../checks/run-rail.js'
 const PATIENCE = 4
 /** How much of what has left a detector sees again, beside what it holds back: a word such as "phone", or a JSON key. */
 const LOOK_BACK = 50
+/** If so much more than a window has arrived at once, small windows would only cost more checks. */
+const MIN_BACKLOG = 2000
 
 /**
  * Runs the output rails over one text as it arrives, and says which of it may leave, and how.
@@ -83,7 +85,10 @@ export class Windows {
 
   /** Checks the next window, or returns `undefined` if none is due. */
   step(): Promise<void> | undefined {
-    const end = this.#held.length >= this.#due ? findWindowEnd(this.#held, this.#due) : undefined
+    const { length } = this.#held
+    const backlog = length > this.#due + MIN_BACKLOG ? length - MIN_BACKLOG / 2 : 0
+    const from = Math.max(this.#due, Math.min(backlog, this.#scope.engine.plan.maxSize))
+    const end = length >= from ? findWindowEnd(this.#held, from) : undefined
     return end === undefined ? undefined : this.#advance(this.#held.slice(0, end))
   }
 

@@ -7,8 +7,9 @@ import { prepare, type RouteHandler } from './route.js'
 
 /** Runs rails on messages, and calls no model. */
 export const checks: RouteHandler = async (served, service) => {
-  const body = parseRequest(checksSchema, (await readBody(served)).json)
-  const { config, options } = prepare(served, service, body)
+  const { json } = await readBody(served)
+  const body = parseRequest(checksSchema, json)
+  const { config, options } = await prepare(served, service, body, json)
   const types = body.guardrails?.rail_types ?? undefined
   const result = await context.with(served.context, () =>
     check(config.engine, { messages: body.messages, types, ...options }, served.onOpen),

@@ -1,33 +1,60 @@
-/** A model call, which goes to the configuration's upstream, else to its engine's model. */
+/** A route of a provider's protocol. It goes to the configuration's upstream, else to its engine's model. */
+import { isAscii } from 'node:buffer'
 import { stringifyExact } from '../../content/exact-json.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
 import type { Model } from '../../engine/types.js'
+import { COUNTED_ELSEWHERE } from '../../telemetry/chat-span.js'
 import type { Json } from '../../util/json.js'
 import { uncheckedFeature } from '../../verdict/fault.js'
-import type { Send } from '../../wire/exchange.js'
-import { guardRequest } from '../../wire/guard-request.js'
+import { isEventStream, type Send, toAnswer } from '../../wire/exchange.js'
+import { guardPrompt, guardRequest } from '../../wire/guard-request.js'
 import { chat } from '../../wire/protocols/chat/index.js'
-import { findRoute, type Match } from '../../wire/routes.js'
+import type { Match } from '../../wire/routes.js'
 import { findTransport } from '../../wire/transport.js'
+import { toProblem } from '../../wire/verdict.js'
 import { readBody } from '../body.js'
 import type { Config } from '../configs.js'
 import { HttpError } from '../errors.js'
 import { sendEvents } from '../event-stream.js'
 import { sendToModel } from '../model.js'
 import { modelRequestSchema, parseRequest, requestSchema } from '../requests.js'
+import type { ServedRequest } from '../served-request.js'
 import { sendUpstream } from '../upstream.js'
-import { prepare, type RouteHandler } from './route.js'
+import { needsUpstream, passOn } from './pass-on.js'
+import { prepare, type Service } from './route.js'
 
-export const generation: RouteHandler = async (served, service) => {
-  const { bytes, json, exact } = await readBody(served)
-  const { config, options, caller } = prepare(served, service, parseRequest(requestSchema, json))
+const NO_BODY = { bytes: undefined, json: {}, exact: {} }
+
+export async function generation(
+  served: ServedRequest,
+  service: Service,
+  route: Match,
+): Promise<Response> {
+  const { request, url } = served
+  const hasBody = route.holds !== 'reply' || request.headers.get('content-length')?.match(/[1-9]/)
+  let { bytes, json, exact }: { bytes: Uint8Array | undefined; json: Json; exact: Json } = hasBody
+    ? await readBody(served)
+    : NO_BODY
+  const asked = parseRequest(requestSchema, json)
+  const { model: name, streams } = route.protocol.describe(url, json)
+  const { config, options, caller } = await prepare(
+    served,
+    service,
+    { ...asked, model: asked.model ?? name },
+    json,
+  )
   const { engine, upstream } = config
-  const route = findRoute('POST', served.route) as Match
   const { guardrails, ...body } = upstream ? exact : readForModel(route, config, json)
-  const url = new URL(served.request.url)
-  const { model: name = '', streams } = route.protocol.describe(url, body)
-  const model = upstream ? { name, provider: route.protocol.provider } : (engine.model as Model)
-  const operation = streams ? 'stream' : 'generate'
+  const blocksWithError = config.onBlock === 'error'
+  // A stored reply's tokens were counted when it was made.
+  const model = upstream
+    ? {
+        name: name ?? '',
+        provider: route.protocol.provider,
+        [COUNTED_ELSEWHERE]: () => route.holds === 'reply',
+      }
+    : (engine.model as Model)
+  const operation = route.holds === 'prompt' ? 'check' : streams ? 'stream' : 'generate'
   const call = new GuardedCall(engine, operation, served.context, {
     model: model.name,
     caller,
@@ -35,16 +62,51 @@ export const generation: RouteHandler = async (served, service) => {
   })
   served.onOpen(call)
 
-  const headers: Record<string, string> = {}
+  /** Once a request has been sent, only its parsed form is kept: one byte for each character, or two, and again if it was edited. */
+  function takeBody(isChanged: boolean) {
+    const sent = isChanged || guardrails !== undefined ? Buffer.from(stringifyExact(body)) : bytes
+    const isDense = served.memory.size > 2 * (bytes?.length ?? 0)
+    if (bytes && !isDense)
+      served.memory.shrink(((isAscii(bytes) ? 1.5 : 2.5) * (isChanged ? 2 : 1)) / 8)
+    bytes = undefined
+    return sent
+  }
+
+  if (route.holds === 'prompt') {
+    const { result, isChanged } = await guardPrompt(call, { route, url, body })
+    const own = { 'x-guardrails-status': result.status }
+    if (result.status !== 'blocked')
+      return passOn(served, service, config, takeBody(isChanged), own)
+    const problem = toProblem(result, blocksWithError ? 403 : 400)
+    return served.reply(route.protocol.toError(problem).body, problem.status, own)
+  }
+
+  let headers: Record<string, string> = {}
   const send: Send = upstream
-    ? (isChanged, { signal }) => {
-        const written = isChanged || guardrails !== undefined ? stringifyExact(body) : bytes
-        const outgoing = { served, keys: service.keys, body: written, streams, signal }
-        return sendUpstream(upstream, outgoing, headers)
+    ? async (isChanged, { signal }, meter) => {
+        const answer = await sendUpstream(upstream, {
+          served,
+          keys: service.keys,
+          body: takeBody(isChanged),
+          signal,
+        })
+        headers = answer.headers
+        const isStream = answer.status < 300 && isEventStream(headers['content-type'], streams)
+        return toAnswer(answer.status, isStream, answer.bytes, meter)
       }
     : sendToModel(model as Model, body, call.span.roundTripId)
-  const showsVerdict = !upstream || options.log
-  const guarded = await guardRequest(call, { route, url, body, streams, model, send, showsVerdict })
+  const guarded = await guardRequest(call, {
+    route,
+    url,
+    headers: request.headers,
+    body,
+    streams,
+    model,
+    send,
+    blocksWithError,
+    budget: served.memory,
+    showsVerdict: !upstream || options.log,
+  })
 
   if ('stream' in guarded)
     return sendEvents(served, guarded.stream, headers, engine.streaming.idleTimeoutMs)
@@ -53,9 +115,8 @@ export const generation: RouteHandler = async (served, service) => {
   return served.reply(guarded.text, guarded.status, headers)
 }
 
-function readForModel({ protocol }: Match, { engine, name }: Config, json: Json): Json {
-  if (protocol !== chat)
-    throw new HttpError(404, 'not_found', 'This route needs a configuration with an upstream.')
+function readForModel({ protocol, holds }: Match, { engine, name }: Config, json: Json): Json {
+  if (protocol !== chat || holds !== 'generation') throw needsUpstream()
   const body = parseRequest(modelRequestSchema, json)
   if (!engine.model) {
     const message = 'These rails have no model and no upstream. Use /v1/checks.'

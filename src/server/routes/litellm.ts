@@ -1,11 +1,14 @@
-/** LiteLLM's guardrail webhook. Its calls for one model call share only their IDs, so any replica may get any of them. */
+/** LiteLLM's guardrail webhook. Its calls for one model call share only their IDs, and any replica may get any of them. */
+import { LRUCache } from 'lru-cache'
 import { z } from 'zod'
 import { findHeadEnd } from '../../content/cuts.js'
 import type { Engine } from '../../engine/engine.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
+import { digest } from '../../engine/memory.js'
 import { isUnreadable } from '../../verdict/fault.js'
 import { checkReplyTexts, checkRequestTexts } from '../../wire/litellm.js'
 import { readBody } from '../body.js'
+import type { Grant } from '../keys.js'
 import { joinTrace } from '../request-context.js'
 import { boundedList, parseRequest } from '../requests.js'
 import { prepare, type RouteHandler } from './route.js'
@@ -18,27 +21,44 @@ const webhookSchema = z.object({
   tool_calls: boundedList.pipe(z.array(z.looseObject({})).nullish()),
   model: z.string().nullish(),
   litellm_call_id: z.unknown().optional(),
+  litellm_version: z.unknown().optional(),
   litellm_trace_id: z.unknown().optional(),
   request_data: fields,
   request_headers: fields,
   additional_provider_specific_params: fields,
 })
 
+/** The configuration of each recent call, for its reply. */
+const labels = new LRUCache<string, string>({ max: 10_000 })
+
 export const litellm: RouteHandler = async (served, service) => {
-  const body = parseRequest(webhookSchema, (await readBody(served)).json)
-  const { model, request_data: caller, input_type } = body
+  const { json } = await readBody(served)
+  const body = parseRequest(webhookSchema, json)
+  const { model, request_data: caller, input_type, litellm_call_id: callId } = body
   served.context = joinTrace(served.context, body.request_headers ?? {})
-  const { config, options } = prepare(served, service, {
-    model: service.grant.only ? undefined : model,
-    user: caller?.user_api_key_end_user_id || caller?.user_api_key_user_id,
-    roundTripId: body.litellm_call_id,
-    guardrails: {
-      config_id: body.additional_provider_specific_params?.config_id,
-      thread_id: body.litellm_trace_id,
+  const {
+    config,
+    options,
+    caller: keys,
+  } = await prepare(
+    served,
+    service,
+    {
+      model: service.grant.only ? undefined : findLabel(service.grant, model, callId),
+      user: caller?.user_api_key_end_user_id || caller?.user_api_key_user_id,
+      roundTripId: callId,
+      guardrails: {
+        config_id: body.additional_provider_specific_params?.config_id,
+        thread_id: body.litellm_trace_id,
+      },
     },
-  })
+    json,
+  )
+  if (callId && config.label) labels.set(digest(String(callId)), config.label)
   const call = new GuardedCall(config.engine, 'check', served.context, {
     ...options,
+    blocksMasks: input_type === 'response' && mayDropMasks(body, served.request.headers),
+    caller: keys,
     model: model ?? undefined,
   })
   served.onOpen(call)
@@ -47,8 +67,8 @@ export const litellm: RouteHandler = async (served, service) => {
   try {
     const texts = await call.run(() =>
       input_type === 'request'
-        ? checkRequestTexts(call, given, body.structured_messages)
-        : checkReplyTexts(call, given, body.tool_calls ?? []),
+        ? checkRequestTexts(call, given, body.structured_messages, callId)
+        : checkReplyTexts(call, given, body.tool_calls ?? [], callId),
     )
     const { status, content, reason } = await call.end()
     if (status === 'blocked')
@@ -64,6 +84,22 @@ export const litellm: RouteHandler = async (served, service) => {
     if (!isUnreadable(error)) throw error
     return served.reply({ action: 'BLOCKED', blocked_reason: served.noteError(error).message })
   }
+}
+
+/** After the call, `model` is the provider's name for it, which has a date or is another name altogether. */
+function findLabel({ configs }: Grant, model: string | null | undefined, callId: unknown) {
+  const names = [
+    callId && labels.get(digest(String(callId))),
+    model,
+    model?.replace(/[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{4})$/, ''),
+  ]
+  return names.find((name) => name && configs.some(({ label }) => label === name)) ?? model
+}
+
+/** LiteLLM sends a stream on without its masks, and does not say whether a reply is one. */
+function mayDropMasks(body: z.output<typeof webhookSchema>, headers: Headers): boolean {
+  const isLiteLlm = body.litellm_version || headers.get('user-agent')?.startsWith('litellm')
+  return Boolean(isLiteLlm) && body.additional_provider_specific_params?.applies_masks !== true
 }
 
 /** Nothing says whether a reply is a stream so far. If it is, these tails may yet become a match. Python counts code points. */

@@ -1,9 +1,11 @@
 /** What the routes that run rails share. */
 import { updateScope } from '../../context/scope.js'
+import { errorType } from '../../telemetry/errors.js'
 import type { Json } from '../../util/json.js'
 import { readKeys } from '../../wire/surroundings.js'
+import { HttpError } from '../errors.js'
 import { type Grant, type Keys, pickConfig } from '../keys.js'
-import { adoptClaims } from '../request-context.js'
+import { adoptClaims, toUser } from '../request-context.js'
 import type { ServedRequest } from '../served-request.js'
 
 export interface Service {
@@ -27,8 +29,13 @@ interface Asked {
     | undefined
 }
 
-/** Picks the request's configuration, and puts it in its conversation and round trip. */
-export function prepare(served: ServedRequest, { grant, policy }: Service, asked: Asked) {
+/** Picks the request's configuration, and puts it in its conversation and round trip. `body` is for the configuration's `context`. */
+export async function prepare(
+  served: ServedRequest,
+  { grant, policy }: Service,
+  asked: Asked,
+  body: Json,
+) {
   const { headers, signal } = served.request
   const { guardrails, safety_identifier, user, metadata, roundTripId } = asked
   const config = pickConfig(grant, guardrails?.config_id, asked.model)
@@ -36,9 +43,20 @@ export function prepare(served: ServedRequest, { grant, policy }: Service, asked
   served.context = adoptClaims(updateScope(served.context, { config: config.label }), headers, {
     threadId: guardrails?.thread_id,
     roundTripId,
-    user: policy.recordUser ? safety_identifier || user || metadata?.user_id : undefined,
+    user: policy.recordUser ? safety_identifier || user || toUser(metadata?.user_id) : undefined,
     trustBaggage: policy.trustBaggage,
   })
   const log = policy.exposeLog && guardrails?.log === true
-  return { config, options: { signal, log }, caller: readKeys(headers) }
+  let context: unknown
+  try {
+    context = config.context && (await config.context({ headers, body }))
+  } catch (error) {
+    // Its message may quote a key.
+    throw new HttpError(
+      500,
+      'context_failed',
+      `The configuration's context threw ${errorType(error)}.`,
+    )
+  }
+  return { config, options: { signal, log, context }, caller: readKeys(headers) }
 }

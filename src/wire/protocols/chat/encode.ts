@@ -8,7 +8,7 @@ import type { Model } from '../../../engine/types.js'
 import { copyJson, type Json } from '../../../util/json.js'
 import { readSource } from '../../../util/read-source.js'
 import type { Usage } from '../../../verdict/record.js'
-import { DONE, type ServerEvent } from '../../events.js'
+import { DONE, writeEvent } from '../../events.js'
 import type { Answer } from '../../exchange.js'
 import { toHead } from './stream.js'
 
@@ -43,10 +43,9 @@ async function* toEvents(
   head: object,
   first: IteratorResult<unknown>,
   deltas: AsyncIterator<unknown>,
-): AsyncGenerator<ServerEvent[]> {
-  const toEvent = (fields: object) => ({
-    data: { ...head, object: 'chat.completion.chunk', ...fields },
-  })
+): AsyncGenerator<string[]> {
+  const toEvent = (fields: object) =>
+    writeEvent({ data: { ...head, object: 'chat.completion.chunk', ...fields } })
   const toChunk = (delta: object, finish_reason: string | null = null) =>
     toEvent({ choices: [{ index: 0, delta, finish_reason }] })
   yield [toChunk({ role: 'assistant' })]
@@ -64,7 +63,7 @@ async function* toEvents(
     ...(calls ?? []),
     toChunk({}, toFinishReason(reply)),
     ...(usage ? [toEvent({ choices: [], usage })] : []),
-    DONE,
+    DONE.raw,
   ]
 }
 

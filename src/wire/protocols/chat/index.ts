@@ -11,6 +11,7 @@ import { ChatStream, toHead, toRefusalKey } from './stream.js'
 
 export const chat: Protocol = {
   provider: 'openai',
+  keyHeader: 'authorization',
   routes: [
     { method: /POST/, path: /\/chat\/completions$/, holds: 'generation', readRequest },
     { method: /POST/, path: /\/embeddings$/, holds: 'prompt', readRequest: readEmbeddings },

@@ -3,7 +3,7 @@ import { StreamedCalls } from '../../../content/streamed-calls.js'
 import { isRecord, type Json, toList } from '../../../util/json.js'
 import { DONE, type ServerEvent } from '../../events.js'
 import { StreamedArguments } from '../../pieces.js'
-import type { Piece, Refusal, StreamReader } from '../../protocol.js'
+import type { Delta, Piece, Refusal, StreamReader } from '../../protocol.js'
 import { Rewrite } from '../../rewrites.js'
 import { findArguments, followRewrite, listCalls, readChoice, readEnvelope } from './message.js'
 
@@ -63,6 +63,21 @@ export class ChatStream implements StreamReader {
     const ended = movesOn ? state.reasoning.filter((block) => !blocks.includes(block)) : []
     state.reasoning = [...new Set(movesOn ? blocks : [...state.reasoning, ...blocks])]
     return [...ended.map((block): Piece => ({ type: 'end', block })), ...pieces]
+  }
+
+  findDelta({ choices, usage }: Json): Delta | undefined {
+    const { delta, finish_reason, logprobs } = (choices?.length === 1 && !usage && choices[0]) || {}
+    const filled = isRecord(delta)
+      ? Object.keys(delta).filter((key) => delta[key] && key !== 'role')
+      : []
+    if (finish_reason || logprobs || filled.length !== 1) return undefined
+    const key = filled[0] as string
+    if (/^(?:content|reasoning(?:_content)?)$/.test(key) && typeof delta[key] === 'string')
+      return { holder: delta, key, isCall: false }
+    const [call, ...more] = toList(delta.tool_calls)
+    const goesOn =
+      typeof call?.function?.arguments === 'string' && !call.function.name && more.length === 0
+    return goesOn ? { holder: call.function, key: 'arguments', isCall: true } : undefined
   }
 
   end(): Piece[] {

@@ -5,8 +5,9 @@ import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
 import { describeByBody } from '../../requests.js'
 import { readReplyMessage } from './blocks.js'
+import { toRefusedMessage } from './refusal.js'
 import { readRequest } from './request.js'
-import { MessagesStream, toRefusedMessage } from './stream.js'
+import { MessagesStream } from './stream.js'
 
 const ERROR_TYPES: Record<number, string> = {
   401: 'authentication_error',
@@ -18,6 +19,7 @@ const ERROR_TYPES: Record<number, string> = {
 
 export const messages: Protocol = {
   provider: 'anthropic',
+  keyHeader: 'x-api-key',
   routes: [
     { method: /POST/, path: /(?<!\/threads\/[^/]+)\/messages$/, holds: 'generation', readRequest },
     { method: /POST/, path: /\/messages\/count_tokens$/, holds: 'prompt', readRequest },

@@ -4,9 +4,11 @@ import { JSON_INPUT } from '../../../content/tool-calls.js'
 import { isRecord, type Json } from '../../../util/json.js'
 import { namedEvent, type ServerEvent } from '../../events.js'
 import { callAt, othersIn, StreamedArguments, sealed } from '../../pieces.js'
-import type { Piece, Refusal, StreamReader } from '../../protocol.js'
+import type { Delta, Piece, Refusal, StreamReader } from '../../protocol.js'
 import { hasRun, isCall, isSealed, MESSAGE, readBlock, readReplyMessage } from './blocks.js'
+import { isStructured, toRefusedMessage, toWording } from './refusal.js'
 
+const DELTAS = ['text', 'thinking', 'partial_json']
 const EVENT = keys('message content_block delta error')
 
 export class MessagesStream implements StreamReader {
@@ -78,6 +80,14 @@ export class MessagesStream implements StreamReader {
     return sealed(value, index, () => this.#dropped.add(index))
   }
 
+  findDelta({ type, delta }: Json): Delta | undefined {
+    const key =
+      type === 'content_block_delta' && DELTAS.find((name) => typeof delta?.[name] === 'string')
+    return key && Object.keys(delta).length === 2
+      ? { holder: delta, key, isCall: key === 'partial_json' }
+      : undefined
+  }
+
   end(): Piece[] {
     return [...this.#blocks.keys()].flatMap((index) => this.#stop(index))
   }
@@ -115,7 +125,7 @@ export class MessagesStream implements StreamReader {
       ...whole
     } = toRefusedMessage(refusal, this.#request, this.#message)
     const index = open.get(count - 1) === 'text' ? count - 1 : count
-    const text = hasText ? `\n\n${refusal.text}` : refusal.text
+    const text = (hasText ? '\n\n' : '') + toWording(refusal)
     const said = [
       index === count && {
         type: 'content_block_start',
@@ -143,25 +153,5 @@ export class MessagesStream implements StreamReader {
     ]
       .filter(Boolean)
       .map(namedEvent)
-  }
-}
-
-function isStructured({ output_config, output_format }: Json): boolean {
-  return Boolean(output_config?.format ?? output_format)
-}
-
-export function toRefusedMessage({ text, id, guardrails }: Refusal, request: Json, reply?: Json) {
-  return {
-    id: reply?.id ?? `msg_${id}`,
-    type: 'message',
-    role: 'assistant',
-    model: reply?.model ?? request.model,
-    // A client parses the text of a structured reply, so such a refusal has its wording in `stop_details` alone.
-    content: isStructured(request) ? [] : [{ type: 'text', text }],
-    stop_reason: 'refusal',
-    stop_details: { type: 'refusal', category: null, explanation: text },
-    stop_sequence: null,
-    usage: reply?.usage ?? { input_tokens: 0, output_tokens: 0 },
-    guardrails,
   }
 }

@@ -12,8 +12,16 @@ import { ResponsesStream } from './stream.js'
 
 export const responses: Protocol = {
   provider: 'openai',
+  keyHeader: 'authorization',
   routes: [
     { method: /POST/, path: /\/responses$/, holds: 'generation', readRequest },
+    {
+      method: /POST/,
+      path: /\/responses\/compact$/,
+      holds: 'generation',
+      refusesWithError: true,
+      readRequest,
+    },
     { method: /POST/, path: /\/responses\/input_tokens$/, holds: 'prompt', readRequest },
     { method: /GET/, path: /\/responses\/[^/]+$/, holds: 'reply', readRequest: readStored },
     {

@@ -6,7 +6,7 @@ import { withText } from '../../../engine/parts.js'
 import { isRecord, type Json } from '../../../util/json.js'
 import type { ServerEvent } from '../../events.js'
 import { callAt, onLeaving, othersIn, proseAt, StreamedArguments, textAt } from '../../pieces.js'
-import type { Piece, Refusal, StreamReader } from '../../protocol.js'
+import type { Delta, Piece, Refusal, StreamReader } from '../../protocol.js'
 import { Rewrite } from '../../rewrites.js'
 import { describeCall, readItem, readItemPart, readResponse } from './items.js'
 import { SentEvents } from './sent-events.js'
@@ -149,6 +149,12 @@ export class ResponsesStream implements StreamReader {
       this.#asCopy(piece)
       return piece
     })
+  }
+
+  findDelta(data: Json): Delta | undefined {
+    const isPlain =
+      typeof data.delta === 'string' && !/audio/.test(data.type) && isBlank(data.logprobs)
+    return isPlain ? { holder: data, key: 'delta', isCall: /_call_/.test(data.type) } : undefined
   }
 
   end(): Piece[] {
