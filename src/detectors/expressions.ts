@@ -25,8 +25,21 @@ export function findReach(expression: RegExp): number {
 
 /** The part of `expression` that can match one text in exponentially many ways, if it has one. */
 export function findExponential(expression: RegExp): string | undefined {
+  const { parsed, loops, reports } = analyseLoops(expression)
+  const report = reports.find(({ exponential }) => exponential)
+  const at = report && (report.type === 'Trade' ? report.startQuant : report.quant).start
+  const holds = ({ start, end }: AST.Node) => at !== undefined && start <= at && at < end
+  return (loops.find(holds) ?? loops.find((loop) => hasRivals(loop, parsed)))?.raw
+}
+
+/** Whether a search takes at most the square of a text's length: no group repeats, and no two loops can trade characters. */
+export function isQuadratic(expression: RegExp): boolean {
+  if (/\)[*+{]|\(\?<?[=!]|\\[1-9k]/.test(expression.source)) return false
+  return analyseLoops(expression).reports.length === 0
+}
+
+function analyseLoops(expression: RegExp) {
   const { parseRegExpLiteral, visitRegExpAST } = loadParser()
-  const { analyse } = loadBacktracking()
   const parsed = parseRegExpLiteral(expression)
   const loops: AST.Quantifier[] = []
   visitRegExpAST(parsed, {
@@ -39,12 +52,8 @@ export function findExponential(expression: RegExp): string | undefined {
       loops.push(quantifier)
     },
   })
-  const report = analyse(parsed, { reportTypes: { Move: false } }).reports.find(
-    ({ exponential }) => exponential,
-  )
-  const at = report && (report.type === 'Trade' ? report.startQuant : report.quant).start
-  const holds = ({ start, end }: AST.Node) => at !== undefined && start <= at && at < end
-  return (loops.find(holds) ?? loops.find((loop) => hasRivals(loop, parsed)))?.raw
+  const { reports } = loadBacktracking().analyse(parsed, { reportTypes: { Move: false } })
+  return { parsed, loops, reports }
 }
 
 /** Whether two alternatives in a loop can begin the same run of it, as in `(\w|\d)+`. `scslre` does not look for that. */

@@ -1,17 +1,17 @@
 import { type Context, createContext, Script } from 'node:vm'
 import { Fault } from '../verdict/fault.js'
 
-/** On a shorter text, not even an expression whose time grows with the cube of the length takes long. */
-const MIN_LIMITED = 500
+/** On a shorter text, a search whose time grows with the square, or the cube, of the length is still quick. */
+const MIN_LIMITED = { quadratic: 4000, other: 500 }
 const LIMIT_MS = 1000
 /** A search gets that time again for each text of this length, which is far more than a plain one needs. */
 const CHARACTERS_A_LIMIT = 4_000_000
 let limited: { script: Script; context: Context } | undefined
 
 /** Ends a search that takes too long, as one for `/\w+@/` does in a very long word. Only `node:vm` can stop an expression. */
-export function limitTime(length: number, search: () => void): void {
+export function limitTime(length: number, search: () => void, isQuadratic: boolean): void {
   // Workers have no such module, and limit each request's time themselves.
-  if (length < MIN_LIMITED || 'WebSocketPair' in globalThis) {
+  if (length < MIN_LIMITED[isQuadratic ? 'quadratic' : 'other'] || 'WebSocketPair' in globalThis) {
     search()
     return
   }

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { findExponential, findReach } from '../detectors/expressions.js'
+import { findExponential, findReach, isQuadratic } from '../detectors/expressions.js'
 import { createPatternDetector, findOpenRun, MAX_OPEN } from '../detectors/patterns.js'
 import { limitTime } from '../detectors/time-limit.js'
 import { fold } from '../detectors/words.js'
@@ -57,10 +57,12 @@ export function patternRail(options: PatternRailOptions): Rail {
     0,
   )
   const repeatsGroup = all.some((item) => item instanceof RegExp && item.source.includes('){'))
+  const isPlain = all.every((item) => !(item instanceof RegExp) || isQuadratic(item))
+  const limit = (length: number, search: () => void) => limitTime(length, search, isPlain)
   const detector = {
     ...createPatternDetector(patterns, !rest.restore && (rest.mask ?? false) === false),
     reach: reach <= MAX_OPEN ? reach : undefined,
-    limit: reach > MAX_OPEN || repeatsGroup ? limitTime : undefined,
+    limit: reach > MAX_OPEN || repeatsGroup ? limit : undefined,
   }
   return createDetectorRail(rest, () => detector, {
     own: patterns,
