@@ -1,10 +1,11 @@
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import Anthropic from '@anthropic-ai/sdk'
 import OpenAI from 'openai'
 import { expect, onTestFinished, test } from 'vitest'
 import { parse, stringify } from 'yaml'
 import { condaProgram } from '../support/conda.ts'
-import { ADDRESS, LONG, saying, toArray } from '../support/fixtures.ts'
+import { ADDRESS, LONG, saying } from '../support/fixtures.ts'
 import { freePort } from '../support/listen.ts'
 import { CLI, ROOT, runNode, startProgram, writeFiles } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
@@ -31,13 +32,56 @@ for name in ('', '.sso', '.sso.base', '.sso.microsoft'): sys.modules['fastapi_ss
 
 const RAILS = `
   import { createRails, patternRail, piiRail } from 'railtrace'
-  const both = [piiRail({ mask: true }), patternRail({ name: 'words', patterns: { banned: 'FORBIDDEN' } })]
-  export default createRails({ input: both, output: both })`
+  const words = patternRail({ name: 'words', patterns: { banned: 'FORBIDDEN' } })
+  const rails = createRails({ input: [piiRail({ restore: true }), words], output: [piiRail({ mask: true }), words] })
+  export default { chat: rails, other: createRails({}) }`
 
-/** LiteLLM with the guardrail of the guide, before a loopback model. */
-async function startLiteLlm(server, provider) {
+/** How a client asks in each protocol. */
+const PROTOCOLS = {
+  chat: ({ openai }, text, stream) =>
+    openai.chat.completions.create(saying(text, { model: 'chat', stream })),
+  responses: ({ openai }, input, stream) =>
+    openai.responses.create({ model: 'chat', input, stream }),
+  messages: ({ anthropic }, text, stream) =>
+    anthropic.messages.create(saying(text, { model: 'chat', max_tokens: 999, stream })),
+}
+
+function toClients(baseURL) {
+  const defaultHeaders = { 'x-litellm-session-id': 'chat-42' }
+  const options = { apiKey: 'none', maxRetries: 0, defaultHeaders }
+  return {
+    openai: new OpenAI({ ...options, baseURL: `${baseURL}/v1` }),
+    anthropic: new Anthropic({ ...options, baseURL }),
+  }
+}
+
+/** Everything that a client gets, as JSON, and then its error. */
+async function receive(asking) {
+  const got = []
+  try {
+    const reply = await asking
+    if (reply[Symbol.asyncIterator]) for await (const event of reply) got.push(event)
+    else got.push(reply)
+  } catch ({ message }) {
+    got.push(message)
+  }
+  return JSON.stringify(got)
+}
+
+function answer(body) {
+  const prompt = JSON.stringify(body.messages ?? body.input)
+  if (prompt.includes('a banned word')) return { chunks: ['It is ', 'FORBIDDEN', '.'] }
+  if (prompt.includes('an address')) return { chunks: ['Ask ', 'sam@example.org', '.'] }
+  return {
+    chunks: ['Hello ', /\[EMAIL_\d+\]/.exec(prompt)?.[0] ?? 'there', ...LONG.split(/(?<= )/)],
+  }
+}
+
+/** LiteLLM before a loopback model. With `server`, it has the guardrail of the guide. */
+async function startLiteLlm(provider, server) {
   const guide = readFileSync(join(ROOT, 'docs/guides/gateway.md'), 'utf8')
-  const config = parse(/```yaml\n(.*?)```/s.exec(guide)[1].replace('http://127.0.0.1:8080', server))
+  const yaml = /```yaml\n(.*?)```/s.exec(guide)[1]
+  const config = server && parse(yaml.replace('http://127.0.0.1:8080', server))
   const litellm_params = { model: 'openai/fake', api_base: provider, api_key: 'none' }
   const cwd = writeFiles({
     'sitecustomize.py': NO_LOGIN,
@@ -52,47 +96,52 @@ async function startLiteLlm(server, provider) {
   )
   onTestFinished(() => void started.child.kill('SIGKILL'))
   await started.printed(/Uvicorn running on/, 120_000)
-  const baseURL = `http://127.0.0.1:${port}`
-  const defaultHeaders = { 'x-litellm-session-id': 'chat-42' }
-  return new OpenAI({ baseURL, apiKey: 'none', maxRetries: 0, defaultHeaders }).chat.completions
+  return `http://127.0.0.1:${port}`
 }
 
-test("the real LiteLLM proxy's calls are paired, masked and blocked", {
-  timeout: 600_000,
-}, async () => {
-  const provider = await startProvider(({ messages: [{ content }], stream }) => {
-    if (content === 'leak') return `${LONG}FORBIDDEN ${LONG}`
-    return stream ? LONG : `Ask ${ADDRESS}`
-  })
+const SLOW = { timeout: 600_000 }
+
+test('the real LiteLLM proxy masks, restores and blocks through the webhook', SLOW, async () => {
+  const provider = await startProvider(answer)
   const file = join(writeFiles({}), 'traces.jsonl')
-  const server = await startServe(RAILS, {
-    RAILTRACE_API_KEY: 'secret',
-    RAILTRACE_TRACES_FILE: file,
-  })
-  const chat = await startLiteLlm(server.url, provider.url)
-  const ask = (text, more) => chat.create(saying(text, { model: 'chat', ...more }))
-  const read = async (text) =>
-    (await toArray(await ask(text, { stream: true })))
-      .map(({ choices }) => choices[0]?.delta.content ?? '')
-      .join('')
+  const env = { RAILTRACE_API_KEY: 'secret', RAILTRACE_TRACES_FILE: file }
+  const server = await startServe(RAILS, env)
+  const clients = toClients(await startLiteLlm(provider.url, server.url))
 
-  expect((await ask(`I am ${ADDRESS}`)).choices[0].message.content).toBe('Ask [EMAIL]')
-  expect(provider.requests[0].body.messages[0].content).toBe('I am [EMAIL]')
-  expect(await read('hi')).toBe(LONG)
-  await expect(ask('FORBIDDEN')).rejects.toThrow(/can't help/)
-  await expect(read('leak')).rejects.toThrow(/can't help/)
-  expect(provider.requests).toHaveLength(3)
+  for (const [name, ask] of Object.entries(PROTOCOLS)) {
+    const get = (text, stream = false) => receive(ask(clients, text, stream))
+    expect.soft(await get(`I am ${ADDRESS}`), name).toContain(`Hello ${ADDRESS}`)
+    expect.soft(await get('hi', true), name).not.toContain("can't help")
+    for (const text of ['FORBIDDEN', 'Say a banned word', 'Say an address']) {
+      const got = await get(text)
+      expect.soft(got, `${name}: ${text}`).toContain("can't help")
+      expect.soft(got, `${name}: ${text}`).not.toMatch(/FORBIDDEN|sam@/)
+    }
+  }
+  expect(provider.requests).toHaveLength(12)
+  expect(JSON.stringify(provider.requests)).not.toContain(ADDRESS)
 
-  const { stdout: log } = await server.stop()
+  await server.stop()
   const report = JSON.parse((await runNode([CLI, 'report', '--from', file, '--json'])).stdout)
-  expect(log.split('\n').length, 'a stream is many calls').toBeGreaterThan(40)
   expect(report).toMatchObject({
-    roundTrips: { total: 4, passed: 1, modified: 1, blocked: 2, unpaired: 0 },
-    conversations: [{ id: 'chat-42', roundTrips: 4 }],
+    roundTrips: { total: 15, passed: 3, modified: 3, blocked: 9, unpaired: 0 },
     warnings: [],
   })
-  expect(report.rails.filter(({ name }) => name === 'words')).toMatchObject([
-    { type: 'input', checked: 4, block: 1 },
-    { type: 'output', checked: 3, block: 1 },
-  ])
+  expect(report.conversations[0].id).toBe('chat-42')
+})
+
+test('in front of LiteLLM, nothing leaves a stream before its check', SLOW, async () => {
+  const provider = await startProvider(answer)
+  const upstream = `${await startLiteLlm(provider.url)}/v1`
+  const clients = toClients((await startServe(RAILS, {}, ['--upstream', upstream])).url)
+
+  for (const [name, ask] of Object.entries(PROTOCOLS)) {
+    const get = (text) => receive(ask(clients, text, true))
+    expect.soft(await get(`I am ${ADDRESS}`), name).toContain(ADDRESS)
+    const [blocked, masked] = [await get('Say a banned word'), await get('Say an address')]
+    expect.soft(blocked, name).toContain("can't help")
+    expect.soft(masked, name).toContain('[EMAIL]')
+    expect.soft(blocked + masked, name).not.toMatch(/FORBIDDEN|sam@/)
+  }
+  expect(JSON.stringify(provider.requests)).not.toContain(ADDRESS)
 })

@@ -162,7 +162,11 @@ for (const server of servers) {
     server.name,
     `${of(server, 'perSecond').toFixed(0)}/s, p99 ${of(server, 'p99').toFixed(0)} ms, CPU ${of(server, 'cpu').toFixed(2)} ms`,
     ratio(server, plain, 'perSecond'),
-    server.key && !IS_STREAM ? { atLeast: server.key === 'model' ? 0.5 : 0.7 } : {},
+    {
+      atLeast: (IS_STREAM ? { protobuf: 0.6 } : { protobuf: 0.7, json: 0.7, model: 0.5 })[
+        server.key
+      ],
+    },
   )
 }
 report('throughput, to the plain proxy on undici', '', ratio(gateway, onUndici, 'perSecond'))

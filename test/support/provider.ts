@@ -131,8 +131,10 @@ function answerResponses(response, { id, content: text, chunks }, { stream }) {
   const whole = {
     id,
     object: 'response',
+    created_at: 1,
+    model: 'fake',
     status: 'completed',
-    output: [{ type: 'message', role: 'assistant', content }],
+    output: [{ id: `msg-${id}`, type: 'message', status: 'completed', role: 'assistant', content }],
   }
   if (!stream) return sendJson(response, whole)
   const events = [
