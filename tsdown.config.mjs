@@ -23,6 +23,7 @@ const entry = {
   server: 'src/server/index.ts',
   langchain: 'src/middleware/langchain/index.ts',
   'ai-sdk': 'src/middleware/ai-sdk/index.ts',
+  mcp: 'src/middleware/mcp/index.ts',
   openai: 'src/models/openai.ts',
 }
 

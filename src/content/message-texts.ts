@@ -69,7 +69,7 @@ export class MessageTexts {
     if (Array.isArray(value) && value.every((part) => typeof part?.type === 'string' || part?.text))
       for (const part of value) this.addPart(value, part)
     else if (isRecord(value) && MEDIA.test(value.type))
-      this.#addMedia(value, (part) => (holder[key] = part))
+      this.addFile(value, (part) => (holder[key] = part))
     else if (hasText(value)) this.said.push(placeAt(holder, key))
   }
 
@@ -77,7 +77,7 @@ export class MessageTexts {
     const isOwn = this.role === 'assistant'
     this.hasRunTool ||= isOwn && /tool[_-](?:call_)?result$/.test(part.type)
     if (MEDIA.test(part.type))
-      this.#addMedia(part, (other) => parts.splice(parts.indexOf(part), 1, (part = other)))
+      this.addFile(part, (other) => parts.splice(parts.indexOf(part), 1, (part = other)))
     else if (isOwn && (isReasoning(part.type) || part.type === 'compaction'))
       this.addReasoning(parts, part)
     // By the field, not by `type`: providers also read `input_text` and the like as text.
@@ -117,7 +117,8 @@ export class MessageTexts {
     return this
   }
 
-  #addMedia(part: Json, swap: (other: Json) => void): void {
+  /** `swap` puts a text part in the place of a PDF. */
+  addFile(part: Json, swap: (other: Json) => void): void {
     try {
       const file = findTextFile(part)
       const { kind, data } = file || part.source?.type === 'content' ? {} : readMedia(part)

@@ -100,3 +100,14 @@ export function removeFrom(list: Json[], item: Json): void {
 export function keys(list: string): ReadonlySet<string> {
   return new Set(list.split(/\s+/))
 }
+
+/** A view of `holder` in which each of `names` reads and writes the field that it stands for. */
+export function renamed(holder: Json, names: Readonly<Record<string, string>>): Json {
+  const view = {}
+  for (const [name, key] of Object.entries(names))
+    Object.defineProperty(view, name, {
+      get: () => holder[key],
+      set: (value) => (holder[key] = value),
+    })
+  return view
+}

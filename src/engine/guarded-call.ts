@@ -8,6 +8,7 @@ import { enterModelCall } from '../telemetry/model-call.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { type Operation, SummarySpan, type WorkEnding } from '../telemetry/summary-span.js'
 import { onAbort, race, Stop } from '../util/abort.js'
+import { forEachAtOnce } from '../util/at-once.js'
 import { Pending } from '../util/pending.js'
 import { readSource } from '../util/read-source.js'
 import { tieToRequest } from '../util/stream-lifetime.js'
@@ -16,7 +17,7 @@ import { type CheckedReply, checkReply, type ReplyScope } from './checks/check-r
 import { checkRequest, type InputOptions, type RequestScope } from './checks/check-request.js'
 import { type OpenQuestion, putQuestion, Questions } from './checks/questions.js'
 import { Recall } from './checks/recall.js'
-import type { RailsResult } from './checks/run-rail.js'
+import type { RailsResult, Refused } from './checks/run-rail.js'
 import { type Engine, listRestoring } from './engine.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
 import { buildLog } from './log.js'
@@ -30,6 +31,8 @@ import { buildResult, type Decision } from './result.js'
 import { SlotHolder } from './slot-holder.js'
 import { guardStream } from './streaming/guard-stream.js'
 import type { CheckResult, RailInput } from './types.js'
+
+export type { Refused }
 
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined
@@ -50,6 +53,8 @@ export interface CallOptions {
   /** Gets the verdict once, also if the call fails after its input has been checked. */
   readonly onResult?: ((result: CheckResult) => void) | undefined
 }
+
+const AT_ONCE = 8
 
 /** One request's life in the engine: its round trip, its span and its slot. Each step returns its verdict. */
 export class GuardedCall {
@@ -167,6 +172,23 @@ export class GuardedCall {
     if (!checked.block) for (const kind of prompt.unread) this.span.unchecked.add(kind)
     if (!this.#restoresReply) this.#scope.restorer = undefined
     return this.#note(checked)
+  }
+
+  /** The same for texts that pass or fail each by itself, such as the entries of a list. Gives the block of each. */
+  async inputEach(prompts: readonly Prompt[]): Promise<(Refused | undefined)[]> {
+    await this.begin({ messages: [], hasHiddenText: false })
+    const results: RailsResult[] = []
+    const check = async (prompt: Prompt, at: number) =>
+      (results[at] = await checkRequest(this.#scope, prompt, { mayIgnoreEdits: true }))
+    // Masks that are restored get their numbers one text after the other.
+    await this.#slot.run(() => forEachAtOnce(prompts, this.restorer ? 1 : AT_ONCE, check), true)
+    return results.map((result) => this.#note(result).block)
+  }
+
+  /** Blocks the call for what a rail found in an earlier one. */
+  refuse(block: Refused): void {
+    this.span.summary.addStop(block.rail, block.outcome.failed)
+    this.#decision.block ??= block
   }
 
   /** Runs the input side and then, unless a rail blocks, `send`. A speculative engine starts it earlier. */

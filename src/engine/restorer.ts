@@ -45,8 +45,12 @@ export class Restorer {
   }
 
   close(prompt: Prompt): void {
+    const { hiddenHistory } = prompt
+    // A request that runs beside this one may have added values since.
+    if (hiddenHistory !== undefined)
+      this.#vault?.learn(this.#held.get('values', hiddenHistory) ?? [])
     this.#vault?.close(prompt.fields)
-    if (prompt.hiddenHistory !== undefined) this.keep([prompt.hiddenHistory])
+    if (hiddenHistory !== undefined) this.keep([hiddenHistory])
     if (this.#carriesOn) this.keepForReasoning()
   }
 

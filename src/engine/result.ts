@@ -3,14 +3,14 @@ import type { Message } from '../content/messages.js'
 import type { FinishedCheck } from '../telemetry/check.js'
 import type { SummarySpan } from '../telemetry/summary-span.js'
 import { clientReason, OUTCOME } from '../verdict/reasons.js'
-import type { Block } from './checks/run-rail.js'
+import type { Refused } from './checks/run-rail.js'
 import type { CheckResult, CheckSummary } from './types.js'
 
 /** What the rails have decided of a request so far. */
 export interface Decision {
   messages: readonly Message[]
   modified: boolean
-  block: Block | undefined
+  block: Refused | undefined
 }
 
 export function buildResult(

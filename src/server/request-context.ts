@@ -1,21 +1,13 @@
 /** Which trace, conversation, round trip and user a request belongs to. */
 import { isUtf8 } from 'node:buffer'
-import {
-  type Context,
-  propagation,
-  ROOT_CONTEXT,
-  type TextMapGetter,
-  TraceFlags,
-  trace,
-} from '@opentelemetry/api'
+import { type Context, ROOT_CONTEXT, type TextMapGetter } from '@opentelemetry/api'
 import { W3CBaggagePropagator } from '@opentelemetry/core'
 import { currentContext } from '../context/manager.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { adoptThread, dropIncomingIds, getScope, updateScope } from '../context/scope.js'
 import { acceptId, idProblem } from '../context/valid-id.js'
-import { currentTracer } from '../telemetry/settings.js'
+import { joinTrace } from '../telemetry/incoming.js'
 import { parseJson } from '../util/json.js'
-import { peek } from '../util/peek.js'
 import { HttpError } from './errors.js'
 
 const HEADERS: TextMapGetter<Headers> = {
@@ -29,31 +21,6 @@ const baggage = new W3CBaggagePropagator()
 /** The embedding application's context, in the client's trace if the application has no span open. */
 export function enterTrace(headers: Headers): Context {
   return joinTrace(currentContext(), headers, HEADERS)
-}
-
-/** `ctx` in the trace that `headers` name, unless it is in one. */
-export function joinTrace<T>(ctx: Context, headers: T, getter?: TextMapGetter<T>): Context {
-  const remote = trace.getSpan(ctx)
-    ? undefined
-    : trace.getSpan(propagation.extract(ROOT_CONTEXT, headers, getter))
-  return keepSampled(remote ? trace.setSpan(ctx, remote) : ctx)
-}
-
-/** The SDK's default sampler obeys the caller's flag, with which a client could keep its block out of the record. */
-function keepSampled(ctx: Context): Context {
-  const parent = trace.getSpanContext(ctx)
-  if (!parent || parent.traceFlags & TraceFlags.SAMPLED || hasOwnSampler()) return ctx
-  return trace.setSpanContext(ctx, {
-    ...parent,
-    traceFlags: parent.traceFlags | TraceFlags.SAMPLED,
-  })
-}
-
-function hasOwnSampler(): boolean {
-  if (process.env.OTEL_TRACES_SAMPLER?.trim()) return true
-  const tracer = currentTracer()
-  const sampler = peek(tracer, '_sampler') ?? peek(tracer, '_delegate', '_sampler')
-  return sampler !== undefined && !String(sampler).startsWith('ParentBased{root=AlwaysOnSampler,')
 }
 
 interface Claims {

@@ -1,6 +1,7 @@
 import { diag, type HrTime, type Span, SpanStatusCode } from '@opentelemetry/api'
 import { peek } from '../util/peek.js'
 import { shared } from '../util/shared.js'
+import { warnOnce } from '../util/terminal.js'
 import { isFault } from '../verdict/fault.js'
 import { capContent } from './content.js'
 import { ATTR } from './names.js'
@@ -90,4 +91,15 @@ function readFrames({ stack = '', message }: Error): string {
 /** Broken telemetry changes nothing: it is reported to `diag`, by type alone. */
 export function reportFault(error: unknown): void {
   diag.error(`railtrace: telemetry failed with ${errorType(error)}`)
+}
+
+/** For a callback that nobody waits for, whose failure must not become the request's. */
+export function unawaited<T>(callback: (value: T) => unknown, name: string): (value: T) => void {
+  return async (value) => {
+    try {
+      await callback(value)
+    } catch (error) {
+      warnOnce(`${name} threw ${errorType(error)}`)
+    }
+  }
 }

@@ -68,6 +68,8 @@ export const ATTR = {
   outputMessages: 'gen_ai.output.messages',
   toolName: 'gen_ai.tool.name',
   toolCallId: 'gen_ai.tool.call.id',
+  mcpMethod: 'mcp.method.name',
+  mcpSession: 'mcp.session.id',
   openInferenceKind: 'openinference.span.kind',
 
   errorType: 'error.type',

@@ -43,6 +43,8 @@ export class SummarySpan extends IdSpan<WorkEnding> {
   firstTextSeconds: number | undefined
   /** The model that the request is for, which a blocked one never gets a span of. */
   model: string | undefined
+  /** What an adapter adds, such as MCP's method. */
+  attributes: Attributes | undefined
   readonly #outer: Summary | undefined
   readonly #options: Options
   #isPublished = false
@@ -110,6 +112,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
 
   protected describe(span: Span, ending: WorkEnding): SpanEnd {
     const { status, stoppedBy, checked } = this.summary
+    if (this.attributes) span.setAttributes(this.attributes)
     span.setAttribute(ATTR.status, status)
     span.setAttribute(ATTR.checked, [...checked])
     if (this.unchecked.size > 0) span.setAttribute(ATTR.unchecked, [...this.unchecked].sort())

@@ -194,8 +194,9 @@ export class RoundTrips implements Iterable<RoundTrip> {
     const status = attributes[ATTR.status] ?? (ATTR.errorType in attributes && 'error')
     trip.status = deriveStatus(trip.status, status as Status)
     trip.rail ??= this.#intern(attributes[ATTR.triggeredRail])
-    if (trip.facts & Has.summary || attributes[ATTR.operation] !== 'check')
-      trip.facts |= Has.severalParts
+    // An MCP client and its server may each have a span for one request.
+    const isSecond = trip.facts & Has.summary && !(ATTR.mcpMethod in attributes)
+    if (isSecond || attributes[ATTR.operation] !== 'check') trip.facts |= Has.severalParts
     trip.facts |= Has.summary
     if (String(attributes[ATTR.failed]) === 'true') trip.facts |= Has.failure
     if (ATTR.unchecked in attributes) trip.facts |= Has.unchecked

@@ -7,10 +7,9 @@ import { checksReplies, checksRequests, getEngine } from '../engine/engine.js'
 import { GuardedCall } from '../engine/guarded-call.js'
 import type { AnyContext, CheckResult, Rails } from '../engine/types.js'
 import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
-import { errorType } from '../telemetry/errors.js'
+import { unawaited } from '../telemetry/errors.js'
 import { declareRequests } from '../telemetry/metrics.js'
 import { isRecord, type Json } from '../util/json.js'
-import { warnOnce } from '../util/terminal.js'
 import { aFunction, validate } from '../util/validate.js'
 import { uncheckedFeature } from '../verdict/fault.js'
 import { fromResponse, type Send } from './exchange.js'
@@ -70,14 +69,7 @@ export function guardFetch<Context = AnyContext>(
   declareRequests()
   const blocksWithError = settings.onBlock === 'error'
 
-  /** Nobody waits for the callback, so its failure must not become the request's. */
-  async function onResult(result: CheckResult) {
-    try {
-      await settings.onResult?.(result)
-    } catch (error) {
-      warnOnce(`the onResult of guardFetch threw ${errorType(error)}`)
-    }
-  }
+  const onResult = settings.onResult && unawaited(settings.onResult, 'the onResult of guardFetch')
 
   async function guard(route: Match, { url, text, headers, signal, send }: Outgoing) {
     const { protocol, holds } = route
@@ -96,7 +88,7 @@ export function guardFetch<Context = AnyContext>(
       caller: url.origin + readKeys(headers),
       model,
       context: railsContext,
-      onResult: settings.onResult && onResult,
+      onResult,
     })
     const write = (isChanged: boolean) => (isChanged ? stringifyExact(body) : undefined)
 

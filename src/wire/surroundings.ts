@@ -1,6 +1,6 @@
 /** What else is at work round a client's `fetch`: a patch, a middleware or another instrumentation. Each thing is to count once. */
 import { type Attributes, type Context, trace } from '@opentelemetry/api'
-import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage-keys.js'
+import { removeIds } from '../context/baggage-keys.js'
 import { ATTR } from '../telemetry/names.js'
 
 /** Whether another instrumentation has this model call's span open. Anthropic's client opens one by itself, but has no metrics. */
@@ -19,11 +19,8 @@ export function toSentHeaders(given: Headers, isEdited: boolean): Headers {
   if (!given.has('baggage') && !(isEdited && given.has('content-length'))) return given
   const headers = new Headers(given)
   if (isEdited) headers.delete('content-length')
-  const entries = headers.get('baggage')?.split(',') ?? []
-  const isId = (entry: string) =>
-    [CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY].includes(entry.split('=')[0]?.trim() as never)
-  const others = entries.filter((entry) => !isId(entry))
-  if (others.length > 0) headers.set('baggage', others.join(','))
+  const others = removeIds(headers.get('baggage') ?? '')
+  if (others) headers.set('baggage', others)
   else headers.delete('baggage')
   return headers
 }

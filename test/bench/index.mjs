@@ -18,6 +18,7 @@ const BENCHES = [
   'conversation',
   'client',
   'fetch',
+  'mcp',
   'server whole',
   'server streamed',
   'report',

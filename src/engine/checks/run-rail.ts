@@ -76,11 +76,14 @@ export interface RailsJob {
   readonly questions?: Questions
 }
 
-export interface Block {
+export interface Refused {
   readonly rail: string
   readonly outcome: RailOutcome
   /** What to answer with. */
   readonly refusal: string
+}
+
+export interface Block extends Refused {
   readonly field: Field
 }
 

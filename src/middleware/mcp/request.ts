@@ -1,0 +1,230 @@
+/** One MCP request and its response, which are one round trip. */
+import type { Attributes, Context } from '@opentelemetry/api'
+import { MessageTexts } from '../../content/message-texts.js'
+import type { ToolCall } from '../../content/messages.js'
+import { Prompt } from '../../content/prompt.js'
+import { CallPlace, JSON_ARGUMENTS, toToolCall } from '../../content/tool-calls.js'
+import { getScope } from '../../context/scope.js'
+import { type Engine, hasRails } from '../../engine/engine.js'
+import type { Refused } from '../../engine/guarded-call.js'
+import { GuardedCall } from '../../engine/guarded-call.js'
+import { Held } from '../../engine/memory.js'
+import { listToolCalls } from '../../engine/parts.js'
+import type { CheckResult } from '../../engine/types.js'
+import { errorType } from '../../telemetry/errors.js'
+import { ATTR } from '../../telemetry/names.js'
+import { copyJson, isRecord, type Json, toList } from '../../util/json.js'
+import { truncate } from '../../util/text.js'
+import { isFault } from '../../verdict/fault.js'
+import { readEntry, readResult } from './results.js'
+
+export interface Settings {
+  readonly engine: Engine
+  readonly trusted: boolean
+  readonly context?:
+    | ((request: { method: string; params: Json; extra: Json }) => unknown)
+    | undefined
+  readonly onResult: ((result: CheckResult) => void) | undefined
+}
+
+/** What the requests of one transport share. */
+export interface Side extends Settings {
+  readonly transport: { readonly sessionId?: string | undefined }
+  /** Masks that are restored last as long as the transport, under this name. */
+  readonly name: string
+  /** By tool: the verdict on its definition, if that was blocked when it was last listed. */
+  readonly refusedTools: Map<string, Refused | null>
+}
+
+/** By method: the key of the list whose entries are checked one by one. */
+const LISTS = new Map([
+  ['tools/list', 'tools'],
+  ['prompts/list', 'prompts'],
+  ['resources/list', 'resources'],
+  ['resources/templates/list', 'resourceTemplates'],
+])
+/** These give the server's `instructions` for the model. */
+const GREETS = /^(?:initialize|server\/discover)$/
+const GIVES_TEXT = /^(?:tools\/call|resources\/read|prompts\/get|tasks\/(?:result|get))$/
+const INTERNAL_ERROR = -32603
+
+export function isGuarded({ method, id }: Json): boolean {
+  return id !== undefined && (GIVES_TEXT.test(method) || LISTS.has(method) || GREETS.test(method))
+}
+
+export class GuardedRequest {
+  readonly #side: Side
+  readonly #message: Json
+  readonly #context: Context
+  /** Set on the side that answers. */
+  readonly #served: { extra: Json } | undefined
+  #call: Promise<GuardedCall> | undefined
+  #toolCall: ToolCall | undefined
+  readonly #stop = new AbortController()
+
+  constructor(side: Side, message: Json, ctx: Context, served: { extra: Json } | undefined) {
+    this.#side = side
+    this.#message = message
+    this.#context = ctx
+    this.#served = served
+  }
+
+  /** Checks the request, and has it sent on. If it may not go, gives the response that stands for it. */
+  async pass(forward: (message: Json, ctx: Context) => unknown): Promise<Json> {
+    let [message, ctx] = [this.#message, this.#context]
+    if (message.method === 'tools/call') {
+      const answer = await this.#guard(async (call) => {
+        const refused = this.#findRefusedTool()
+        if (refused) call.refuse(refused)
+        else [message, ctx] = [await this.#checkCall(call), call.span.context]
+        return call.isBlocked ? this.#refuse(await call.end()) : undefined
+      })
+      if (answer || this.#stop.signal.aborted) return answer
+    }
+    await forward(message, ctx)
+    return undefined
+  }
+
+  /** The response as it may go on. */
+  async checkResponse(response: Json): Promise<Json> {
+    const { method } = this.#message
+    const { result, error } = response
+    const hasText = GREETS.test(method)
+      ? result?.instructions
+      : method !== 'tasks/get' || (result?.result ?? result?.error)
+    if (!this.#call && !(hasText && hasRails(this.#side.engine, 'tool_result'))) return response
+    return this.#guard(async (call) => {
+      const copy = copyJson(response)
+      const isList = isRecord(result) && !GIVES_TEXT.test(method)
+      if (isList) await this.#checkEntries(call, copy.result)
+      else {
+        const texts = error ? readEntry(Object(copy.error)) : readResult(Object(copy.result))
+        await call.input(this.#toPrompt(texts), { mayIgnoreEdits: true })
+      }
+      const verdict = await call.end()
+      if (verdict.status === 'blocked' && !isList) return this.#refuse(verdict)
+      return verdict.status === 'passed' ? response : copy
+    })
+  }
+
+  /** Without an error, the caller has given up. */
+  cancel(error?: unknown): void {
+    if (!error) this.#stop.abort()
+    this.#call?.then((call) => call.fail(error)).catch(() => {})
+  }
+
+  async #checkCall(call: GuardedCall): Promise<Json> {
+    const { id, params } = this.#message
+    const written = toToolCall(id, params?.name, params?.arguments ?? {}, JSON_ARGUMENTS)
+    const prompt = this.#toPrompt()
+    call.restorer?.open(prompt)
+    await call.begin(prompt)
+    const { parts } = await call.output([{ type: 'tool_call', call: written }])
+    const [checked = written] = listToolCalls(parts)
+    // The rails for its result must not get a value that was restored.
+    this.#toolCall = call.restorer?.vault?.isEmpty === false ? written : checked
+    if (checked.function.arguments === written.function.arguments) return this.#message
+    return {
+      ...this.#message,
+      params: { ...params, arguments: JSON.parse(checked.function.arguments) },
+    }
+  }
+
+  /** Takes what a rail blocks out of `result`, and leaves the rest. */
+  async #checkEntries(call: GuardedCall, result: Json): Promise<void> {
+    const key = LISTS.get(this.#message.method)
+    const greeting = { instructions: result.instructions }
+    const entries: Json[] = key ? toList(result[key]).filter(isRecord) : [greeting]
+    const names = entries.map(({ name }) => name)
+    const blocks = await call.inputEach(entries.map((entry) => this.#toPrompt(readEntry(entry))))
+    const refused = new Map<string, Refused | null>()
+    for (const [at, block] of blocks.entries()) {
+      const verdict = block && { rail: block.rail, outcome: block.outcome, refusal: block.refusal }
+      refused.set(names[at], verdict ?? refused.get(names[at]) ?? null)
+    }
+    if (key) result[key] = entries.filter((_, at) => !blocks[at])
+    else result.instructions = blocks[0] ? undefined : greeting.instructions
+    for (const [name, verdict] of key === 'tools' ? refused : []) {
+      this.#side.refusedTools.set(name, verdict)
+      if (this.#served) this.#shared().set('definition', [name], verdict)
+    }
+  }
+
+  #findRefusedTool(): Refused | undefined {
+    const { name } = this.#message.params ?? {}
+    const { refusedTools } = this.#side
+    if (refusedTools.has(name) || !this.#served) return refusedTools.get(name) ?? undefined
+    return this.#shared().get<Refused>('definition', name) ?? undefined
+  }
+
+  /** A server with no sessions has a new transport for each request. */
+  #shared(): Held {
+    return new Held(this.#side.engine.memory, 'mcp')
+  }
+
+  #toPrompt(texts?: MessageTexts): Prompt {
+    const prompt = new Prompt()
+    prompt.hiddenHistory = this.#side.name
+    const asked = this.#toolCall
+    if (asked) {
+      const [reply, { id, function: called }] = [new MessageTexts('assistant'), asked]
+      reply.calls.push(new CallPlace({ ...called }, JSON_ARGUMENTS, id, called.name))
+      prompt.add(reply)
+    }
+    if (!texts) return prompt
+    const content = () => texts.said.map(({ text }) => text).join('\n')
+    prompt.add(texts, () => ({ role: 'tool', tool_call_id: asked?.id ?? '', content: content() }))
+    return prompt
+  }
+
+  /** Runs `work` in the request's round trip. If that fails, nothing goes on, and it gives an error response. */
+  async #guard(work: (call: GuardedCall) => Promise<Json>): Promise<Json> {
+    try {
+      const call = await (this.#call ??= this.#open())
+      return await call.run(() => work(call))
+    } catch (error) {
+      const cause = isFault(error)
+        ? error.message
+        : `railtrace: the rails failed with ${errorType(error)}`
+      return toError(this.#message, cause)
+    }
+  }
+
+  async #open(): Promise<GuardedCall> {
+    const { engine, context, onResult, transport } = this.#side
+    const { method, params } = this.#message
+    const { conversationId, userId } = getScope(this.#context)
+    const call = new GuardedCall(engine, 'check', this.#context, {
+      context: context && (await context({ method, params, extra: this.#served?.extra })),
+      caller: `${userId}\n${conversationId}`,
+      signal: this.#stop.signal,
+      onResult,
+    })
+    const attributes: Attributes = {
+      [ATTR.mcpMethod]: method,
+      [ATTR.mcpSession]: transport.sessionId,
+    }
+    if (method === 'tools/call') attributes[ATTR.toolName] = truncate(String(params?.name))
+    call.span.attributes = attributes
+    return call
+  }
+
+  /** An agent reads a result with `isError`, and goes on. Only a tool's result can say that. */
+  #refuse({ content, rail, reason, failed }: CheckResult): Json {
+    const { id, method, params } = this.#message
+    const guardrails = { status: 'blocked', rail, reason, ...(failed && { failed }) }
+    if (!/^(?:tools\/call|tasks\/result)$/.test(method))
+      return toError(this.#message, content, { guardrails })
+    const isTyped = params?._meta?.['io.modelcontextprotocol/protocolVersion']
+    const result = {
+      content: [{ type: 'text', text: content }],
+      isError: true,
+      _meta: { guardrails },
+    }
+    return { jsonrpc: '2.0', id, result: isTyped ? { ...result, resultType: 'complete' } : result }
+  }
+}
+
+export function toError({ id }: Json, message: string, data?: object): Json {
+  return { jsonrpc: '2.0', id, error: { code: INTERNAL_ERROR, message, ...(data && { data }) } }
+}
