@@ -30,6 +30,8 @@ export class Prompt {
   newResultsFrom = Number.POSITIVE_INFINITY
   /** Set if the request has a shape in which text would pass its rails unseen. */
   problem: TypeError | undefined
+  /** Set if the provider runs a tool of its own, whose result is in no message. */
+  hasRunTool = false
   /** Whether the request has to be written anew. */
   isChanged = false
 
@@ -39,7 +41,6 @@ export class Prompt {
   readonly pdfs: { data: Pdf['data']; add(text: string, problem?: TypeError): void }[] = []
 
   readonly #calls = new Map<unknown, CallPlace>()
-  #hasRunTool = false
 
   /** `earlier` are messages that rails see, and that have been checked. */
   constructor(earlier: readonly Message[] = []) {
@@ -48,7 +49,7 @@ export class Prompt {
 
   /** Whether the model reads text that `messages` does not show: earlier turns, or what a provider's own tool gave. */
   get hasHiddenText(): boolean {
-    return this.#hasRunTool || (this.hiddenHistory !== undefined && !this.showsHidden)
+    return this.hasRunTool || (this.hiddenHistory !== undefined && !this.showsHidden)
   }
 
   /** Adds a message. `view` gives it in the chat format, from the adapter's copy as that is then. */
@@ -70,7 +71,7 @@ export class Prompt {
       add('call', [place], place)
     }
     this.#addMedia(texts, { role, kind: 'said', index, call: answered, onSet })
-    this.#hasRunTool ||= texts.hasRunTool
+    this.hasRunTool ||= texts.hasRunTool
     this.problem ??= texts.misplaced
   }
 

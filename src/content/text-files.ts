@@ -57,7 +57,7 @@ function findData(part: Json, key: string, mediaType: string): Place | undefined
     return encoded(decode(value, type), (text) => new TextEncoder().encode(text))
   if (/;\s*base64$/i.test(urlType)) return asBase64(Buffer.from(body, 'base64'))
   if (head) return encoded(unescapePercent(body), (text) => head + encodeURIComponent(text))
-  if (/^\s*https?:\/\/\S+$/i.test(value)) return undefined
+  if (/^\s*[a-z][a-z\d]*:\/\/\S+$/i.test(value)) return undefined
   // A bare string is base64 to most providers, and the text itself to some.
   const bytes = BASE64.test(value) ? Buffer.from(value, 'base64') : undefined
   return bytes && isUtf8(bytes) ? asBase64(bytes) : placeAt(part, key)

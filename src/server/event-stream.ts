@@ -24,7 +24,8 @@ export function sendEvents(
   const body = new ReadableStream<Uint8Array>({
     start(controller) {
       timer = setInterval(() => {
-        if (unreadSince === undefined) controller.enqueue(Buffer.from(': keep-alive\n\n'))
+        if (unreadSince === undefined)
+          controller.enqueue(Buffer.from(served.protocol.keepAlive ?? ': keep-alive\n\n'))
         else if (performance.now() - unreadSince > idleTimeoutMs) {
           controller.error(new Error('the client stopped reading'))
           end('client_closed')

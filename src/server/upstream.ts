@@ -121,6 +121,9 @@ export async function sendUpstream(upstream: Upstream, { served, keys, body, sig
 function toUpstreamPath(base: string, path: string): string {
   const root = base.replace(/\/+$/, '')
   if (path.startsWith('/v1/') && !path.includes(':')) return root + path.slice('/v1'.length)
+  // A base that names a project on Vertex leaves the client no choice of it.
+  if (/\/projects\/[^/]+\/locations\/[^/]+$/.test(root))
+    return root + path.replace(/^\/v1\w*(?:\/projects\/[^/]+\/locations\/[^/]+)?/i, '')
   return root.replace(/(?:\/openai)?(?:\/v1\w*)?$/, '') + path
 }
 

@@ -53,7 +53,7 @@ interface Outgoing {
 
 /**
  * Makes a `fetch` that runs rails on a client's model calls: OpenAI's chat completions and Responses,
- * and Anthropic's Messages, whole or streamed.
+ * Anthropic's Messages and Google's Gemini, whole or streamed.
  *
  * @example
  * const client = new Anthropic({ fetch: guardFetch(rails) })
@@ -85,7 +85,7 @@ export function guardFetch<Context = AnyContext>(
     const call = new GuardedCall(engine, operation, ctx, {
       signal,
       isInner: true,
-      caller: url.origin + readKeys(headers),
+      caller: url.origin + readKeys(headers, url),
       model,
       context: railsContext,
       onResult,

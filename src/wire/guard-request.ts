@@ -18,7 +18,7 @@ import { toProblem, toRefusal, toVerdict } from './verdict.js'
 export async function guardRequest(call: GuardedCall, exchange: Exchange): Promise<Guarded> {
   const { route, url, body, passesUnchecked } = exchange
   try {
-    const unchecked = route.protocol.findUnchecked?.(body)
+    const unchecked = route.protocol.findUnchecked?.(body, url)
     if (unchecked && checksReplies(call.engine) && !passesUnchecked)
       throw uncheckedFeature(unchecked)
     const prompt = readPrompt(route, body, toAround(call, url))

@@ -1,6 +1,6 @@
 /** Makes pieces of the fields in a reply's JSON. Each writes a rail's change back into its field. */
 import { stringifyExact } from '../content/exact-json.js'
-import { joinPlaces, type Key } from '../content/places.js'
+import { joinPlaces, type Key, type Place } from '../content/places.js'
 import { listProse, readProse } from '../content/prose.js'
 import { type Arguments, fromArguments, toToolCall } from '../content/tool-calls.js'
 import { isRecord, type Json } from '../util/json.js'
@@ -31,11 +31,17 @@ export function proseAt(
   block?: unknown,
 ): Piece[] {
   const places = listProse(holder, key)
-  if (places.length === 0) return []
-  const place = joinPlaces(places)
+  return places.length === 0 ? [] : [placedAt(joinPlaces(places), type, block)]
+}
+
+export function placedAt(
+  place: Place,
+  type: 'reasoning' | 'other' = 'other',
+  block?: unknown,
+): Piece {
   const source = (checked: Piece) =>
     checked.changed && place.set((checked as { text: string }).text)
-  return [{ type, text: place.text, block, source }]
+  return { type, text: place.text, block, source }
 }
 
 /** Reasoning that a signature covers. It is never edited: if a rail would, `drop` leaves it out. */

@@ -19,10 +19,16 @@ export interface Protocol {
   /** Where the provider takes an API key. */
   readonly keyHeader: string
   readonly routes: readonly Route[]
+  /** The paths of other routes that give what a model wrote, in a shape of their own. */
+  readonly fetchesText?: RegExp
+  /** Whether a request with no route comes from one of its clients, which then gets errors in its shape. */
+  isClient?(headers: Headers): boolean
+  /** What its clients skip in a stream. Default: a comment. */
+  readonly keepAlive?: string
   /** The model that a request is for, and whether it asks for a stream. */
   describe(url: URL, body: Json): { model: string | undefined; streams: boolean }
   /** A feature of a request that would make the model write what no rail can see. */
-  findUnchecked?(body: Json): string | undefined
+  findUnchecked?(body: Json, url: URL): string | undefined
   readReply(body: Json): Piece[]
   readStream(request: Json): StreamReader
   /** What a reply, or an event of it, says of itself. */

@@ -36,9 +36,16 @@ export function addContent(
 }
 
 /** Adds the tools' definitions, and each other field of `body` that is not `known`. */
-export function readSettings(body: Json, known: ReadonlySet<string>, prompt: Prompt): void {
+export function readSettings(
+  body: Json,
+  known: ReadonlySet<string>,
+  prompt: Prompt,
+  credentials: ReadonlySet<string> = NONE,
+): void {
   const tools = toList(body.tools).filter(isRecord)
-  prompt.addSetting(tools.flatMap((tool) => restOf(tool, tool.type === 'mcp' ? CREDENTIALS : NONE)))
+  prompt.addSetting(
+    tools.flatMap((tool) => restOf(tool, tool.type === 'mcp' ? CREDENTIALS : credentials)),
+  )
   for (const key in body) {
     const isRead = known.has(key) || (key === 'tools' && Array.isArray(body.tools))
     if (!isRead && typeof body[key] !== 'number' && hasText(body[key]))

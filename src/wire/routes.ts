@@ -5,6 +5,7 @@ import { type Json, parseJson } from '../util/json.js'
 import { isUnreadable } from '../verdict/fault.js'
 import type { Around, Protocol, Route } from './protocol.js'
 import { chat } from './protocols/chat/index.js'
+import { gemini, vertex } from './protocols/gemini/index.js'
 import { messages } from './protocols/messages/index.js'
 import { responses } from './protocols/responses/index.js'
 
@@ -12,13 +13,10 @@ export interface Match extends Route {
   readonly protocol: Protocol
 }
 
-const ROUTES = [chat, responses, messages].flatMap((protocol) =>
+const PROTOCOLS = [chat, responses, messages, vertex, gemini]
+const ROUTES = PROTOCOLS.flatMap((protocol) =>
   protocol.routes.map((route): Match => ({ ...route, protocol })),
 )
-
-/** These give what a model wrote, in a shape of their own. */
-const FETCHES_TEXT =
-  /\/chat\/completions(?:$|\/)|\/(?:items|input_items|results|content|events)(?:$|\/)|\/threads(?:$|\/)/
 
 export function findRoute(method: string, path: string): Match | undefined {
   return ROUTES.find((route) => route.method.test(method) && route.path.test(path))
@@ -26,7 +24,7 @@ export function findRoute(method: string, path: string): Match | undefined {
 
 /** The protocol in whose shape an error is written, for a request that has no route. */
 export function guessProtocol(headers: Headers): Protocol {
-  return headers.has('anthropic-version') ? messages : chat
+  return PROTOCOLS.find(({ isClient }) => isClient?.(headers)) ?? chat
 }
 
 /** A request that cannot be read gives a prompt with a `problem`. */
@@ -44,7 +42,7 @@ export function readPrompt(route: Pick<Route, 'readRequest'>, body: Json, around
 /** Whether a request to any other route carries text, or asks for it. */
 export function carriesText(method: string, path: string, body: unknown): boolean {
   if (method === 'DELETE' || /\/oauth2?\/(?:[^/]+\/)*token$/.test(path)) return false
-  if (FETCHES_TEXT.test(path)) return true
+  if (PROTOCOLS.some(({ fetchesText }) => fetchesText?.test(path))) return true
   if (!body) return false
   const json = typeof body === 'string' ? parseJson(body) : undefined
   // A batch names its file by ID, and its route in `endpoint`.

@@ -29,6 +29,7 @@ export function toSentHeaders(given: Headers, isEdited: boolean): Headers {
 export const KEY_HEADERS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key']
 
 /** The keys that a request carries, which tell one caller from another. */
-export function readKeys(headers: Headers): string {
-  return [...KEY_HEADERS, 'x-railtrace-key'].map((name) => headers.get(name)).join('\n')
+export function readKeys(headers: Headers, { searchParams }: URL): string {
+  const inHeaders = [...KEY_HEADERS, 'x-railtrace-key'].map((name) => headers.get(name))
+  return [...inHeaders, searchParams.get('key')].join('\n')
 }

@@ -51,5 +51,6 @@ export function pdfPart(bytes, { through, protocol = 'chat' } = {}) {
     chat: { type: 'file', file },
     responses: { type: 'input_file', ...file },
     messages: { type: 'document', source: { type: 'base64', media_type: 'application/pdf', data } },
+    gemini: { inlineData: { mimeType: 'application/pdf', data } },
   }[protocol]
 }

@@ -22,7 +22,8 @@ export async function startProvider(script = () => 'Hello.') {
     })
     if (request.url.endsWith('/moderations')) return moderate(response, body)
     const scripted = await script(body, request.url)
-    if (scripted.body || scripted.events) return answerRaw(response, scripted, body)
+    if (scripted.body || scripted.events)
+      return answerRaw(response, scripted, body.stream || /alt=sse/.test(request.url))
     const reply = {
       id: `reply-${++count}`,
       ...(typeof scripted === 'string' ? { content: scripted } : scripted),
@@ -43,7 +44,7 @@ export async function startProvider(script = () => 'Hello.') {
   return { origin, url, requests, model }
 }
 
-function answerRaw(response, { body, events, status, headers, ending = 'end' }, { stream }) {
+function answerRaw(response, { body, events, status, headers, ending = 'end' }, stream) {
   if (!stream || !events) return sendJson(response, body, status, headers)
   response.writeHead(200, { 'content-type': 'text/event-stream' })
   if (ending === 'end') response.end(toSse(events))

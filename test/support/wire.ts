@@ -28,7 +28,7 @@ export async function startRaw(script) {
     requests.push(seen)
     response.on('close', () => Object.assign(seen, { cancelled: !response.writableEnded }))
     const { status = 200, headers, events, hang, ...reply } = await script(body, request)
-    const isStream = events && (body.stream || !reply.body)
+    const isStream = events && (body.stream || /alt=sse/.test(request.url) || !reply.body)
     const type = isStream ? 'text/event-stream' : 'application/json'
     response.writeHead(status, { 'content-type': type, ...headers })
     const whole = reply.body?.constructor === Object ? JSON.stringify(reply.body) : reply.body

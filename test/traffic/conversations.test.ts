@@ -259,10 +259,13 @@ describe.each(pathsWith(({ protocol, kind }) => protocol === 'responses' && kind
   },
 )
 
-describe.each(pathsWith(({ kind }) => kind !== 'framework'))('through %s', (_, start) => {
-  test("a card in a request's metadata is masked", async () => {
-    const { ask, requests } = await start(readme())
-    await ask([user('hi')], { metadata: { user_id: CARD } })
-    expect(requests[0].body.metadata).toEqual({ user_id: '[CARD]' })
-  })
-})
+describe.each(pathsWith(({ kind, protocol }) => kind !== 'framework' && protocol !== 'gemini'))(
+  'through %s',
+  (_, start) => {
+    test("a card in a request's metadata is masked", async () => {
+      const { ask, requests } = await start(readme())
+      await ask([user('hi')], { metadata: { user_id: CARD } })
+      expect(requests[0].body.metadata).toEqual({ user_id: '[CARD]' })
+    })
+  },
+)

@@ -58,6 +58,36 @@ export function toMessages({ messages, tools, ...rest }) {
   }
 }
 
+export function toGemini({ messages, tools, ...config }) {
+  const toParts = (content) => asParts(content || []).map(({ type, ...part }) => part)
+  const contents = messages.flatMap((message) => {
+    const { role, content, tool_call_id: id } = message
+    if (role === 'system') return []
+    if (role === 'tool')
+      return {
+        role: 'user',
+        parts: [{ functionResponse: { id, name: 'search', response: { output: content } } }],
+      }
+    const asked = calls(message).map((call) => ({
+      functionCall: { id: call.id, name: call.function.name, args: argumentsOf(call) },
+    }))
+    return { role: role === 'assistant' ? 'model' : role, parts: [...toParts(content), ...asked] }
+  })
+  const functionDeclarations = tools?.map(({ function: { parameters, ...tool } }) => ({
+    ...tool,
+    parametersJsonSchema: parameters,
+  }))
+  const system = messages.find(({ role }) => role === 'system')
+  return {
+    contents,
+    config: {
+      ...config,
+      systemInstruction: system && { parts: toParts(system.content) },
+      tools: tools && [{ functionDeclarations }],
+    },
+  }
+}
+
 export function toAiSdk(messages) {
   const toOutput = (content) => {
     if (typeof content === 'string') return { type: 'text', value: content }

@@ -5,11 +5,16 @@ import { ADDRESS, assistant, LONG, REFUSAL, toolCall, user, words } from '../sup
 import { listen, sendJson } from '../support/listen.ts'
 import { startSdk } from '../support/sdk.ts'
 import { API_KEYS, jwt } from '../support/secrets.ts'
-import { chatReply, messagesReply, responsesReply } from '../wire/replies.ts'
+import { chatReply, geminiReply, messagesReply, responsesReply } from '../wire/replies.ts'
 import { EVERY_PATH, pathsWith } from './paths.ts'
 
 const KEY = API_KEYS[4]
-const REPLIES = { chat: chatReply, responses: responsesReply, messages: messagesReply }
+const REPLIES = {
+  chat: chatReply,
+  responses: responsesReply,
+  messages: messagesReply,
+  gemini: geminiReply,
+}
 const text = (text) => ({ type: 'text', text })
 const inLoop = (content, input = { q: 'cats' }) => [
   user('Search.'),
@@ -121,6 +126,10 @@ describe.each(EVERY_PATH)('through %s', (_, start, { protocol }) => {
         },
         { type: 'code_execution_tool_result', tool_use_id: 'srvtoolu_1', content: ran },
       ],
+      gemini: [
+        { executableCode: { language: 'PYTHON', code: 'env' } },
+        { codeExecutionResult: { outcome: 'OUTCOME_OK', output: `token ${KEY}` } },
+      ],
     }[protocol]
     const reply = REPLIES[protocol]({ text: 'Done.', before })
     if (protocol === 'chat') {
@@ -151,29 +160,33 @@ describe.each(pathsWith(({ through }) => through !== 'LangChain'))('through %s',
   )
 })
 
-describe.each(pathsWith(({ kind }) => kind !== 'framework'))('through %s', (_, start) => {
-  test.each([
-    ['a field of a message', [{ ...user('hi'), note: { status: ADDRESS } }]],
-    ['a field of a part', [user([{ ...text('hi'), note: ADDRESS }])]],
-    ['a part', [user([{ type: 'note', body: ADDRESS }])]],
-    [
-      'a field of an earlier reply',
-      [user('hi'), { ...assistant('Yes?'), note: ADDRESS }, user('hi')],
-    ],
-  ])('an address in %s that railtrace does not know is masked', (_, messages) =>
-    expectMasked(start, messages),
-  )
+// Google's client leaves out a field that it does not know.
+describe.each(pathsWith(({ kind, protocol }) => kind !== 'framework' && protocol !== 'gemini'))(
+  'through %s',
+  (_, start) => {
+    test.each([
+      ['a field of a message', [{ ...user('hi'), note: { status: ADDRESS } }]],
+      ['a field of a part', [user([{ ...text('hi'), note: ADDRESS }])]],
+      ['a part', [user([{ type: 'note', body: ADDRESS }])]],
+      [
+        'a field of an earlier reply',
+        [user('hi'), { ...assistant('Yes?'), note: ADDRESS }, user('hi')],
+      ],
+    ])('an address in %s that railtrace does not know is masked', (_, messages) =>
+      expectMasked(start, messages),
+    )
 
-  test.each([
-    ['no byte order mark', Buffer.from('FORBIDDEN', 'utf16le')],
-    ['a byte order mark', Buffer.from('\ufeffFORBIDDEN', 'utf16le')],
-  ])('a UTF-16 file with %s is refused', async (_, bytes) => {
-    const { ask, requests } = await start({ input: [words()] })
-    const file = { file_data: `data:text/plain;base64,${bytes.toString('base64')}` }
-    await expect(ask([user([{ type: 'file', file }])])).rejects.toThrow(/not UTF-8/)
-    expect(requests).toEqual([])
-  })
-})
+    test.each([
+      ['no byte order mark', Buffer.from('FORBIDDEN', 'utf16le')],
+      ['a byte order mark', Buffer.from('\ufeffFORBIDDEN', 'utf16le')],
+    ])('a UTF-16 file with %s is refused', async (_, bytes) => {
+      const { ask, requests } = await start({ input: [words()] })
+      const file = { file_data: `data:text/plain;base64,${bytes.toString('base64')}` }
+      await expect(ask([user([{ type: 'file', file }])])).rejects.toThrow(/not UTF-8/)
+      expect(requests).toEqual([])
+    })
+  },
+)
 
 describe.each(pathsWith(({ protocol }) => protocol === 'chat'))(
   'through %s',

@@ -13,11 +13,12 @@ import { createHandler } from 'railtrace/server'
 import { chatModel } from '../integrations/agent.ts'
 import { assistant, toArray, toolCall } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
-import { anthropicOn, openaiOn } from '../wire/clients.ts'
+import { anthropicOn, geminiOn, openaiOn } from '../wire/clients.ts'
 import { inAnyProtocol } from '../wire/replies.ts'
-import { toAiSdk, toMessages, toResponses } from './formats.ts'
+import { toAiSdk, toGemini, toMessages, toResponses } from './formats.ts'
 
 const PROTOCOLS = ['chat', 'responses', 'messages']
+const ON_THE_WIRE = [...PROTOCOLS, 'gemini']
 const model = 'fake'
 const NO_RETRY = { maxRetries: 0 }
 const SEARCH = { name: 'search', description: 'Searches', parameters: { type: 'object' } }
@@ -67,6 +68,21 @@ const CLIENTS = {
         calls,
       ),
       [events, reply],
+    )
+  },
+  gemini: (at, streams) => async (request) => {
+    const { models } = geminiOn(at)
+    const body = { model, ...toGemini(request) }
+    const chunks = streams
+      ? await toArray(await models.generateContentStream(body))
+      : [await models.generateContent(body)]
+    const parts = chunks.flatMap(({ candidates }) => candidates[0].content.parts)
+    const calls = parts.flatMap(({ functionCall: call }) =>
+      call ? toolCall(call.args, call.id, call.name) : [],
+    )
+    return toReply(
+      said(parts.map(({ text, thought }) => (thought ? '' : text)).join(''), calls),
+      chunks,
     )
   },
 }
@@ -176,8 +192,8 @@ const TABLE = [
   ['the engine', 'methods', ['chat'], throughEngine],
   ['the server with openaiModel', 'wire', ['chat'], throughModel((made) => made)],
   ['the server with another Model', 'wire', ['chat'], throughModel(ownModel)],
-  ['the server with an upstream', 'wire', PROTOCOLS, throughUpstream],
-  ['guardFetch', 'wire', PROTOCOLS, throughFetch],
+  ['the server with an upstream', 'wire', ON_THE_WIRE, throughUpstream],
+  ['guardFetch', 'wire', ON_THE_WIRE, throughFetch],
   ['the AI SDK', 'framework', PROTOCOLS, throughAiSdk],
   ['LangChain', 'framework', PROTOCOLS, throughLangChain],
 ]

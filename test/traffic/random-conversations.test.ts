@@ -28,7 +28,7 @@ const turn = fc.record({
 
 /** Mails the address that the user's last message has, if it says so. */
 function model(body) {
-  const sent = JSON.stringify(body.messages ?? body.input)
+  const sent = JSON.stringify(body.messages ?? body.input ?? body.contents)
   const [, asked, token] = /.*(?:Result|(Call|Say)) \d+: ?(\[EMAIL_\d+\])?/s.exec(sent)
   return asked === 'Call'
     ? { toolCalls: [toolCall({ to: token ?? 'nobody' })] }

@@ -2,6 +2,7 @@
 import { createAnthropic } from '@ai-sdk/anthropic'
 import { createOpenAI } from '@ai-sdk/openai'
 import Anthropic from '@anthropic-ai/sdk'
+import { GoogleGenAI } from '@google/genai'
 import { ChatAnthropic } from '@langchain/anthropic'
 import { BaseLanguageModel } from '@langchain/core/language_models/base'
 import { ChatOpenAI } from '@langchain/openai'
@@ -138,3 +139,12 @@ export const CLIENTS = [
     ),
   ],
 ]
+
+/** With a key, the client looks for no credentials. */
+export const geminiOn = ({ origin, fetch }, more) =>
+  new GoogleGenAI({
+    apiKey: 'none',
+    vertexai: false,
+    ...more,
+    httpOptions: { baseUrl: origin, fetch },
+  })

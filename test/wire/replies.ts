@@ -181,17 +181,35 @@ function blockEvents(block, index) {
   ]
 }
 
+export function geminiReply({ text, input, before = [], candidate }) {
+  const usageMetadata = { promptTokenCount: 7, candidatesTokenCount: 3, totalTokenCount: 10 }
+  const toChunk = (parts, more) => ({
+    candidates: [{ content: { role: 'model', parts }, index: 0, ...more }],
+    usageMetadata,
+    modelVersion: 'fake',
+    responseId: 'reply',
+  })
+  const calls = input ? [{ functionCall: { id: 'call_1', name: 'search', args: input } }] : []
+  const end = { finishReason: 'STOP', ...candidate }
+  const pieces = [...before, ...cut(text ?? '').map((text) => ({ text })), ...calls]
+  return {
+    body: toChunk([...before, ...(text ? [{ text }] : []), ...calls], end),
+    events: [...pieces.slice(0, -1).map((part) => toChunk([part])), toChunk(pieces.slice(-1), end)],
+  }
+}
+
 let count = 0
 
 /** A script for `startRaw` that answers in the protocol of the path with `say(body)`. Each reply has IDs of its own. */
 export const inAnyProtocol =
   (say) =>
   (body, { url }) => {
-    const make = /messages/.test(url)
-      ? messagesReply
-      : /responses/.test(url)
-        ? responsesReply
-        : chatReply
+    const makers = {
+      messages: messagesReply,
+      responses: responsesReply,
+      enerateContent: geminiReply,
+    }
+    const make = makers[/messages|responses|enerateContent/.exec(url)] ?? chatReply
     const json = JSON.stringify(make(say(body)))
     return JSON.parse(json.replace(/"(reply|(?:msg|resp)_1)"/g, `"$1_${++count}"`))
   }

@@ -41,7 +41,7 @@ export function findServedRoute(method: string, pathname: string): ServedRoute {
     : new HttpError(
         404,
         'not_found',
-        'The routes are those of chat completions, Responses and Messages, embeddings, /v1/models and /v1/checks.',
+        'The routes are those of chat completions, Responses, Messages and Gemini, embeddings, /v1/models and /v1/checks.',
       )
   return { name: '*', ...(allow && find(allow, path)), handle: () => Promise.reject(error) }
 }
@@ -50,7 +50,8 @@ function find(method: string, path: string): ServedRoute | undefined {
   const rest = path.replace(PREFIX, '')
   const route = rest === path ? undefined : findRoute(method, rest)
   if (route && rest.search(route.path) === 0) {
-    const name = `/v1${rest.replace(/[^/:]+/g, (word) => (route.path.source.includes(`\\/${word}`) ? word : '*'))}`
+    const own: string[] = route.path.source.match(/\w{3,}/g) ?? []
+    const name = `/v1${rest.replace(/[^/:]+/g, (word) => (own.includes(word) ? word : '*'))}`
     return {
       name,
       protocol: route.protocol,

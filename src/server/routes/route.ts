@@ -58,5 +58,5 @@ export async function prepare(
       `The configuration's context threw ${errorType(error)}.`,
     )
   }
-  return { config, options: { signal, log, context }, caller: readKeys(headers) }
+  return { config, options: { signal, log, context }, caller: readKeys(headers, served.url) }
 }

@@ -17,6 +17,7 @@ export const chat: Protocol = {
     { method: /POST/, path: /\/embeddings$/, holds: 'prompt', readRequest: readEmbeddings },
     { method: /GET|POST/, path: /\/chat\/completions\/[^/]+$/, holds: 'reply' },
   ],
+  fetchesText: /\/(?:chat\/completions|threads|(?<!\/videos\/[^/]+\/)content)(?:$|\/)/,
   describe: describeByBody,
   findUnchecked: ({ audio, modalities }) =>
     audio || toList(modalities).includes('audio') ? 'audio output' : undefined,

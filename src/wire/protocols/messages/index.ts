@@ -24,6 +24,9 @@ export const messages: Protocol = {
     { method: /POST/, path: /(?<!\/threads\/[^/]+)\/messages$/, holds: 'generation', readRequest },
     { method: /POST/, path: /\/messages\/count_tokens$/, holds: 'prompt', readRequest },
   ],
+  fetchesText:
+    /\/(?:results|memor(?:ies|y_versions)|(?<!\/fine_tuning\/jobs\/[^/]+\/)events)(?:$|\/)/,
+  isClient: (headers) => headers.has('anthropic-version'),
   describe: describeByBody,
   readReply: readReplyMessage,
   readStream: (request) => new MessagesStream(request),

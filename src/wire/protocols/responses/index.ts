@@ -31,6 +31,7 @@ export const responses: Protocol = {
       readRequest: readStored,
     },
   ],
+  fetchesText: /\/(?:(?:input_|output_)?items|notes|turns|traces|evaluations)(?:$|\/)/,
   describe: describeByBody,
   readReply: readResponse,
   readStream: (request) => new ResponsesStream(request),
