@@ -67,6 +67,11 @@ export function checksReplies({ rails }: Engine): boolean {
   return rails.output.enforces || rails.tool_call.enforces
 }
 
+/** Whether a reply may leave in another form than it came, or not at all. */
+export function changesReplies(engine: Engine): boolean {
+  return checksReplies(engine) || listRestoring(engine).length > 0
+}
+
 const NO_RAILS = toRailGroups([])
 
 /** `engine` with the rails of these types alone, or what `select` makes of them. It shares the queue. */

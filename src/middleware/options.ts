@@ -1,13 +1,6 @@
 /** The options that the framework middlewares share. */
 import { z } from 'zod'
-import {
-  checksReplies,
-  type Engine,
-  getEngine,
-  hasRails,
-  listRestoring,
-  withRails,
-} from '../engine/engine.js'
+import { changesReplies, type Engine, getEngine, hasRails, withRails } from '../engine/engine.js'
 import type { Rails } from '../engine/types.js'
 import { declareRequests } from '../telemetry/metrics.js'
 import { RAIL_TYPES, toDirection } from '../verdict/outcome.js'
@@ -35,11 +28,6 @@ export function selectEngine(rails: Rails, legs: readonly ('input' | 'output')[]
     legs.some((leg) => leg === toDirection(type).toLowerCase()),
   )
   return withRails(getEngine(rails, 'railsMiddleware'), types)
-}
-
-/** Whether a reply may leave in another form than it came, or not at all. */
-export function changesReplies(engine: Engine): boolean {
-  return checksReplies(engine) || listRestoring(engine).length > 0
 }
 
 /** Whether anything reads replies, if only a monitor. */

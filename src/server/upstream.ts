@@ -64,20 +64,25 @@ interface Outgoing {
   readonly served: ServedRequest
   readonly keys: Keys
   readonly body?: Uint8Array | undefined
+  /** Default: the request's own. */
+  readonly asked?: URL | undefined
   readonly signal: AbortSignal
 }
 
-export async function sendUpstream(upstream: Upstream, { served, keys, body, signal }: Outgoing) {
+export async function sendUpstream(
+  upstream: Upstream,
+  { served, keys, body, signal, asked = served.url }: Outgoing,
+) {
   const { url, idleTimeoutMs } = upstream
   const { request, protocol } = served
-  const { pathname, searchParams } = served.url
+  const { pathname, searchParams } = asked
   const keyHeader = pathname.startsWith('/openai/') ? 'api-key' : protocol.keyHeader
   const headers = toUpstreamHeaders(request.headers, upstream, keys, keyHeader)
   if (body) headers['content-type'] = 'application/json'
   // Gemini also takes a key in the query.
   const key = searchParams.get('key')
   if (key !== null && (hasOwnKey(upstream) || keys.has(key))) searchParams.delete('key')
-  const query = [url.search.slice(1), served.url.search.slice(1)].filter(Boolean).join('&')
+  const query = [url.search.slice(1), asked.search.slice(1)].filter(Boolean).join('&')
   const path = toUpstreamPath(url.pathname, pathname.replace(/\/$/, ''))
   const timeout = Number.isFinite(idleTimeoutMs) ? idleTimeoutMs : 0
   function explain(error: Json): never {

@@ -11,12 +11,12 @@ import { unawaited } from '../telemetry/errors.js'
 import { declareRequests } from '../telemetry/metrics.js'
 import { isRecord, type Json } from '../util/json.js'
 import { aFunction, validate } from '../util/validate.js'
-import { uncheckedFeature } from '../verdict/fault.js'
+import { uncheckedFeature, unreadable } from '../verdict/fault.js'
 import { fromResponse, type Send } from './exchange.js'
 import { toErrorResponse, toResponse, withIds } from './fetch-responses.js'
 import { guardPrompt, guardRequest } from './guard-request.js'
 import { describeProblem } from './problems.js'
-import { carriesText, findRoute, guessProtocol, type Match } from './routes.js'
+import { carriesText, findRoute, guessProtocol, type Match, rewind } from './routes.js'
 import { isCountedElsewhere, readKeys, toSentHeaders } from './surroundings.js'
 import { toProblem } from './verdict.js'
 
@@ -41,6 +41,10 @@ const optionsSchema = z.strictObject({
   context: aFunction<NonNullable<GuardFetchOptions['context']>>().optional(),
   unchecked: z.enum(['refuse', 'pass']).default('refuse'),
 })
+
+const IN_A_CLOUD = /\/model\/.+\/(?:invoke|converse)|rawpredict$/
+const USE_MIDDLEWARE =
+  "Guard this client through its middleware option, or with railtrace's middleware for the AI SDK or LangChain"
 
 /** A call of `fetch`. `send` makes it, with another body or signal if they are given. */
 interface Outgoing {
@@ -140,7 +144,11 @@ export function guardFetch<Context = AnyContext>(
         ? await new Response(payload).arrayBuffer()
         : undefined
 
+    const whole = route && rewind(route.protocol, url, engine)
+
     function send(body?: string, own?: AbortSignal) {
+      if (body !== undefined && headers.get('authorization')?.startsWith('AWS4-'))
+        throw unreadable(`a rail changed a body that AWS's signature covers. ${USE_MIDDLEWARE}`)
       const sent = {
         ...init,
         headers: toSentHeaders(headers, body !== undefined),
@@ -148,7 +156,7 @@ export function guardFetch<Context = AnyContext>(
         signal: own ?? signal ?? null,
       }
       return context.with(hideIdsFromProvider(context.active()), () =>
-        (settings.fetch ?? fetch)(input, sent),
+        (settings.fetch ?? fetch)(whole ?? input, sent),
       )
     }
     try {
@@ -161,7 +169,8 @@ export function guardFetch<Context = AnyContext>(
           send,
         })
       if (passesAll || !carriesText(method, path, payload)) return await send()
-      throw uncheckedFeature(`${method} ${url.pathname}`)
+      const hint = IN_A_CLOUD.test(path) ? `. ${USE_MIDDLEWARE}` : ''
+      throw uncheckedFeature(`${method} ${url.pathname}${hint}`)
     } catch (error) {
       // Clients retry whatever their `fetch` throws, and hide its message.
       const problem = describeProblem(error)

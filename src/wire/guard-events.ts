@@ -20,11 +20,11 @@ const BACKLOG = 256
 /** Guards a streamed reply. Each event leaves once its pieces have passed, as it came unless a rail has changed the reply. */
 export async function* guardEvents(
   call: GuardedCall,
-  { route: { protocol }, headers, body, blocksWithError, showsVerdict }: Exchange,
+  { route: { protocol }, url, headers, body, blocksWithError, showsVerdict }: Exchange,
   provider: ProviderCall,
   source: AsyncIterable<string[]>,
 ): AsyncGenerator<string, string | undefined> {
-  const reader = protocol.readStream(body)
+  const reader = protocol.readStream(body, url)
   const stream = readToFinish(call.readModel(source), () => reader.isComplete)
   /** From the event at which a client may stop reading, they wait until the request has ended. */
   const last: ServerEvent[] = []

@@ -92,7 +92,7 @@ function toAround({ engine, held }: GuardedCall, url: URL) {
 
 function refuse(
   call: GuardedCall,
-  { route: { protocol, refusesWithError }, headers, body, streams, blocksWithError }: Exchange,
+  { route: { protocol, refusesWithError }, url, headers, body, streams, blocksWithError }: Exchange,
   result: CheckResult,
   reply?: Json,
 ): Guarded {
@@ -112,7 +112,7 @@ function refuse(
     keep(refused)
     return own(200, stringifyExact(refused))
   }
-  const events = protocol.readStream(body).refuse(refusal)
+  const events = protocol.readStream(body, url).refuse(refusal)
   keep(events.at(-1)?.data ?? {})
   return own(200, events.map((event) => writeEvent(event)).join(''), EVENT_STREAM)
 }

@@ -1,7 +1,7 @@
 /** Makes pieces of the fields in a reply's JSON. Each writes a rail's change back into its field. */
 import { stringifyExact } from '../content/exact-json.js'
 import { joinPlaces, type Key, type Place } from '../content/places.js'
-import { listProse, readProse } from '../content/prose.js'
+import { listProse } from '../content/prose.js'
 import { type Arguments, fromArguments, toToolCall } from '../content/tool-calls.js'
 import { isRecord, type Json } from '../util/json.js'
 import type { Piece } from './protocol.js'
@@ -44,10 +44,18 @@ export function placedAt(
   return { type, text: place.text, block, source }
 }
 
-/** Reasoning that a signature covers. It is never edited: if a rail would, `drop` leaves it out. */
-export function sealed(value: Json, block: unknown, drop: () => void): Piece {
-  const source = ({ changed }: Piece) => changed && drop()
-  return { type: 'reasoning', text: readProse(value), sealed: true, block, source }
+/** Reasoning that a signature may cover, which a stream gives last. If it does and a rail would edit it, `drop` leaves it out. */
+export function sealed(
+  value: Json,
+  block: unknown,
+  isSigned: () => boolean,
+  drop: () => void,
+): Piece {
+  const place = joinPlaces(listProse([value], 0))
+  const source = (checked: Piece) =>
+    checked.changed &&
+    (isSigned() ? drop() : place.text && place.set((checked as { text: string }).text))
+  return { type: 'reasoning', text: place.text, sealed: true, block, source }
 }
 
 /** A field that a protocol does not know. In a list, a verdict on one item spares the others. */

@@ -23,6 +23,8 @@ export interface Protocol {
   readonly fetchesText?: RegExp
   /** Whether a request with no route comes from one of its clients, which then gets errors in its shape. */
   isClient?(headers: Headers): boolean
+  /** The query's parameter that resumes a stream. The provider must not get it, since a match could lie across that point. */
+  readonly resumesBy?: string
   /** What its clients skip in a stream. Default: a comment. */
   readonly keepAlive?: string
   /** The model that a request is for, and whether it asks for a stream. */
@@ -30,7 +32,7 @@ export interface Protocol {
   /** A feature of a request that would make the model write what no rail can see. */
   findUnchecked?(body: Json, url: URL): string | undefined
   readReply(body: Json): Piece[]
-  readStream(request: Json): StreamReader
+  readStream(request: Json, url: URL): StreamReader
   /** What a reply, or an event of it, says of itself. */
   readFacts(data: Json): Omit<ModelReply, 'message'>
   /** The names under which the provider holds this reply, or this event's part of it, for later requests. */

@@ -1,6 +1,7 @@
 /** Which protocol a request is in, and what it holds for rails to check. */
 import { Prompt } from '../content/prompt.js'
 import { readProse } from '../content/prose.js'
+import { changesReplies, type Engine } from '../engine/engine.js'
 import { type Json, parseJson } from '../util/json.js'
 import { isUnreadable } from '../verdict/fault.js'
 import type { Around, Protocol, Route } from './protocol.js'
@@ -47,4 +48,12 @@ export function carriesText(method: string, path: string, body: unknown): boolea
   const json = typeof body === 'string' ? parseJson(body) : undefined
   // A batch names its file by ID, and its route in `endpoint`.
   return json === undefined || readProse({ ...json, metadata: undefined }) !== ''
+}
+
+/** Where the request goes, if that is not `url`. */
+export function rewind({ resumesBy }: Protocol, url: URL, engine: Engine): URL | undefined {
+  if (!resumesBy || !url.searchParams.has(resumesBy) || !changesReplies(engine)) return undefined
+  const whole = new URL(url)
+  whole.searchParams.delete(resumesBy)
+  return whole
 }

@@ -83,6 +83,8 @@ function assertUsable(
   if (!rewrites) throw new Fault('RailOutcomeError', 'returned transform() without rewrites: true')
   if (
     type === 'tool_call' &&
+    // A call that was cut off is no JSON, and is masked as plain text.
+    parseJson(text.trim() || '{}') !== undefined &&
     outcome.text !== text &&
     parseJson(outcome.text as string) === undefined
   )

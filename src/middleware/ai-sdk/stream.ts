@@ -1,9 +1,10 @@
 /** The parts of the AI SDK's stream as the engine's parts, and back. */
+
+import { changesReplies } from '../../engine/engine.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
 import type { Part } from '../../engine/parts.js'
 import { readToFinish } from '../../util/finished-stream.js'
 import { brokenOff } from '../../verdict/fault.js'
-import { changesReplies } from '../options.js'
 import { fromPart, isBrokenOff, listHeld, toPart, withoutRepeats } from './reply.js'
 import type { StreamPart } from './types.js'
 

@@ -9,7 +9,7 @@ import { uncheckedFeature } from '../../verdict/fault.js'
 import { isEventStream, type Send, toAnswer } from '../../wire/exchange.js'
 import { guardPrompt, guardRequest } from '../../wire/guard-request.js'
 import { chat } from '../../wire/protocols/chat/index.js'
-import type { Match } from '../../wire/routes.js'
+import { type Match, rewind } from '../../wire/routes.js'
 import { findTransport } from '../../wire/transport.js'
 import { toProblem } from '../../wire/verdict.js'
 import { readBody } from '../body.js'
@@ -88,6 +88,7 @@ export async function generation(
           served,
           keys: service.keys,
           body: takeBody(isChanged),
+          asked: rewind(route.protocol, url, engine),
           signal,
         })
         headers = answer.headers

@@ -86,7 +86,14 @@ function readReasoning(holder: Json, key: string, item: Json, block: unknown): P
   if (!maySign) return proseAt(holder[key], holder[key].indexOf(item), 'reasoning', block)
   return /encrypted|redacted/.test(item?.type)
     ? []
-    : [sealed(item, block, () => removeFrom(holder[key], item))]
+    : [
+        sealed(
+          item,
+          block,
+          () => true,
+          () => removeFrom(holder[key], item),
+        ),
+      ]
 }
 
 /** After a rewrite: log probabilities and audio spell out the old text, and offsets point into it. */

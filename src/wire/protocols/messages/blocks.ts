@@ -2,27 +2,32 @@
 import { keys, removeFrom } from '../../../content/places.js'
 import { JSON_INPUT } from '../../../content/tool-calls.js'
 import { isRecord, type Json, toList } from '../../../util/json.js'
-import { callAt, othersIn, proseAt, sealed, textAt } from '../../pieces.js'
+import { callAt, othersIn, sealed, textAt } from '../../pieces.js'
 import type { Piece } from '../../protocol.js'
 
 export const MESSAGE = keys('content stop_sequence error')
 const NONE = keys('')
 const TEXT = keys('text')
 const CALL = keys('name input')
-const THINKING = keys('thinking')
 
 export const isCall = (block: Json): boolean => /tool_use$/.test(block.type)
 /** All but `tool_use` are the provider's own tools. */
 export const hasRun = (block: Json): boolean => block.type !== 'tool_use'
-/** The provider refuses these in a later turn if they were edited. */
-export const isSealed = (block: Json): boolean => /^(?:thinking|compaction)$/.test(block.type)
+export const isReasoning = (block: Json): boolean => /^(?:thinking|compaction)$/.test(block.type)
+/** The provider refuses such a block in a later turn if it was edited. */
+export const isSigned = (block: Json): boolean =>
+  Boolean(block.signature || block.encrypted_content)
 
 export function readReplyMessage(message: Json): Piece[] {
   const blocks = toList(message.content).filter(isRecord)
   const pieces = blocks.flatMap((block) => {
-    if (block.type === 'thinking' && !block.signature)
-      return [...proseAt(block, 'thinking', 'reasoning'), ...othersIn(block, THINKING)]
-    if (isSealed(block)) return sealed(block, undefined, () => removeFrom(message.content, block))
+    if (isReasoning(block))
+      return sealed(
+        block,
+        undefined,
+        () => isSigned(block),
+        () => removeFrom(message.content, block),
+      )
     if (!isCall(block)) return readBlock(block, block)
     return [
       callAt(block, JSON_INPUT, block.id, block.name, hasRun(block)),

@@ -1,6 +1,7 @@
 /** A refusal as a message. */
 import type { Json } from '../../../util/json.js'
 import type { Refusal } from '../../protocol.js'
+import { noteRefusal } from './refused-turns.js'
 
 export function isStructured({ output_config, output_format }: Json): boolean {
   return Boolean(output_config?.format ?? output_format)
@@ -19,10 +20,10 @@ function asksAgain(headers: Headers): boolean {
 }
 
 export function toRefusedMessage(refusal: Refusal, request: Json, reply?: Json) {
-  const { id, guardrails, headers } = refusal
+  const { guardrails, headers, held } = refusal
   const text = toWording(refusal)
   return {
-    id: reply?.id ?? `msg_${id}`,
+    id: noteRefusal(request, reply, text, held),
     type: 'message',
     role: 'assistant',
     model: reply?.model ?? request.model,

@@ -4,6 +4,7 @@ import { keys } from '../../../content/places.js'
 import { type Prompt, toMessageRole, toRole } from '../../../content/prompt.js'
 import { CallPlace, JSON_INPUT } from '../../../content/tool-calls.js'
 import { type Json, toList } from '../../../util/json.js'
+import type { Around } from '../../protocol.js'
 import {
   addContent,
   assertContent,
@@ -11,20 +12,23 @@ import {
   readSettings,
   toRecords,
 } from '../../requests.js'
+import { resumeAfterRefusal } from './refused-turns.js'
 
 /** `mcp_servers` has what the provider needs in order to reach them. */
 const REQUEST = keys(
-  'messages system model stream tool_choice thinking service_tier container thread mcp_servers anthropic_version anthropic_beta',
+  'messages system model stream tool_choice thinking service_tier container thread diagnostics mcp_servers anthropic_version anthropic_beta',
 )
 const MESSAGE = keys('role content')
 const CALL = keys('name input')
 const RESULT = keys('content')
 
-export function readRequest(body: Json, prompt: Prompt): void {
+export function readRequest(body: Json, prompt: Prompt, { held }: Around): void {
   assertOneSpelling(body, 'messages', 'system')
   assertContent(body.system, 'system')
   if (body.system) addContent(prompt, body, 'system', { role: 'system' })
-  toRecords(body.messages, 'messages').forEach((message, at) => {
+  toRecords(body.messages, 'messages')
+  prompt.isChanged = resumeAfterRefusal(body, held)
+  toList(body.messages).forEach((message, at) => {
     assertOneSpelling(message, 'role', 'content')
     assertContent(message.content, `messages[${at}].content`)
     const role = toMessageRole(message.role)

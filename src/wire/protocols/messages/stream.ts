@@ -5,7 +5,15 @@ import { isRecord, type Json } from '../../../util/json.js'
 import { namedEvent, type ServerEvent } from '../../events.js'
 import { callAt, othersIn, StreamedArguments, sealed } from '../../pieces.js'
 import type { Delta, Piece, Refusal, StreamReader } from '../../protocol.js'
-import { hasRun, isCall, isSealed, MESSAGE, readBlock, readReplyMessage } from './blocks.js'
+import {
+  hasRun,
+  isCall,
+  isReasoning,
+  isSigned,
+  MESSAGE,
+  readBlock,
+  readReplyMessage,
+} from './blocks.js'
 import { isStructured, toRefusedMessage, toWording } from './refusal.js'
 
 const DELTAS = ['text', 'thinking', 'partial_json']
@@ -20,6 +28,7 @@ export class MessagesStream implements StreamReader {
   readonly #inputs = new Map<number, StreamedArguments>()
   /** The indexes of sealed blocks that are left out. Clients lose text after a gap, so later ones move up. */
   readonly #dropped = new Set<number>()
+  readonly #signed = new Set<number>()
   #message: Json
   #usage: Json
   /** What the client has: whether the message has begun, how many blocks, and which are open. */
@@ -46,7 +55,7 @@ export class MessagesStream implements StreamReader {
   #start(index: number, block: Json): Piece[] {
     const unstopped = this.#stop(index)
     this.#blocks.set(index, block)
-    if (isSealed(block)) return [...unstopped, this.#seal(index, block)]
+    if (isReasoning(block)) return [...unstopped, this.#seal(index, block)]
     if (!isCall(block)) return [...unstopped, ...readBlock(block, index)]
     const input = new StreamedArguments(JSON_INPUT)
     this.#inputs.set(index, input)
@@ -60,7 +69,7 @@ export class MessagesStream implements StreamReader {
     const input = this.#inputs.get(index)
     if (input && 'partial_json' in delta)
       return delta.partial_json ? [input.add(delta, 'partial_json')] : []
-    return isSealed(this.#blocks.get(index) ?? {})
+    return isReasoning(this.#blocks.get(index) ?? {})
       ? [this.#seal(index, delta)]
       : readBlock(delta, index)
   }
@@ -69,7 +78,7 @@ export class MessagesStream implements StreamReader {
     const [block, input] = [this.#blocks.get(index), this.#inputs.get(index)]
     this.#blocks.delete(index)
     this.#inputs.delete(index)
-    if (!input) return block && isSealed(block) ? [{ type: 'end', block: index }] : []
+    if (!input) return block && isReasoning(block) ? [{ type: 'end', block: index }] : []
     if (input.text) return [input.toPiece(block.id, block.name, hasRun(block))]
     return isBlank(block.input)
       ? [{ ...callAt(block, JSON_INPUT, block.id, block.name, hasRun(block)), block: input }]
@@ -77,7 +86,13 @@ export class MessagesStream implements StreamReader {
   }
 
   #seal(index: number, value: Json): Piece {
-    return sealed(value, index, () => this.#dropped.add(index))
+    if (isSigned(value)) this.#signed.add(index)
+    return sealed(
+      value,
+      index,
+      () => this.#signed.has(index),
+      () => this.#dropped.add(index),
+    )
   }
 
   findDelta({ type, delta }: Json): Delta | undefined {

@@ -32,9 +32,10 @@ export const responses: Protocol = {
     },
   ],
   fetchesText: /\/(?:(?:input_|output_)?items|notes|turns|traces|evaluations)(?:$|\/)/,
+  resumesBy: 'starting_after',
   describe: describeByBody,
   readReply: readResponse,
-  readStream: (request) => new ResponsesStream(request),
+  readStream: (request, url) => new ResponsesStream(request, url),
   readHostedChecks: readOpenAIReply,
   refuse: toRefusedResponse,
 

@@ -15,20 +15,27 @@ const MESSAGE = keys('content summary')
 const NAME = keys('name')
 const IMAGE = keys('result size quality background action')
 /** The provider runs these itself. Any other call waits for the application, as one of an unknown type must. */
-const HOSTED = /^(?:(?:web_search|file_search|code_interpreter|mcp)_call|program)$/
-const ARGUMENT_KEYS = ['action', 'actions', 'operation', 'input', 'code', 'queries']
+const HOSTED =
+  /^(?:(?:web_search|file_search|code_interpreter|mcp|clock|multi_agent)_call|program)$/
+const ARGUMENT_KEYS = ['arguments', 'action', 'actions', 'operation', 'input', 'code', 'queries']
 
 /** What a rail needs to know of an item that is a tool call. */
 export function describeCall(item: Json) {
   const isCall = /_call$|^(?:program|mcp_approval_request)$/.test(item.type)
   if (!isCall || item.type === 'image_generation_call') return undefined
-  const key = ARGUMENT_KEYS.find((name) => item[name] !== undefined && item[name] !== null)
-  const where: Arguments = key ? { key, isJson: false } : JSON_ARGUMENTS
+  const [where = JSON_ARGUMENTS, ...more] = ARGUMENT_KEYS.filter(
+    (name) => item[name] !== undefined && item[name] !== null,
+  ).map((key): Arguments => ({ key, isJson: key === 'arguments' }))
   return {
     where,
+    /** A computer call may have both one action and a list of them. */
+    more: more.filter(({ key }) => typeof item[key] === 'object'),
     id: item.call_id ?? item.id,
     name: item.name ?? item.type.replace(/_call$/, ''),
-    hasRun: HOSTED.test(item.type) || item.execution === 'server',
+    hasRun:
+      HOSTED.test(item.type) ||
+      item.execution === 'server' ||
+      item.environment?.type === 'container_reference',
   }
 }
 
@@ -42,9 +49,12 @@ export function readResponse(response: Json): Piece[] {
 export function readItem(item: Json): Piece[] {
   const call = describeCall(item)
   if (call) {
-    const { where, id, name, hasRun } = call
-    const pieces = hasRun && !item[where.key] ? [] : [callAt(item, where, id, name, hasRun)]
-    return [...pieces, ...othersIn(item, new Set(['name', where.key]))]
+    const { where, more, id, name, hasRun } = call
+    const all = [where, ...more].filter(({ key }) => !hasRun || item[key])
+    return [
+      ...all.map((each) => callAt(item, each, id, name, hasRun)),
+      ...othersIn(item, new Set(['name', ...all.map(({ key }) => key)])),
+    ]
   }
   if (item.type !== 'message' && item.type !== 'reasoning')
     return othersIn(item, item.type === 'image_generation_call' ? IMAGE : NAME)

@@ -23,6 +23,7 @@ const ENVELOPE = keys('type id status')
 /** Items that the provider wrote, or that list tools. */
 const THE_MODELS =
   /_call$|^(?:reasoning|compaction|program(?:_output)?|mcp_(?:list_tools|approval_request)|tool_search_output|additional_tools|item_reference)$/
+const NOBODYS = /^(?:current_time_reminder|configuration_update|reasoning_deadline)$/
 
 export function readRequest(body: Json, prompt: Prompt, around: Around): void {
   assertOneSpelling(body, 'input', 'instructions', 'prompt')
@@ -60,6 +61,10 @@ function addItems(prompt: Prompt, items: Json[]): void {
   }
   items.forEach((item, at) => {
     assertOneSpelling(item, 'role', 'content', 'output', 'type')
+    if (NOBODYS.test(item.type)) {
+      prompt.addSetting(restOf(item, ENVELOPE))
+      return
+    }
     const role = 'content' in item && item.role ? toMessageRole(item.role) : undefined
     const hasOutput = !role && (item.output ?? undefined) !== undefined
     const isReplied = role ? role === 'assistant' : THE_MODELS.test(item.type)

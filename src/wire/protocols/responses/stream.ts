@@ -31,7 +31,13 @@ export class ResponsesStream implements StreamReader {
   readonly #knownTexts = new Map<string, Rewrite>()
   readonly #knownCalls = new Map<string, unknown>()
 
-  constructor(request: Json) {
+  /** What a shell prints, by its command and then by `stdout` or `stderr`. */
+  readonly #printed = new Map<string, Record<string, object>>()
+  /** The client has the events up to this one. */
+  readonly #after: number
+
+  constructor(request: Json, { searchParams }: URL) {
+    this.#after = Number(searchParams.get('starting_after') ?? Number.NaN)
     this.holdsStart = request.store !== false && !request.background && request.input !== undefined
     this.#sent = new SentEvents(request, (data) => this.#texts.get(toPlace(data))?.checked ?? '')
   }
@@ -39,13 +45,14 @@ export class ResponsesStream implements StreamReader {
   read({ data }: ServerEvent): Piece[] {
     if (!data || data.type === 'error') return []
     if (typeof data.delta === 'string') return [...this.#readDelta(data), ...othersIn(data, DELTA)]
+    if (isRecord(data.delta)) return [...this.#readPrinted(data), ...othersIn(data, DELTA)]
     const isTerminal = TERMINAL.test(data.type)
     this.isComplete ||= isTerminal
     if (isRecord(data.response)) this.#sent.response = data.response
     const ended = isTerminal
       ? this.end()
       : /\.done$/.test(data.type)
-        ? this.#endCalls(data.output_index)
+        ? [...this.#endPrinted(data), ...this.#endCalls(data.output_index)]
         : []
     return [...this.#endReasoning(), ...ended, ...this.#readWhole(data).map(this.#asCopy)]
   }
@@ -67,6 +74,22 @@ export class ResponsesStream implements StreamReader {
       return [...this.#endReasoning(), ...textAt(data, 'delta', { block: text }).map(text.follow)]
     this.#reasoning.add(text)
     return proseAt(data, 'delta', 'reasoning', text).map(text.follow)
+  }
+
+  #readPrinted(data: Json): Piece[] {
+    const place = `${data.output_index} ${data.command_index}`
+    const blocks = this.#printed.get(place) ?? Object.create(null)
+    this.#printed.set(place, blocks)
+    return Object.keys(data.delta).flatMap((key) =>
+      proseAt(data.delta, key, 'reasoning', (blocks[key] ??= {})),
+    )
+  }
+
+  #endPrinted({ output_index, command_index }: Json): Piece[] {
+    const place = `${output_index} ${command_index}`
+    const blocks = Object.values(this.#printed.get(place) ?? {})
+    this.#printed.delete(place)
+    return blocks.map((block) => ({ type: 'end', block }))
   }
 
   #readWhole(data: Json): Piece[] {
@@ -154,7 +177,9 @@ export class ResponsesStream implements StreamReader {
   findDelta(data: Json): Delta | undefined {
     const isPlain =
       typeof data.delta === 'string' && !/audio/.test(data.type) && isBlank(data.logprobs)
-    return isPlain ? { holder: data, key: 'delta', isCall: /_call_/.test(data.type) } : undefined
+    return isPlain && !this.#wasSent(data)
+      ? { holder: data, key: 'delta', isCall: /_call_/.test(data.type) }
+      : undefined
   }
 
   end(): Piece[] {
@@ -170,7 +195,11 @@ export class ResponsesStream implements StreamReader {
   write({ data }: ServerEvent, modified: boolean): boolean {
     if (modified && data?.logprobs) data.logprobs = []
     if (data) this.#sent.note(data)
-    return true
+    return !this.#wasSent(data)
+  }
+
+  #wasSent(data: Json): boolean {
+    return data?.sequence_number <= this.#after
   }
 
   refuse(refusal: Refusal, isAlone = false): ServerEvent[] {
