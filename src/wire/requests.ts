@@ -42,15 +42,25 @@ export function readSettings(
   prompt: Prompt,
   credentials: ReadonlySet<string> = NONE,
 ): void {
-  const tools = toList(body.tools).filter(isRecord)
-  prompt.addSetting(
-    tools.flatMap((tool) => restOf(tool, tool.type === 'mcp' ? CREDENTIALS : credentials)),
-  )
+  addTools(prompt, body, credentials)
   for (const key in body) {
     const isRead = known.has(key) || (key === 'tools' && Array.isArray(body.tools))
     if (!isRead && typeof body[key] !== 'number' && hasText(body[key]))
       prompt.addSetting([placeAt(body, key)])
   }
+}
+
+/** Adds the definitions that a request has, or an item of its conversation. */
+export function addTools(
+  prompt: Prompt,
+  { tools }: Json,
+  credentials: ReadonlySet<string> = NONE,
+): void {
+  prompt.addSetting(
+    toList(tools)
+      .filter(isRecord)
+      .flatMap((tool) => restOf(tool, tool.type === 'mcp' ? CREDENTIALS : credentials)),
+  )
 }
 
 /** @throws TypeError, naming `path`, for anything but a list of objects. */

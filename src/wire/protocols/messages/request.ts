@@ -7,6 +7,7 @@ import { type Json, toList } from '../../../util/json.js'
 import type { Around } from '../../protocol.js'
 import {
   addContent,
+  addTools,
   assertContent,
   assertOneSpelling,
   readSettings,
@@ -38,6 +39,7 @@ export function readRequest(body: Json, prompt: Prompt, { held }: Around): void 
   })
   readSettings(body, REQUEST, prompt)
   const blocks = body.messages.flatMap(({ content }: Json) => toList(content))
+  for (const block of blocks) if (block.type === 'mcp_tool_listing') addTools(prompt, block)
   const compaction = blocks.findLast(({ type }: Json) => type === 'compaction')
   if (compaction) prompt.hiddenHistory = String(compaction.content)
   if (body.thread?.previous_message_id)

@@ -6,6 +6,7 @@ import { isRecord, type Json, toList } from '../../../util/json.js'
 import type { Around } from '../../protocol.js'
 import {
   addContent,
+  addTools,
   assertContent,
   assertOneSpelling,
   readSettings,
@@ -35,6 +36,7 @@ export function readRequest(body: Json, prompt: Prompt, around: Around): void {
   if (body.instructions) addContent(prompt, body, 'instructions', { role: 'system' })
   if (typeof body.input === 'string') addContent(prompt, body, 'input', { role: 'user' })
   addItems(prompt, items)
+  for (const item of items) if (item.tools && THE_MODELS.test(item.type)) addTools(prompt, item)
   const { variables } = body.prompt ?? {}
   for (const name of isRecord(variables) ? Object.keys(variables) : []) {
     const texts = new MessageTexts('user')

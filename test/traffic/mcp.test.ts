@@ -5,7 +5,7 @@ import { ADDRESS, everyType, gate, pii, RAW, REFUSAL, words } from '../support/f
 import { makePdf } from '../support/pdf.ts'
 import { reportOn } from '../support/report.ts'
 import { CONVERSATION, distinct, pairs, ROUND_TRIP, startSdk } from '../support/sdk.ts'
-import { aTool, connect, MCP_PATHS, SET_UPS, saysText } from './mcp.ts'
+import { aTool, connect, MCP_PATHS, SET_UPS, saysText } from './mcp-paths.ts'
 
 const BOTH = { toolCall: [pii(), words()], toolResult: [pii(), words()] }
 const REFUSED = { isError: true, content: [{ type: 'text', text: REFUSAL }] }
