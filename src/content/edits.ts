@@ -9,7 +9,8 @@ export interface Edit {
 
 /** Edits, in order, that turn `before` into `after`. They are found in linear time, and may not be the fewest. */
 export function findEdits(before: string, after: string): Edit[] {
-  // Long anchors are rarely false. Short ones then part two masks that stand close together.
+  // Align on long common runs first, since they are seldom a coincidence. Shorter runs then separate masks that
+  // stand close together.
   return align(before, after, 12, 0).flatMap(({ start, end, text }) =>
     align(before.slice(start, end), text, 3, start),
   )

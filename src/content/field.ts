@@ -30,7 +30,10 @@ export class Field {
   readonly kind: FieldOptions['kind']
   readonly index: number | undefined
   readonly problem: TypeError | undefined
-  /** What makes `text` of `original`. It is `undefined` once a rail that is no detector has rewritten the text. */
+  /**
+   * The masks that turn `original` into `text`. It is `undefined` once a rail that is no detector has rewritten
+   * the text.
+   */
   masks: readonly Mask[] | undefined = []
 
   readonly #options: FieldOptions

@@ -12,14 +12,14 @@ export function createValueFinder(values: Iterable<string>): (anywhere: boolean)
   const all = new Set(values)
   const shortest = [...all].reduce((least, { length }) => Math.min(least, length), 32)
   const size = Math.min(4, shortest)
-  // Every value covers one of the places that are this far apart, so only those need a look.
+  // Even the shortest value covers one of the offsets that are this far apart, so only those need a look.
   const step = shortest - size + 1
   const hashAt = (text: string, at: number) => {
     let hash = 0
     for (let next = at; next < at + size; next++) hash = Math.imul(hash, 31) + text.charCodeAt(next)
     return hash & 0xfff
   }
-  /** For the hash of some characters: as bits, the offsets at which a value has them. */
+  /** By the hash of a few characters: a bit for each offset at which some value has those characters. */
   const offsets = new Uint32Array(0x1000)
   const lengths = new Map<string, Set<number>>()
   for (const value of all) {

@@ -18,7 +18,10 @@ const PAYLOAD = keys(
 )
 const MARKERS = keys('type cache_control providerOptions')
 const TEXT = keys('text')
-/** These belong to other rails than those of the message that holds them. */
+/**
+ * Tool blocks inside a chat message would reach the rails of that message and not the tool rails, so they are
+ * refused.
+ */
 const TOOL_BLOCK = /^\s*(?:tool[_-](?:use|call|result)|function_call(?:_output)?)\s*$/i
 
 export function isReasoning(name: unknown): boolean {
@@ -141,7 +144,10 @@ export class MessageTexts {
   }
 }
 
-/** Providers refuse an empty text part. So one that is emptied leaves, and the part before it takes its markers. */
+/**
+ * Providers refuse an empty text part. So a part that a rail empties is removed, and its cache marker moves to the
+ * part before it.
+ */
 function textPart(parts: Json[], part: Json): Place {
   return {
     get text() {

@@ -26,7 +26,7 @@ export class Prompt {
   hiddenHistory: string | undefined
   /** Set if the request shows those turns all the same. */
   showsHidden = false
-  /** Tools' results from this message on may be new, although a call follows them. */
+  /** Results from this message on may be new to the model, even if another call follows them. */
   newResultsFrom = Number.POSITIVE_INFINITY
   /** Set if the request has a shape in which text would pass its rails unseen. */
   problem: TypeError | undefined

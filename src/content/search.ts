@@ -8,7 +8,7 @@ export interface Detector {
   readonly find: Find
   /** Whether it also gets a JSON value together with its key. */
   readonly readsKeys?: boolean
-  /** Gets JSON as it was written. What it finds counts if it runs from one value into the next. */
+  /** Searches JSON as it was written. A match is kept only if it runs from one value into the next. */
   readonly findAcross?: Find | undefined
   /** Set if no match depends on more characters than this. A long text is then searched in slices. */
   readonly reach?: number | undefined
@@ -121,7 +121,8 @@ export function searchAfter(
     json,
     shifting(-before.length, (...each) => found.push(each)),
   )
-  // No match lay across the cut. One that seems to has begun inside an earlier one, and may hide the next.
+  // No real match lies across the cut. One that seems to has begun inside an earlier match, and could hide the
+  // next one.
   if (found.some(([, start, end]) => start < 0 && end > 0))
     search(detector, text, (json && scanJson(before, json)) ?? null, onFound)
   else for (const each of found) if (each[1] >= 0) onFound(...each)

@@ -49,7 +49,10 @@ export class Vault {
     return [...this.#values]
   }
 
-  /** Takes over the tokens of an earlier request. With `hidesOnly`, their values get new ones where they appear. */
+  /**
+   * Takes over the tokens of an earlier request. With `hidesOnly`, it only notes that their values must be masked,
+   * under new tokens.
+   */
   learn(pairs: readonly Pair[], hidesOnly = false): void {
     for (const [token, value] of pairs) {
       this.#labels.set(value, toLabel(token))

@@ -6,7 +6,10 @@ type Patterns = Readonly<Record<string, readonly (RegExp | string)[]>>
 /** The most that a stream holds back for a match that is still open. */
 export const MAX_OPEN = 16_384
 
-/** With `blocks`, any match in JSON as it was written counts. A mask there would take its neighbours' values too. */
+/**
+ * With `blocks`, a match may run across several JSON values. A rail that masks ignores such a match, since its
+ * mask would destroy the values between.
+ */
 export function createPatternDetector(patterns: Patterns, blocks: boolean): Detector {
   const labels = Object.keys(patterns)
   const findWords = createWordFinder(

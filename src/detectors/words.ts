@@ -49,7 +49,7 @@ export function createWordFinder(lists: readonly (readonly string[])[]) {
   const expressions = words.flatMap((list, index) =>
     toExpressions(list).map((expression) => ({ index, expression })),
   )
-  /** With this much text after its start, a match is known to be one. */
+  /** A match is certain once this many characters follow its start. */
   const reach = words.flat().reduce((longest, { length }) => Math.max(longest, length), 0) + 2
 
   function findInFolded(original: string, onMatch: OnMatch): void {

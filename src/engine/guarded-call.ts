@@ -105,7 +105,7 @@ export class GuardedCall {
     this.held = new Held(engine.memory, caller)
     this.restorer = listRestoring(engine).length > 0 ? new Restorer(this.held) : undefined
     this.#ownsSpan = !outer
-    // A check has no model call, so the reply that it is given has no masks of its making.
+    // In a plain check no model has seen this request's masks, so there is nothing to restore in the reply.
     this.#restoresReply = operation !== 'check'
     this.#options = options
     this.#scope = {
@@ -150,13 +150,14 @@ export class GuardedCall {
     messages,
     hasHiddenText,
   }: Pick<Prompt, 'messages' | 'hasHiddenText'>): Promise<void> {
-    // Always awaited: the request then has an async frame of its own, and what it puts in an `AsyncLocalStorage` cannot reach its submitter.
+    // Await even if there is nothing to wait for. The request then runs in an async frame of its own, so a value
+    // that a rail enters into an `AsyncLocalStorage` cannot leak to the caller.
     await this.#slot.accept()
     this.#decision.messages = this.#scope.prompt = messages
     this.#scope.hasHiddenHistory ||= hasHiddenText
   }
 
-  /** The same, and runs tool-result and input rails, which edit `prompt`. */
+  /** Calls `begin`, and runs the tool-result and input rails, which edit `prompt`. */
   async input(
     prompt: Prompt,
     options: InputOptions = {},
@@ -174,7 +175,7 @@ export class GuardedCall {
     return this.#note(checked)
   }
 
-  /** The same for texts that pass or fail each by itself, such as the entries of a list. Gives the block of each. */
+  /** Runs the input side on each prompt by itself, as for the entries of a list. Returns the block of each, if any. */
   async inputEach(prompts: readonly Prompt[]): Promise<(Refused | undefined)[]> {
     await this.begin({ messages: [], hasHiddenText: false })
     const results: RailsResult[] = []
@@ -231,7 +232,7 @@ export class GuardedCall {
     )
   }
 
-  /** The same for a stream, which comes as lists of the parts that arrived together. A block comes last. */
+  /** As `output`, for a stream. Each item is a list of the parts that arrived together. A block comes last. */
   async *outputStream<S>(parts: AsyncIterable<readonly Part<S>[]>) {
     noteModelAnswered(this.#scope.parent)
     const { restorer } = this.#scope
@@ -254,7 +255,7 @@ export class GuardedCall {
     }
   }
 
-  /** The same for work that is a stream: the call also ends when its reader leaves. */
+  /** As `run`, for work that is a stream. The call also ends when the stream's reader leaves. */
   runStream<T>(items: AsyncGenerator<T, T | undefined>) {
     return tieToRequest(items, {
       signal: this.#options.signal,
@@ -266,7 +267,7 @@ export class GuardedCall {
 
   /** Ends the span, frees the slot, and gives the verdict. `content` counts only if nothing blocked. */
   async end(content = ''): Promise<CheckResult> {
-    // A monitor that waits for nothing outside the process has answered by then.
+    // Wait one tick, so that monitors which need no I/O have their verdicts in the result.
     if (this.#monitors?.size) await new Promise((resolve) => process.nextTick(resolve))
     const isFirst = !this.#ended
     this.#close({})

@@ -47,7 +47,7 @@ export class Held {
     return entry && JSON.parse(entry.json)
   }
 
-  /** As JSON, which holds on to no longer text that a value was cut from. */
+  /** Stores JSON. A plain slice of a string would keep the whole request's text alive. */
   set(kind: string, names: readonly unknown[], value: unknown): void {
     const entry = { json: JSON.stringify(value) }
     for (const name of names)

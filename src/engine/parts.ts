@@ -18,10 +18,13 @@ export type Part<S> = Carried<S> &
         readonly text: string
         /** The blocks of one choice are checked joined. */
         readonly choice?: number | undefined
-        /** When the part of it that has passed may leave without the rest. Default: never. */
+        /** Whether the checked start of this text may be sent before the rest. Default: it is sent only as a whole. */
         readonly divisible?: 'always' | 'before a block'
       }
-    /** If it is `sealed` by a signature, a rewrite changes all its pieces, and the adapter leaves them out. */
+    /**
+     * If it is `sealed`, a rewrite marks all its pieces as changed, so that the adapter can leave a signed block
+     * out.
+     */
     | { readonly type: 'reasoning'; readonly text: string; readonly sealed?: boolean }
     /** Ends a streamed block of reasoning. It is `changed` if any of that block was. */
     | { readonly type: 'end' }

@@ -11,7 +11,7 @@ export class Queue {
   readonly #maxWaiting: number
   readonly #busyMessage: string
   readonly #waiting = new Set<() => void>()
-  /** One iterator for good, since a new one would skip over all the entries that have left. */
+  /** One iterator is kept, since a new one would have to skip all deleted entries each time. */
   readonly #next = this.#waiting.values()
   #active = 0
 

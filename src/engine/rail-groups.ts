@@ -98,7 +98,7 @@ export function toRailGroups(rails: readonly ConfiguredRail[]) {
   }
 }
 
-/** A rail that captures text goes after the masks that follow it, where that changes no verdict. */
+/** A rail that captures text is moved after the rails that mask, if that changes no verdict. */
 function captureLast(rails: ConfiguredRail[]): ConfiguredRail[] {
   const isFree = rails.every(({ detection, mode }) => detection || mode === 'monitor')
   const waits = ({ capture, mode }: ConfiguredRail) => capture && (isFree || mode === 'monitor')

@@ -3,7 +3,10 @@ import type { Prompt } from '../content/prompt.js'
 import { type Pair, Vault } from '../content/vault.js'
 import { digest, type Held } from './memory.js'
 
-/** How many replies back a request may differ from the one whose tokens its reasoning quotes. */
+/**
+ * Replayed reasoning may quote the tokens of an earlier request. That request is looked for among this many
+ * replies.
+ */
 const MAX_REPLIES_BACK = 8
 
 export class Restorer {
@@ -28,7 +31,8 @@ export class Restorer {
     ;[this.#prompt, this.#vault] = [prompt, vault]
     let known =
       hiddenHistory === undefined ? undefined : this.#held.get<Pair[]>('values', hiddenHistory)
-    // Reasoning comes back with its tokens. They keep their values if the request that they were made for is still here.
+    // Replayed reasoning still has its tokens. They keep their values if this process remembers the request that
+    // made them.
     const replies =
       vault.taken.size > 0
         ? messages.flatMap(({ role }, at) => (role === 'assistant' ? at : []))
@@ -65,7 +69,10 @@ export class Restorer {
     if (this.#vault?.isEmpty === false) this.keep([this.#nameUpTo(Number.POSITIVE_INFINITY)])
   }
 
-  /** So that they are hidden again when the client sends this text, or the call of this ID, back. */
+  /**
+   * Remembers the restored values, so that they are masked again when the client sends this text or this call
+   * back.
+   */
   noteRestored(name: string, pairs: ReadonlyMap<string, string>): void {
     if (pairs.size > 0) this.#held.set('restored', [name], [...pairs])
   }

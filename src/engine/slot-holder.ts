@@ -5,7 +5,7 @@ import type { Slots, Ticket } from './slots.js'
 
 /** One request's use of the engine's slots. */
 export class SlotHolder {
-  /** The context for the request, by which one that is made from inside it finds it. */
+  /** The request's context. A request that a rail makes finds this one's slot through it. */
   readonly context: Context
   waitedSeconds = 0
   /** Whether the request has got past the queue. */

@@ -1,7 +1,10 @@
 import { RailsClosedError } from './errors.js'
 import { Queue } from './queue.js'
 
-/** Stands for a request on its context. A socket that the request opens keeps that context, and would keep its texts. */
+/**
+ * What a request puts on its context. It is small, because a socket that the request opens keeps that context
+ * alive.
+ */
 export interface Ticket {
   /** A request that is made from inside one that has a slot works on that slot, or it would wait for itself. */
   hasSlot: boolean
@@ -23,7 +26,7 @@ export class Slots {
     this.streams = new Queue(concurrency, 0, `too many open streams (${concurrency})`)
   }
 
-  /** `outer` is the request from inside which this one is made, if any. That one's work may go on after a close. */
+  /** `outer` is the request whose rail makes this one, if any. Such a request is accepted even after `close`. */
   accept(request: Ticket, outer: Ticket | undefined): void {
     if (this.#closed && !this.#accepted.has(outer))
       throw new RailsClosedError('railtrace: these rails are closed')

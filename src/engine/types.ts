@@ -82,7 +82,7 @@ export interface Detection {
   readonly labels?: readonly string[] | undefined
   /** Whether it also checks the model's tool calls when it is listed under `output`. */
   readonly checksCalls?: boolean | undefined
-  /** What it writes for a finding. With `numbers`, a mask that is restored is one of those tokens. */
+  /** The mask for a finding. A mask that is restored gets its token from `numbers`. */
   toMask(numbers?: {
     toToken(label: string, value: string): string
   }): (label: string, readValue: () => string) => string

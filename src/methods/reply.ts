@@ -22,8 +22,8 @@ export function writeBack({ parts, modified }: CheckedReply<Piece['source'] & {}
 }
 
 /**
- * `message` in a shape that the provider takes back. What it would refuse is readable but not
- * enumerable: a refusal, which is the text too, and reasoning that no tool call needs.
+ * `message` in a shape that can be sent back to the provider. Fields that a provider would refuse stay readable,
+ * but are not enumerable: a refusal that repeats the content, and reasoning that no tool call needs.
  */
 export function toResultMessage(reply: Message): AssistantMessage {
   const { content, tool_calls, refusal } = reply

@@ -20,7 +20,8 @@ export function hookImportsFor(instrumentations: readonly Patching[]): void {
     return
   try {
     const fromHook = createRequire(createRequire(import.meta.url).resolve(HOOK))
-    // The query makes this an instance of its own, so that its list narrows nobody else's hook.
+    // The query string gives this hook a module instance of its own, so that its list of modules does not limit
+    // another library's hook.
     const url = `${pathToFileURL(fromHook.resolve('import-in-the-middle/hook.mjs'))}?railtrace`
     registerHook(url, { include })
   } catch {

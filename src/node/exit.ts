@@ -65,7 +65,10 @@ export function flushOnExit(telemetry: Flushable): () => void {
     process.off(signal, listen)
   }
 
-  /** Flushes after the application's listeners, which may run checks, and hides the extra turn. */
+  /**
+   * Flushes after the application's `beforeExit` listeners, which may run checks. The flush causes one more
+   * `beforeExit`, which the application must not see.
+   */
   function onBeforeExit(deliver: () => boolean): boolean {
     if (echo) {
       echo = false

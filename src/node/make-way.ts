@@ -40,7 +40,10 @@ export function makeWayForApplication(
   })
 }
 
-/** The same for the Logs API, whose slot shows a registration only by who is reading it. */
+/**
+ * The same for the Logs API. It has no setter to watch, so a registration is recognised by the function that reads
+ * the slot.
+ */
 function holdLogs(): () => void {
   const own = logs.getLoggerProvider()
   let held = true

@@ -39,7 +39,7 @@ export const aiSdk = {
 type ObservedCall = ReturnType<typeof observeCall>
 
 function observeCall({ provider, modelId }: Untyped = {}, parent: Context) {
-  // The observer round this one may be the channel's, which has left the call to the integration.
+  // An outer observer may belong to the tracing channel, which leaves this call to the integration.
   const checks = new ModelCall(parent, { model: modelId, counts: true })
   const read = createAiSdkReader(provider)
   const onError = (error: unknown) => checks.fail(readAiSdkError, error)
@@ -86,7 +86,7 @@ function onChannelEnd(message: Untyped): void {
   const { stream } = message.result ?? {}
   if ('error' in message) call.onError(message.error)
   else if (stream instanceof ReadableStream) {
-    // The result cannot be replaced from here, so the stream's one reader is led to the observed one.
+    // This hook cannot replace the result. The SDK reads the stream by `pipeThrough`, so redirect that.
     stream.pipeThrough = (...args) => (call.onResult({ stream }) ?? stream).pipeThrough(...args)
   } else call.onResult(message.result)
 }

@@ -77,7 +77,7 @@ export function createDetectorRail(
     for (const { original, earlier, isMasked } of listReadings(details, masks)) {
       const findings = new Findings()
       const { window, text: given } = details
-      // The end of a window may have been rewritten, so what has not settled is counted from there.
+      // Another rail may have changed the window's length, so the unsettled part is measured from its end.
       const open = window && !masks ? details.original.text.length - window.settled : 0
       yield* read(detector, original, details, (label, start, end, nesting) => {
         // A tool expects a number where one was. The mask then breaks the JSON, which fails closed.
@@ -141,7 +141,10 @@ interface Reading {
   readonly isMasked?: ((start: number, end: number) => boolean) | undefined
 }
 
-/** After a rail that is no detector, a mask can only go on that rail's text, and a blocker reads both. */
+/**
+ * After a rewrite by a rail that is no detector, masks go on the rewritten text. A rail that blocks searches both
+ * texts.
+ */
 function listReadings({ text, original, masks: earlier }: CheckDetails, masks: boolean): Reading[] {
   if (masks) return [earlier ? { original, earlier } : { original: { text } }]
   const { length } = original.text

@@ -21,7 +21,7 @@ export interface HttpRailOptions<A = unknown> extends RailPolicy {
   name: string
   url: string | URL
   headers?: Readonly<Record<string, string>> | undefined
-  /** What to post as JSON. Default: the input's `type`, `text`, `toolCall` and three IDs. */
+  /** What to post as JSON. Default: the input's `type`, `text` and `toolCall`, the three IDs, `userId` and `model`. */
   body?: ((input: RailInput) => unknown) | undefined
   /** Reads the answer. Default: `{ decision, reason?, text? }`, with other fields as evidence. */
   outcome?: ((answer: A) => RailOutcome) | undefined
@@ -145,7 +145,7 @@ function defaultOutcome(answer: unknown, checked: string): RailOutcome {
     decision === 'transform'
       ? transform(text as string, details)
       : { allow, block, ask }[decision](details)
-  // Beside the outcome, so that content capture changes what a span holds and nothing else.
+  // Kept apart from the outcome, so that content capture changes only what the span holds.
   return { ...outcome, [CAPTURED]: said } as RailOutcome
 }
 

@@ -8,7 +8,7 @@ import { settings } from './settings.js'
 
 export type Instruments = ReturnType<typeof createInstruments>
 
-/** Their four series each fill the SDK's default limit for one metric. */
+/** Each rail has four series, so this many rails reach the SDK's default limit for one metric. */
 const MAX_RAILS = 500
 
 /** From a regular expression's fraction of a millisecond to a model's minute. */

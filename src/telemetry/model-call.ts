@@ -58,7 +58,7 @@ export class ModelCall {
     this.#counts = counts ?? !outer
   }
 
-  /** Tells the observers round `ctx` that the call is recorded further in. */
+  /** Tells the outer observers of this call that an inner one records it. */
   static takeOver(ctx: Context): void {
     // A call inside a rail, such as a judge's, is another call than theirs.
     const outer = getScope(ctx).within !== 'rail' && (ctx.getValue(OUTER) as ModelCall | undefined)
@@ -153,8 +153,8 @@ export class ModelCall {
 }
 
 /**
- * For a guard in `ctx`, which records its model call in place of any observer round it. Inside a
- * model call it joins that round trip, and shares the `outer` guard's span, if there is one.
+ * Says where a guard's spans go. The guard records its model call, so outer observers do not. If it runs inside
+ * another guard's model call, it joins that round trip and shares that guard's span, `outer`.
  */
 export function enterModelCall(ctx: Context): { parent: Context; outer?: SummarySpan | undefined } {
   ModelCall.takeOver(ctx)

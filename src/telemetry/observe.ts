@@ -48,7 +48,7 @@ function mayBeThenable(value: unknown): boolean {
   return then !== undefined && (then.get !== undefined || typeof then.value === 'function')
 }
 
-/** Listens in on the first call that asks a thenable for its result, and then steps out. */
+/** Observes the first `then` on a thenable, and afterwards restores the original method. */
 function tapThenable(
   thenable: object,
   ctx: Context,

@@ -64,7 +64,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     this.context = setSummary(this.context, this.summary)
   }
 
-  /** Waits with the monitors' verdicts until the returned function is called, so that each still counts once. */
+  /** Delays the counting of monitors' verdicts until the returned function is called, so that each counts once. */
   awaitMonitor(): () => void {
     this.summary.watching++
     return () => {
@@ -125,7 +125,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
       span.setAttribute(ATTR.triggeredRail, stoppedBy.rail)
       if (stoppedBy.failed) span.setAttribute(ATTR.failed, true)
     }
-    // Whatever is thrown after a block is the way in which a library or the application reports it.
+    // An error after a block is no fault: it is how the library or the application reports that block.
     const isFault = 'error' in ending && (!stoppedBy || stoppedBy.failed)
     const unstopped = status === 'passed' ? undefined : status
     return {

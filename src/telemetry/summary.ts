@@ -78,7 +78,10 @@ function withoutTexts({ check, ending, said, context }: FinishedCheck): Finished
   }
 }
 
-/** The summary of the innermost open span of the context's round trip. For a monitor that it waits for, it stays open. */
+/**
+ * The summary of the innermost open span of the context's round trip. A monitor that is still running also finds a
+ * closed one.
+ */
 export function findSummary(ctx: Context, isMonitor = false): Summary | undefined {
   const summary = ctx.getValue(SUMMARY) as Summary | undefined
   const isOpen = summary && (!summary.closed || (isMonitor && summary.watching > 0))

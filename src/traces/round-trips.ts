@@ -248,7 +248,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
           : row,
       )
       .sort((a, b) => a.start - b.start)
-    // A check decides only if no summary or outer check has spoken for it.
+    // A check sets the round trip's status only if it has no request span or outer check, which would know better.
     const deciding = rows
       .filter((row) => readParentRole(row) < SpanRole.summary)
       .map(({ ruling }) => ruling)
@@ -312,8 +312,8 @@ function toFact(type: string): number {
 }
 
 /**
- * Whether a followed user message is taken for an earlier turn's. Format version 1 does not say, and
- * nor does the span of its own that a block or an error gets.
+ * Whether a user message that is not the last one belongs to an earlier turn. Spans of format version 1 do not
+ * say, and nor does the separate span of a block or an error.
  */
 function isHistory({ ruling: { target, type, verdict, stop } }: Row, facts: number): boolean {
   if (target !== 'followed' || type !== 'input' || stop) return false

@@ -3,7 +3,7 @@ export const SpanRole = { unseen: 0, plain: 1, summary: 2, check: 3 } as const
 export type SpanRole = number
 export const MAX_ROLE = 255
 
-/** A number that stands for a span. Among a million, two share one about once in 18,000 reports. */
+/** A hash of a span's IDs. In a report on a million spans, the chance that two share one is about 1 in 18,000. */
 export function hashSpan(traceId: string, spanId: string): number {
   let [low, high] = [0x811c9dc5, 0x9e3779b9]
   for (const id of [traceId, spanId]) {

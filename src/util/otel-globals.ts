@@ -1,9 +1,8 @@
 /**
- * Lets railtrace fill OpenTelemetry's global slots without taking them from the application.
- *
- * The API accepts one provider of each kind, and refuses a second in silence. Every copy of the API
- * begins a registration by assigning its registry to the global object. A setter there empties
- * railtrace's slots, and the next read refills those that the application has not taken.
+ * Lets railtrace register global providers that give way to the application's own. The API accepts one provider of
+ * each kind, and silently ignores a second. But each registration begins by assigning the API's registry to the
+ * global object. A setter there removes railtrace's providers, and the next read puts back those that the
+ * application has not replaced.
  */
 import { shared } from './shared.js'
 import { warnOnce } from './terminal.js'

@@ -34,7 +34,7 @@ export function readSource<T>(
   return { [Symbol.asyncIterator]: () => ({ next, return: leave }) }
 }
 
-/** Streams get their own treatment, because their iterators put a `return` behind a pending read. */
+/** A stream is closed directly, because its iterator would queue `return` behind a read that may never finish. */
 export function openSource<T>(stream: AsyncIterable<T>) {
   const quietly = (close: () => unknown) => () => void (async () => close())().catch(() => {})
   if (stream instanceof ReadableStream) {

@@ -1,8 +1,8 @@
 import { register } from 'node:module'
 
 /**
- * Registers a module hook. Node pipes the hook thread's output into the process's own, and with that
- * pipe's listener on them, `console` no longer survives a reader that has left.
+ * Registers a module hook. Node then pipes the hook thread's output into the process's own. That pipe's error
+ * listener would make `console.log` crash the process after a reader such as `head` has left.
  */
 export function registerHook(url: string, data: unknown): void {
   const streams = [process.stdout, process.stderr]

@@ -55,7 +55,8 @@ export async function* guardEvents(
         text: event.text,
         source: ({ changed }) => changed && (event.raw = ''),
       })
-    // The text is kept to the end, for its copies and the result. The event is kept until it leaves.
+    // The text counts until the stream ends, since later events repeat it. The event itself counts until it is
+    // sent.
     const size =
       EVENT_BYTES + (isRun(event) ? event.bytes.length / 8 : (event.raw?.length ?? 0) / 2)
     meter.hold(pieces.reduce((sum, piece) => sum + weigh(piece), size))

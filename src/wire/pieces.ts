@@ -44,7 +44,10 @@ export function placedAt(
   return { type, text: place.text, block, source }
 }
 
-/** Reasoning that a signature may cover, which a stream gives last. If it does and a rail would edit it, `drop` leaves it out. */
+/**
+ * A piece of reasoning that may be signed. A stream sends the signature last, so `isSigned` is asked when the
+ * piece leaves. Signed reasoning cannot be edited: `drop` leaves it out.
+ */
 export function sealed(
   value: Json,
   block: unknown,

@@ -8,8 +8,8 @@ import type { HostedCheck } from '../verdict/hosted.js'
 import type { ServerEvent } from './events.js'
 
 /**
- * A part of a reply. Its `source` is called as it leaves, and writes a change back where the part
- * came from. `modified` says whether a rail has changed any of the reply so far.
+ * A part of a reply. Its `source` is called when the part is sent, and writes a rail's change back into the JSON
+ * that it came from. `modified` says whether a rail has changed any of the reply so far.
  */
 export type Piece = Part<(checked: Piece, modified: boolean) => void>
 
@@ -51,7 +51,7 @@ export interface Route {
   readonly path: RegExp
   /** A `generation` has text both ways. A `prompt` only sends text, and a `reply` only fetches it. */
   readonly holds: 'generation' | 'prompt' | 'reply'
-  /** Set if its reply has no shape in which a refusal could stand, so that a block is a 400. */
+  /** Set if this route's reply cannot hold a refusal, so that a block is a 400. */
   readonly refusesWithError?: boolean
   /**
    * Adds the request's texts to `prompt`.

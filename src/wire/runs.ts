@@ -1,6 +1,7 @@
 /**
- * Deltas that have to wait anyway, such as those of a tool call, differ only in their text. A run of them
- * is read and checked as one event, and kept as bytes, which takes a tenth of the memory. They leave as they came.
+ * Deltas that have to wait anyway, such as those of a tool call, differ only in their text. So a run of them is
+ * checked as one event and kept as bytes, which takes a tenth of the memory. The client still gets each event as
+ * it came.
  */
 import { spreadRewrite } from '../content/spread.js'
 import { parseJson } from '../util/json.js'

@@ -10,7 +10,10 @@ import type { FoundOutcome } from './details.js'
 /** Stands where a text was that a rail keeps from the model. */
 export const WITHHELD = '[removed by a guardrail]'
 
-/** Writes a rewrite of `given`, which is `field` or that with its values restored. Returns whether that changed it. */
+/**
+ * Applies a rail's rewrite to `field`, and returns whether that changed it. `given` is what the rail saw: the
+ * field itself, or a copy with its masks restored.
+ */
 export function applyOutcome(
   field: Field,
   given: Field,

@@ -3,8 +3,8 @@ import type { Engine } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 
 /**
- * The text that `rail` may capture: without what the other data rails of its direction find, whether
- * they block, mask or only watch. It is `undefined` if one that calls a service has not masked it yet.
+ * The text that `rail` may record. Whatever the other data rails of its direction find is masked in it, also if
+ * they block or only monitor. It is `undefined` if such a rail calls a service and has not run yet.
  */
 export async function toCaptured(
   { rails }: Engine,

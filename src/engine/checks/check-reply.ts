@@ -67,7 +67,10 @@ async function checkText(scope: ReplyScope, text: string, options: TextJob) {
   return { text: field.text, masks: field.masks, block }
 }
 
-/** Starts `monitors` on a text that was streamed. The other rails have made `checked` of it. */
+/**
+ * Starts `monitors` on a streamed text. `written` is what the model wrote, and `checked` is that after the other
+ * rails' masks.
+ */
 export function watchText(
   scope: ReplyScope,
   monitors: readonly ConfiguredRail[],
@@ -77,13 +80,14 @@ export function watchText(
 ): void {
   const { field, job } = toTextJob(scope, written, { part })
   field.set(checked)
-  // It rejects if the request has been stopped, but has started them by then.
+  // If the request has been stopped, this rejects after it has started the monitors.
   runRails(scope, job, monitors).catch(() => {})
 }
 
 /**
- * The same for a text in blocks. One reader joins them and another shows them apart, so where
- * joining makes one word of two, the rails read it both ways. `edits` are known if only masks made them.
+ * Runs output rails on a text that came in several blocks. Some clients join the blocks and others show them
+ * apart, so if a word lies across two blocks, the rails check both readings. `edits` is set if the only changes
+ * were masks.
  */
 export async function checkBlocks(scope: ReplyScope, blocks: readonly string[], job: TextJob) {
   const written = blocks.join('')
@@ -157,7 +161,7 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
   const messages = [...scope.prompt, toAssistantMessage(streamed + joinText(parts), calls)]
   const hasRun = parts.filter((part) => part.type === 'tool_call').map((part) => part.hasRun)
   const tasks = fields.map((field, at) => ({ field, treatment: hasRun[at] ? HAS_RUN : REPLY }))
-  // What a provider's own tool gave is in no message. Nor is the request, if a check has only the reply.
+  // The model has read more than `messages` if the provider ran a tool, or if this check was given no prompt.
   scope.hasHiddenHistory ||= hasRun.includes(true) || scope.prompt.length === 0
   const job: RailsJob = {
     type: 'tool_call',
@@ -183,7 +187,10 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
   return block
 }
 
-/** Rails are written for replies, so their verdict on a citation costs only that citation. Most pass, so they are tried together. */
+/**
+ * Checks citations and other text beside the reply. A block empties that one text, and the reply goes on. Most
+ * pass, so they are first checked together, and one by one only if a rail objects.
+ */
 async function checkBeside<S>(scope: ReplyScope, parts: Part<S>[], places: number[]) {
   const text = places.map((at) => readPart(parts[at])).join('\n')
   const checked = await checkText(scope, text, { part: 'metadata' })

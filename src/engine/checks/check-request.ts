@@ -13,9 +13,12 @@ import type { CheckScope, RailsJob, RailsResult, Task } from './run-rail.js'
 import { runRails } from './run-rails.js'
 
 export interface InputOptions extends CoverageOptions {
-  /** Says of a field that rails of this type have checked it before. */
+  /** Returns true for a field that rails of this type have already checked. */
   readonly skip?: ((field: Field, type: Coverage['type']) => boolean) | undefined
-  /** Set if the caller may send the request as it was, so that only a block protects a new turn. */
+  /**
+   * Set if the caller may ignore the edited messages. A refused text in the current turn is then blocked again,
+   * since withholding it would protect nothing.
+   */
   readonly mayIgnoreEdits?: boolean | undefined
   /** Lets through what rails cannot read, and checks the rest. */
   readonly passesUnchecked?: boolean | undefined
@@ -94,7 +97,7 @@ export async function checkRequest(
   } else if (tool_result.all.length > 0) await onResults(tool_result.all)
 
   if (!result.block) {
-    // What is withheld goes first, so that no rail after it, and no speculative call, is handed it.
+    // Withhold earlier texts first, so that neither a later rail nor a speculative model call gets them.
     const withholds: Filter = (rail, { treatment }) => !treatment.blocks && rail.mode === 'enforce'
     if (input.rewriting.length > 0)
       await onInput(input.rewriting, (rail, task) => !isEarly(rail, task))

@@ -17,7 +17,10 @@ const STANDING: Treatment = { blocks: true, failsClosed: true, isRepeat: true }
 const STANDING_DATA: Treatment = { failsClosed: true, isRepeat: true, isEarlier: true }
 /** An earlier text that the rail's `scope` names. */
 const HISTORY: Treatment = { blocks: true, isRepeat: true, isEarlier: true }
-/** A text that may be new or not: a result whose protocol does not say, or the user's last words before a tool's. */
+/**
+ * A text that may be new: a result in a protocol that does not show which results the model has seen, or the
+ * user's last message during a tool loop.
+ */
 const MAYBE_NEW: Treatment = { ...HISTORY, failsClosed: true }
 const EARLIER: Treatment = { isRepeat: true, isEarlier: true }
 
@@ -25,9 +28,9 @@ const EARLIER: Treatment = { isRepeat: true, isEarlier: true }
 const PLAIN_NAMES = /^(?:[\p{L}_]{1,32}\d{0,4}(?:\.\w{1,5})?(?:\n|$))+$/u
 
 export interface CoverageOptions {
-  /** Each type of rail checks the last turn that has a text for it, as when a check names its types. */
+  /** Set if the caller named the rail types. Each type then checks the last turn that has a message for it. */
   readonly findsTurns?: boolean | undefined
-  /** In a tool loop, gives the check of the user's last words a span even if its answer is remembered. */
+  /** In a tool loop, records a span for the check of the user's last message, even if the verdict came from memory. */
   readonly showsLookBack?: boolean | undefined
 }
 

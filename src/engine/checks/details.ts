@@ -1,6 +1,7 @@
 /**
- * What the engine and the built-in rails tell each other beyond the documented input and outcome.
- * It travels on the context, so a wrapper round such a rail passes it on, and cannot send it anywhere.
+ * Extra data that the engine and the built-in rails exchange during a check. It is kept on the OpenTelemetry
+ * context and not in the rail's input. So it survives a wrapper round the rail, and an `httpRail` cannot post it
+ * by mistake.
  */
 import { type Context, context, createContextKey } from '@opentelemetry/api'
 import type { Original } from '../../content/field.js'
@@ -42,14 +43,17 @@ export interface CheckDetails {
 /** A detector's outcome. */
 export interface FoundOutcome extends RailOutcome {
   readonly found?: {
-    /** In the original text if only masks have changed that, else in the text that the rail got. */
+    /**
+     * The offsets are in the original text if only masks have changed it. Otherwise they are in the text that the
+     * rail got.
+     */
     readonly findings: Findings
     /** The outcome's text as the detector made it, which tells whether a wrapper has changed it. */
     readonly text?: string | undefined
   }
 }
 
-/** A socket that a rail opens keeps its context, so `clear` takes the texts off it. */
+/** A socket that a rail opens keeps this context alive, so call `clear` after the check to free the texts. */
 export function withDetails(ctx: Context, details: CheckDetails) {
   const holder: { details: CheckDetails | undefined } = { details }
   return { context: ctx.setValue(DETAILS, holder), clear: () => void (holder.details = undefined) }

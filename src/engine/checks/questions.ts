@@ -29,7 +29,7 @@ export class Questions {
   readonly #span: SummarySpan
   readonly #defers: boolean
 
-  /** With `defers`, the adapter has its framework ask, and sees to it that no call runs before that. */
+  /** With `defers`, the framework asks the person, and the adapter must keep each call from running until then. */
   constructor(span: SummarySpan, defers: boolean) {
     this.#span = span
     this.#defers = defers

@@ -87,7 +87,10 @@ function describeRewrites({ detection }: ConfiguredRail, { text, original, masks
   return text === original.text ? '' : digest(text)
 }
 
-/** A detector's findings give its masks again, with this request's numbers. Another rail's evidence may hold anything. */
+/**
+ * Of a detector, the findings are kept, so that a later request can mask them with its own numbers. Another rail's
+ * evidence is not kept, since it could be large or hold text.
+ */
 function toKept(outcome: FoundOutcome): FoundOutcome {
   const { decision, reason, text, found } = outcome
   if (decision === 'allow') return allow()
@@ -121,7 +124,7 @@ function describeScope(conversation: string, context: unknown): string | null {
   }
 }
 
-/** JSON does not show what a function or an instance holds, so each counts as itself alone. */
+/** JSON cannot show what a function or an instance holds, so those are compared by identity. */
 function describeValue(_key: string, value: unknown): unknown {
   if (typeof value === 'bigint') return String(value)
   if (value instanceof Map || value instanceof Set) return [...value]

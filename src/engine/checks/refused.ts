@@ -13,8 +13,9 @@ function listCurrent({ messages, fields }: Prompt): Field[] {
 }
 
 /**
- * Those that one of `refusals` follows, and those that this process remembers. With `inTurn`, also one
- * that is sent again with a newer text and no reply between.
+ * The fields that were refused before: those that one of `refusals` answered, and those that this process
+ * remembers. With `inTurn`, that includes a refused text which the client sends again in the current turn, before
+ * a newer one.
  */
 export function findRefusedFields(
   prompt: Prompt,
@@ -43,7 +44,10 @@ export function findRefusedFields(
   return refused
 }
 
-/** Checks stop at the first block, so the turn's other texts may not have met every rail. */
+/**
+ * Remembers all texts of the blocked turn. Checks stop at the first block, so the others may not have been checked
+ * by every rail.
+ */
 export function noteRefused(prompt: Prompt, blocked: Field, recall: Recall): void {
   const current = listCurrent(prompt)
   if (isAsked(blocked) && !current.includes(blocked)) recall.noteRefused(blocked.parts)

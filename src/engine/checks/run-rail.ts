@@ -66,7 +66,7 @@ export interface RailsJob {
   select(rail: ConfiguredRail): readonly Task[]
   /** Set if `select` has more to give once this has settled. */
   readonly ready?: Promise<void> | undefined
-  /** A check of a message before this one says which message it is about. */
+  /** The span of a check on an earlier message than this one records that message's index. */
   readonly last?: number
   readonly part?: RailCheck['part']
   readonly vault?: Vault | undefined

@@ -6,9 +6,15 @@ import { checkBlocks, type ReplyScope, watchText } from '../checks/check-reply.j
 import type { Window } from '../checks/details.js'
 import type { Block } from '../checks/run-rail.js'
 
-/** In windows: how much a rewrite may hold up before the rails are asked about the tail alone. */
+/**
+ * If a rewrite has held back this many windows of text, the rails are asked about the tail alone, to find a safe
+ * cut.
+ */
 const PATIENCE = 4
-/** How much of what has left a detector sees again, beside what it holds back: a word such as "phone", or a JSON key. */
+/**
+ * A detector sees this many characters of the text that has already left, since a cue such as "phone" may stand
+ * there.
+ */
 const LOOK_BACK = 50
 /** If so much more than a window has arrived at once, small windows would only cost more checks. */
 const MIN_BACKLOG = 2000
@@ -20,7 +26,7 @@ const MIN_BACKLOG = 2000
  * its own mask, and a match that was half there is judged again when it is whole.
  */
 export class Windows {
-  /** A rewrite counts only once it may leave: one in the tail may not hold when more text is there. */
+  /** Set when a rewritten part leaves. A rewrite in the held tail does not count yet, since more text may undo it. */
   modified = false
   block: Block | undefined
 

@@ -18,8 +18,9 @@ import type { Content, SdkPrompt, StreamPart } from './types.js'
 const unclaimed = new LRUCache<string, string>({ max: 1000, ttl: 600_000 })
 
 /**
- * `part` with a stamp, if a rail asked about it. It is marked as the provider's, which the SDK does not
- * run. Only `toolApproval` takes that mark off, so the call cannot run where that is not in use.
+ * Adds a stamp to `part` if a rail asked about it. It also marks the call as run by the provider, so that the SDK
+ * does not run it. Only our `toolApproval` removes that mark. So if the application does not use that, the call
+ * never runs.
  */
 export function stampAsked<P extends Content | StreamPart>(call: GuardedCall, part: P): P {
   const question =

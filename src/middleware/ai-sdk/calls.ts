@@ -100,7 +100,8 @@ async function* guardParts(
   const streamed = new StreamedParts(call)
   if (source) yield* streamed.guard(source)
   const result = await call.end()
-  // Only now: a tool that calls a model would otherwise wait for this slot.
+  // Send these only after the request has ended. A tool that calls a model would otherwise wait for this request's
+  // slot.
   if (result.status !== 'blocked')
     return void (yield* streamed.last.map((part) => stampAsked(call, part)))
 

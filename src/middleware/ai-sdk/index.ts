@@ -37,7 +37,7 @@ export function guardModel(
   options: RailsMiddlewareOptions = {},
 ): { model: ReturnType<typeof wrapLanguageModel>; readonly toolApproval: ToolApproval } {
   assertInstalled('guardModel', 'ai', { from: '7.0.0', below: '8' })
-  // An application that takes only the model has nobody to ask, unless it has an `onAsk`.
+  // If the application never reads `toolApproval`, only the engine's `onAsk` can answer a question.
   let isTaken = false
   const middleware = createMiddleware(rails, options, 'guardModel', () => isTaken)
   return {

@@ -16,8 +16,8 @@ type Item = ToolCall | { id: unknown; text: string }
 const REMEMBERED = 10_000
 
 /**
- * Digests of the latest tool calls and results to have passed. Each of them meets two hooks, and
- * this spares it the second check. One that is forgotten, or resumed elsewhere, is checked again.
+ * Digests of the latest tool calls and results that have passed. Two hooks see each of them, and the second can
+ * skip its check. One that has been forgotten, or that resumes in another process, is checked again.
  */
 export class Passed {
   readonly #digests = new Set<string>()

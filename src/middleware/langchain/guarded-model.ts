@@ -17,7 +17,10 @@ export interface ModelGuard {
 /** railtrace's own copies of replies. The model's object may also be in a cache, and stays as it is. */
 const copies = new WeakSet<object>()
 
-/** `model` under `guard`, answering with a copy of its reply. Until it has bound its tools, the agent has to see the model, for its profile. */
+/**
+ * Wraps `model` so that `guard` checks its input, and so that it answers with a copy of its reply. Until the agent
+ * has bound its tools, the wrapper has to look like the model, since the agent reads the model's profile.
+ */
 export function guardModel<M>(model: M, guard: ModelGuard): M {
   return ((model as Model).bindTools ? intercept : bind)(model as Model, guard) as M
 }
@@ -52,7 +55,10 @@ function bind(model: Runnable, guard: ModelGuard): Runnable {
   return new RunnableBinding({ bound: intercept(bound, guard), kwargs, configFactories, config })
 }
 
-/** Makes the message that the agent holds read as `checked`, and returns it. It cannot if that is not railtrace's. */
+/**
+ * Overwrites the message that the agent holds with `checked`, and returns it. That is possible only if the message
+ * is one of railtrace's copies.
+ */
 export function replaceReply(
   held: BaseMessage | undefined,
   checked: AIMessage,

@@ -56,7 +56,8 @@ export function railsMiddleware(
   const asksTogether = !onAsk && tool_call.all.some(({ asks, mode }) => asks && mode === 'enforce')
 
   function afterModel(state: State) {
-    // From a wrapper, a throw would be retried by other middleware, and leave blocked input in the thread.
+    // The block is thrown from a hook. From a wrapper, other middleware would retry it, and the blocked input
+    // would stay in the thread.
     const block = findPendingBlock(state, state.messages.slice(-1))
     if (block) throw langchain.MiddlewareError.wrap(new RailsBlockedError(block), name)
     return asksTogether ? askAboutReply(state) : undefined
@@ -71,7 +72,7 @@ export function railsMiddleware(
         : undefined,
     wrapModelCall: (request, handler) => guardModelCall(guard, request, handler as never) as never,
     wrapToolCall: (request, handler) => guardToolCall(guard, request, handler as never),
-    // A hook is one more step of the graph for each reply, so there is none unless it is needed.
+    // A hook adds a step to the graph for each reply, so it is added only if a rail needs it.
     afterModel: guard.throws || asksTogether ? afterModel : undefined,
   })
 }

@@ -31,7 +31,7 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
       text: original.text,
     })
   const { block } = await call.input(prompt, { skip })
-  // What is only withheld stays in the thread, since the rail that broke on it may yet pass it.
+  // A withheld text stays in the thread. Its rail may only have been broken, and may pass it on a later turn.
   const withheld = new Set(
     prompt.fields
       .filter((field) => field.isChanged && /\[removed\b/.test(field.text))
@@ -43,7 +43,7 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
   }
   const sent = write()
   const saved = new Set(request.state.messages.map(({ id }) => id))
-  // One with the same ID replaces the saved one. The agent's own replies stay as its record.
+  // A message with the same ID replaces the saved one. The agent's own replies are never replaced.
   const changed = sent.filter(
     (message, at) =>
       message !== given[at] &&

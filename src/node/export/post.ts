@@ -23,7 +23,7 @@ export async function post(
   { agent, timeoutMs }: { agent?: Agent; timeoutMs: number },
   onWritten: () => void,
 ): Promise<Answer> {
-  // Not at the top, which would load `http` before its instrumentation could see that.
+  // Loaded here and not at the top, so that the application's instrumentation can patch `http` first.
   const { request } = await (/^http:/i.test(url) ? import('node:http') : import('node:https'))
   const sent = request(url, { method: 'POST', agent, headers })
   const giveUp = (ms: number) => sent.destroy(new Error(`no answer within ${ms} ms`))

@@ -45,7 +45,7 @@ const onRun: Hook = (call) => {
   })
 }
 
-/** The hook runs once, as ever. What it read shows what it checked, so its span opens afterwards. */
+/** Run the hook as usual. Only the fields that it has read show what it checked, so its span is made afterwards. */
 function observeHook(before: boolean): Hook {
   return (call, { middleware }, args) => {
     const name = peek(middleware, 'name') as string
@@ -82,7 +82,10 @@ function observeHook(before: boolean): Hook {
   }
 }
 
-/** The application's round trip, else the run's. That one's span lasts until the next one opens. */
+/**
+ * Joins the application's round trip, or else the one that this run has open. The span of that one ends when the
+ * next opens.
+ */
 function enterRoundTrip(ctx: Context, id: string, awaitsModel: boolean): Context {
   if (findRoundTrip(ctx, 'call') !== undefined) return ctx
   const run = ctx.getValue(GRAPH_RUN) as GraphRun | undefined

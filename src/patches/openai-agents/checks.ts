@@ -13,7 +13,10 @@ import { allow, block } from '../../verdict/outcome.js'
 import { type Inner, listenForInner } from '../nested-check.js'
 import type { Hook, Untyped } from '../patch.js'
 
-/** On a run's context: the checks whose tripwire is a getter. Each learns from how the run ends. */
+/**
+ * On a run's context: the checks whose tripwire is a getter, which railtrace may not read. Their verdicts are
+ * taken from how the run ends.
+ */
 export const UNREAD = createContextKey('railtrace.openai-agents.unread')
 export type UnreadVerdicts = ((error: unknown) => void)[]
 

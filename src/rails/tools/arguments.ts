@@ -50,7 +50,10 @@ export function* listTargets(
   }
 }
 
-/** A named argument has to be vouched for as a whole, or item by item if it is a list. An address in it has been seen to. */
+/**
+ * An argument in `targets` has to be vouched for as a whole, or item by item if it is a list. Addresses in it have
+ * been listed already.
+ */
 function readNamed(given: string): Omit<ArgumentTarget, 'argument'> {
   const text = toVisible(given).trim()
   const toValue = (item: string): Target => ({

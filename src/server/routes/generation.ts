@@ -62,7 +62,10 @@ export async function generation(
   })
   served.onOpen(call)
 
-  /** Once a request has been sent, only its parsed form is kept: one byte for each character, or two, and again if it was edited. */
+  /**
+   * Gives the bytes to send, and shrinks the request's share of the budget. After that only the parsed body is
+   * kept, which takes one or two bytes for each character, and twice that if it was edited.
+   */
   function takeBody(isChanged: boolean) {
     const sent = isChanged || guardrails !== undefined ? Buffer.from(stringifyExact(body)) : bytes
     const isDense = served.memory.size > 2 * (bytes?.length ?? 0)

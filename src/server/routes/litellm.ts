@@ -102,7 +102,10 @@ function mayDropMasks(body: z.output<typeof webhookSchema>, headers: Headers): b
   return Boolean(isLiteLlm) && body.additional_provider_specific_params?.applies_masks !== true
 }
 
-/** Nothing says whether a reply is a stream so far. If it is, these tails may yet become a match. Python counts code points. */
+/**
+ * How many characters LiteLLM should hold back of each text, in case it is a stream whose end may yet become a
+ * match. Python counts code points.
+ */
 function toHoldBack({ rails, plan }: Engine, texts: readonly string[]): number[] | undefined {
   if (!rails.output.enforces) return undefined
   return texts.map(
