@@ -56,7 +56,7 @@ export class Recall {
 
   /** Whether a request of this conversation has been blocked. */
   get hasRefused(): boolean {
-    return this.#memory.hasRefusals && this.#memory.get(this.#toRefusedKey('')) !== undefined
+    return this.#memory.hasRefusals && this.#memory.get(this.#blockedKey) !== undefined
   }
 
   /** How many texts followed this one in the request that was blocked, if it was in one. */
@@ -67,11 +67,15 @@ export class Recall {
   /** `texts` are those of a blocked turn, in their order. */
   noteRefused(texts: readonly string[]): void {
     this.#memory.hasRefusals = true
-    this.#memory.set(this.#toRefusedKey(''), {})
+    this.#memory.set(this.#blockedKey, {})
     for (const [at, text] of texts.entries()) {
       const followers = Math.min(texts.length - 1 - at, this.findRefused(text) ?? texts.length)
       this.#memory.set(this.#toRefusedKey(`\n${text}`), { followers })
     }
+  }
+
+  get #blockedKey(): string {
+    return `blocked ${describeScope(this.#conversation, undefined)}`
   }
 
   /** Without the `context`, which may differ with each request. */

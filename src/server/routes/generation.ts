@@ -86,7 +86,7 @@ export async function generation(
 
   let headers: Record<string, string> = {}
   const send: Send = upstream
-    ? async (isChanged, { signal }, meter) => {
+    ? async (isChanged, signal, meter) => {
         const answer = await sendUpstream(upstream, {
           served,
           keys: service.keys,
