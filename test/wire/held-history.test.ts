@@ -296,3 +296,15 @@ describe('with Anthropic', () => {
     expect(requests[0].body.messages[1].content).toEqual([content[1]])
   })
 })
+
+test.each([
+  ['resp_railtrace_0123456789ab_resp_7', 'resp_7'],
+  ['resp_railtrace_0123456789ab', undefined],
+])(
+  'the ID %s of a refusal by railtrace 0.3 still continues its conversation',
+  async (id, previous) => {
+    const { post, requests } = await startGuarded(() => responsesReply({ text: 'Hello.' }))
+    await post('/responses', { input: 'hi', previous_response_id: id })
+    expect(requests[0].body).toEqual({ input: 'hi', previous_response_id: previous })
+  },
+)
