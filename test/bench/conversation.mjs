@@ -88,6 +88,8 @@ for await (const _ of createRails({ output }).stream({
 report('characters before the first leaves', '', read, { atMost: 100 })
 
 function measureHeap() {
+  // The first may only finish a collection that was under way, which keeps newer garbage.
+  globalThis.gc()
   globalThis.gc()
   const { heapUsed, arrayBuffers } = process.memoryUsage()
   return (heapUsed + arrayBuffers) / 2 ** 20

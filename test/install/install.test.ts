@@ -10,11 +10,13 @@ import { startProvider } from '../support/provider.ts'
 import { emptyApp, manifest, outside, succeed, tarball } from './app.ts'
 
 const BODY = `startTelemetry()
+  guardTransport({ send() {} }, createRails({}))
   const rails = createRails({ input: [patternRail({ name: 'words', patterns: { banned: 'FORBIDDEN' } })] })
   const init = { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{"messages":[{"role":"user","content":"FORBIDDEN"}]}' }
   withConversation('c1', () => createHandler(rails)(new Request('http://localhost/v1/checks', init)))`
 const IMPORTS = {
   railtrace: 'createRails, patternRail, withConversation',
+  'railtrace/mcp': 'guardTransport',
   'railtrace/node': 'startTelemetry',
   'railtrace/server': 'createHandler',
 }
@@ -73,7 +75,7 @@ test.each([
     for (const [name, printed] of [
       ['chat.mjs', /→ input +moderation +allow.*\n +← output +moderation +allow/],
       ['app.mjs', /→ input +Contains PII +transform.*\n +← output +Secret Keys +allow/],
-      ['guarded.mjs', /can't help.*BLOCKED by pii/s],
+      ['guarded.mjs', /can't help.*BLOCKED by secrets/s],
     ])
       expect(await app.run('node', [...REGISTER, name], env)).toMatch(printed)
     const railtrace = join(app.cwd, 'node_modules/.bin/railtrace')
