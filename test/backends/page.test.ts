@@ -114,7 +114,7 @@ test.each([1100, 375])(
       await page.screenshot({
         path: `${process.env.SCREENSHOTS}/report.png`,
         fullPage: true,
-        clip: { x: 0, y: 0, width, height: 1260 },
+        clip: { x: 0, y: 0, width, height: 1480 },
       })
     // A sheet of A4, from a browser in dark mode.
     await page.setViewportSize({ width: 790, height: 1100 })
@@ -137,11 +137,6 @@ test.each([1200, 768, 375])(
   "at a width of %i, the page answers an operator's questions",
   async (width) => {
     const { page } = await openPage(writeTwoDays, width, [...TODAY, '--compare', '--by', 'tenant'])
-    if (process.env.SCREENSHOTS)
-      await page.screenshot({
-        path: `${process.env.SCREENSHOTS}/two-days-${width}.png`,
-        fullPage: true,
-      })
     const section = (name) => page.locator('section', { has: page.getByRole('heading', { name }) })
     const rail = (name) => section(/^Rails/).locator('tr', { hasText: name })
     const coloursOf = (bars) =>

@@ -21,7 +21,8 @@ function recordDemo() {
     const id = read(root, 'guardrails.roundtrip.id')
     const own = lines.filter((line) => line.includes(id))
     const blocker = own.find((line) => /^(?:block|error)$/.test(read(line, 'rail.verdict')))
-    if (read(root, 'guardrails.operation'))
+    const isAgent = read(root, 'gen_ai.conversation.id') === 'demo-agent'
+    if (read(root, 'guardrails.operation') && !isAgent)
       trips[blocker ? read(blocker, 'rail.name') : read(root, 'guardrails.status')] = own
   }
   return trips
