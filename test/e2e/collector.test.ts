@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { createRails, withConversation } from 'railtrace'
+import { ask, createRails, withConversation } from 'railtrace'
 import { expect, test } from 'vitest'
 import { parse } from 'yaml'
-import { saying, words } from '../support/fixtures.ts'
+import { assistant, saying, toolCall, words } from '../support/fixtures.ts'
 import { ROOT } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
 import { distinct, startSdk } from '../support/sdk.ts'
@@ -23,15 +23,22 @@ async function emitted() {
     await rails.close()
     await expect(rails.generate(saying('hi'))).rejects.toThrow()
   })
+  for (const isApproved of [true, false]) {
+    const asking = createRails({
+      toolCall: [{ name: 'asks', check: () => ask() }],
+      onAsk: () => isApproved,
+    })
+    await asking.check({ messages: [assistant(null, [toolCall({})])] })
+  }
   return spans
 }
 
-test('the sampler keeps blocks and errors, by attributes and values that the package emits', async () => {
+test('the sampler keeps blocks, questions and errors, by attributes and values that the package emits', async () => {
   const spans = await emitted()
   const rules = yaml('collector/sampler.yaml').processors.tail_sampling.policies.flatMap(
     (policy) => policy.string_attribute ?? [],
   )
-  expect(rules).toContainEqual({ key: 'rail.verdict', values: ['block', 'error'] })
+  expect(rules).toContainEqual({ key: 'rail.verdict', values: ['block', 'error', 'ask'] })
   for (const { key, values } of rules)
     expect(distinct(spans, key)).toEqual(expect.arrayContaining(values))
 })
