@@ -11,7 +11,7 @@ import { distinct, startSdk } from '../support/sdk.ts'
 const read = (path) => readFileSync(join(ROOT, path), 'utf8')
 const yaml = (path) => parse(read(path), { merge: true })
 
-/** The spans of a block, a broken rail, a failed model call and a refused request. */
+/** The spans of a block, a broken rail, a failed model call, a refused request and two questions. */
 async function emitted() {
   const { spans } = startSdk()
   const { model } = await startProvider(() => ({ status: 500 }))
