@@ -15,7 +15,7 @@ import { findSummary } from './summary.js'
 import { endingWith, type SummarySpan, type WorkEnding } from './summary-span.js'
 import { readTokens } from './tokens.js'
 
-const OUTER = createContextKey('railtrace.model-call')
+const OUTER = createContextKey('railtrace.outer-call')
 
 /** On the context of a call whose caller reads the raw answer and records it, so that a patched client need not. */
 export const UNOBSERVED = createContextKey('railtrace.unobserved')
@@ -34,26 +34,28 @@ export interface ModelCallOptions {
  * One call may pass several observers, such as a middleware and a patched client. The innermost one
  * that sees a verdict records the call, since it sees most. With no verdict, the outermost one does.
  * Only the end shows which of them that is, so the spans are made then.
+ *
+ * An inner observer may belong to another copy of railtrace, so what it reads is not `#` private.
  */
 export class ModelCall {
-  readonly #parent: Context
+  private readonly parent: Context
   readonly #model: unknown
   readonly #start = performance.now()
   /** A stream repeats its verdicts. Each check keeps the gravest, and the one with most evidence. */
   readonly #found = new Map<string, { check: HostedCheck; weight: number; at: number }>()
   /** Set if a rail makes this call: the rail's tokens, and those that any of its observers has seen so far. */
-  readonly #tokens: { readonly rail: Tokens; readonly own: Tokens } | undefined
+  private readonly tokens: { readonly rail: Tokens; readonly own: Tokens } | undefined
   #counts: boolean
-  #isQuiet = false
-  #hasEnded = false
+  private isQuiet = false
+  private hasEnded = false
 
   constructor(parent: Context, { model, counts }: ModelCallOptions = {}) {
     const found = parent.getValue(OUTER) as ModelCall | undefined
-    const outer = found && !found.#hasEnded ? found : undefined
+    const outer = found && !found.hasEnded ? found : undefined
     const rail = getScope(parent).railTokens
-    this.#tokens = outer ? outer.#tokens : undefined
-    if (rail) this.#tokens = { rail, own: { input: 0, output: 0 } }
-    this.#parent = parent
+    this.tokens = outer ? outer.tokens : undefined
+    if (rail) this.tokens = { rail, own: { input: 0, output: 0 } }
+    this.parent = parent
     this.#model = model
     this.#counts = counts ?? !outer
   }
@@ -63,19 +65,19 @@ export class ModelCall {
     // A call inside a rail, such as a judge's, is another call than theirs.
     const outer = getScope(ctx).within !== 'rail' && (ctx.getValue(OUTER) as ModelCall | undefined)
     if (!outer) return
-    outer.#isQuiet = true
-    ModelCall.takeOver(outer.#parent)
+    outer.isQuiet = true
+    ModelCall.takeOver(outer.parent)
   }
 
   /** The context of the code that made the call in `ctx`, before any observer entered it. */
   static findCaller(ctx: Context): Context {
     const outer = getScope(ctx).within === 'model' && (ctx.getValue(OUTER) as ModelCall | undefined)
-    return outer ? ModelCall.findCaller(outer.#parent) : ctx
+    return outer ? ModelCall.findCaller(outer.parent) : ctx
   }
 
   /** The context in which to make the call. */
   get context(): Context {
-    const ctx = this.#tokens ? updateScope(this.#parent, { railTokens: undefined }) : this.#parent
+    const ctx = this.tokens ? updateScope(this.parent, { railTokens: undefined }) : this.parent
     return ctx.setValue(OUTER, this)
   }
 
@@ -91,7 +93,7 @@ export class ModelCall {
         const weight = 1000 * rank + collectEvidence(outcome?.metadata).entries.length
         if (weight > (this.#found.get(key)?.weight ?? -1))
           this.#found.set(key, { check, weight, at: performance.now() })
-        ModelCall.takeOver(this.#parent)
+        ModelCall.takeOver(this.parent)
       }
     } catch (error) {
       reportFault(error)
@@ -100,8 +102,8 @@ export class ModelCall {
 
   /** A stream may repeat its counts as they grow, so the rail gets only what is new. */
   #addTokens(answer: unknown): void {
-    if (!this.#tokens) return
-    const { rail, own } = this.#tokens
+    if (!this.tokens) return
+    const { rail, own } = this.tokens
     const reported = readTokens(answer)
     for (const type of ['input', 'output'] as const) {
       const added = Math.max(0, reported[type] - own[type])
@@ -126,11 +128,11 @@ export class ModelCall {
     const isRecorded = found.length > 0 || this.#counts
     this.#found.clear()
     this.#counts = false
-    this.#hasEnded = true
+    this.hasEnded = true
     // Inside a rail, the rail's own span is the check.
-    if (!isRecorded || this.#isQuiet || getScope(this.#parent).within === 'rail') return
+    if (!isRecorded || this.isQuiet || getScope(this.parent).within === 'rail') return
     const joined = this.#findRoundTrip()
-    const span = joined ? undefined : startRoundTripSpan(this.#parent, undefined, this.#start)
+    const span = joined ? undefined : startRoundTripSpan(this.parent, undefined, this.#start)
     for (const type of ['input', 'output']) {
       for (const { check, at } of found.filter((each) => each.check.type === type)) {
         const startTime = type === 'input' ? this.#start : at
@@ -146,8 +148,8 @@ export class ModelCall {
 
   /** The context of the round trip that this call is a part of, if there is one. */
   #findRoundTrip(): Context | undefined {
-    if (findRoundTrip(this.#parent, 'provider') !== undefined) return this.#parent
-    const open = (this.#parent.getValue(GRAPH_RUN) as GraphRun | undefined)?.open
+    if (findRoundTrip(this.parent, 'provider') !== undefined) return this.parent
+    const open = (this.parent.getValue(GRAPH_RUN) as GraphRun | undefined)?.open
     return open?.awaitsModel ? open.context : undefined
   }
 }
