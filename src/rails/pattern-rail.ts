@@ -57,12 +57,10 @@ export function patternRail(options: PatternRailOptions): Rail {
     0,
   )
   const repeatsGroup = all.some((item) => item instanceof RegExp && item.source.includes('){'))
-  const isPlain = all.every((item) => !(item instanceof RegExp) || isQuadratic(item))
-  const limit = (length: number, search: () => void) => limitTime(length, search, isPlain)
   const detector = {
     ...createPatternDetector(patterns, !rest.restore && (rest.mask ?? false) === false),
     reach: reach <= MAX_OPEN ? reach : undefined,
-    limit: reach > MAX_OPEN || repeatsGroup ? limit : undefined,
+    limit: reach > MAX_OPEN || repeatsGroup ? toTimeLimit(all) : undefined,
   }
   return createDetectorRail(rest, () => detector, {
     own: patterns,
@@ -70,4 +68,9 @@ export function patternRail(options: PatternRailOptions): Rail {
     labels: Object.keys(patterns),
     ...(reach <= MAX_OPEN ? { reach } : { findOpen: findOpenRun }),
   })
+}
+
+function toTimeLimit(patterns: readonly (RegExp | string)[]) {
+  const isPlain = patterns.every((item) => !(item instanceof RegExp) || isQuadratic(item))
+  return (length: number, search: () => void) => limitTime(length, search, isPlain)
 }
