@@ -75,6 +75,15 @@ export class Prompt {
     this.problem ??= texts.misplaced
   }
 
+  /** Adds a tool's result, which rails see as its texts on lines of their own. */
+  addResult(texts: MessageTexts, callId: string): void {
+    this.add(texts, () => ({
+      role: 'tool',
+      tool_call_id: callId,
+      content: texts.said.map(({ text }) => text).join('\n'),
+    }))
+  }
+
   /** Adds a text of the user's that stands outside the messages, such as a prediction. */
   addText(texts: MessageTexts): void {
     const { said, beside, problem } = texts

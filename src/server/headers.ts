@@ -1,11 +1,11 @@
 /** Which headers go from a client to the provider, and back. */
+import { KEY_HEADERS } from '../wire/surroundings.js'
 import type { Keys } from './keys.js'
 import type { Upstream } from './upstream.js'
 
 /** Any other could carry an ID, or tell a gateway upstream to call another host. */
 const SENT =
   /^(?:accept|user-agent|idempotency-key|http-referer|x-title|x-app|originator|x-codex-(?:turn-state|beta-features)|x-openai-subagent|x-goog-api-client|(?:anthropic|openai|x-stainless)-.+)$/
-const KEY = /^(?:authorization|(?:x-|x-goog-)?api-key)$/
 /** These say whose account is billed. They go on only beside the client's own key. */
 const ACCOUNT =
   /^(?:openai-(?:organization|project)|anthropic-(?:workspace|user-profile|organization)-id|chatgpt-account-id|x-goog-user-project)$/
@@ -14,7 +14,7 @@ const NOT_RETURNED =
   /^(?:connection|keep-alive|transfer-encoding|content-(?:length|encoding)|set-cookie|alt-svc|strict-transport-security|upgrade|trailer|proxy-.+)$/
 
 export function hasOwnKey({ apiKey, headers }: Upstream): boolean {
-  return apiKey !== undefined || Object.keys(headers).some((name) => KEY.test(name))
+  return apiKey !== undefined || Object.keys(headers).some((name) => KEY_HEADERS.includes(name))
 }
 
 /** `keyHeader` is where this provider takes a key. */
@@ -27,7 +27,7 @@ export function toUpstreamHeaders(
   const headers: Record<string, string> = {}
   const isOperators = hasOwnKey(upstream)
   for (const [name, value] of given) {
-    const isClients = KEY.test(name) || ACCOUNT.test(name)
+    const isClients = KEY_HEADERS.includes(name) || ACCOUNT.test(name)
     if (isClients ? !isOperators && !keys.has(value) : SENT.test(name)) headers[name] = value
   }
   if (upstream.apiKey)

@@ -1,5 +1,5 @@
 /** Which configurations a request may use, and which of them it gets. */
-import { createHash } from 'node:crypto'
+import { digest } from '../engine/memory.js'
 import { KEY_HEADERS } from '../wire/surroundings.js'
 import type { Config } from './configs.js'
 import { HttpError } from './errors.js'
@@ -77,8 +77,4 @@ export function pickConfig({ configs, only }: Grant, id: unknown, model: unknown
 
 function toGrant(configs: readonly Config[]): Grant {
   return { configs, only: configs.length === 1 ? configs[0] : undefined }
-}
-
-function digest(key: string): string {
-  return createHash('sha256').update(key).digest('base64')
 }

@@ -1,6 +1,6 @@
-import { createHash } from 'node:crypto'
 import type { ToolCall } from '../../content/messages.js'
 import type { Engine } from '../../engine/engine.js'
+import { digest } from '../../engine/memory.js'
 
 /** One middleware's settings. */
 export interface Guard {
@@ -23,20 +23,18 @@ export class Passed {
   readonly #digests = new Set<string>()
 
   add(conversationId: string | undefined, item: Item): void {
-    this.#digests.add(digest(conversationId, item))
+    this.#digests.add(toDigest(conversationId, item))
     if (this.#digests.size > REMEMBERED)
       this.#digests.delete(this.#digests.values().next().value as string)
   }
 
   has(conversationId: string | undefined, item: Item): boolean {
-    return this.#digests.has(digest(conversationId, item))
+    return this.#digests.has(toDigest(conversationId, item))
   }
 }
 
-function digest(conversationId: string | undefined, item: Item): string {
+function toDigest(conversationId: string | undefined, item: Item): string {
   const parts =
     'text' in item ? [item.id, item.text] : [item.id, item.function.name, item.function.arguments]
-  return createHash('sha256')
-    .update(JSON.stringify([conversationId, parts]))
-    .digest('base64')
+  return digest(JSON.stringify([conversationId, parts]))
 }

@@ -171,9 +171,7 @@ export class GuardedRequest {
       reply.calls.push(new CallPlace({ ...called }, JSON_ARGUMENTS, id, called.name))
       prompt.add(reply)
     }
-    if (!texts) return prompt
-    const content = () => texts.said.map(({ text }) => text).join('\n')
-    prompt.add(texts, () => ({ role: 'tool', tool_call_id: asked?.id ?? '', content: content() }))
+    if (texts) prompt.addResult(texts, asked?.id ?? '')
     return prompt
   }
 

@@ -53,7 +53,10 @@ export class Candidates {
       }
       // A citation counts from the start of its part, and in a stream from the start of the reply.
       const text = (this.#streams && this.#texts.get(choice)) || new Rewrite()
-      if (part.text) texts.set(at, this.#texts.set(choice, text).get(choice) as Rewrite)
+      if (part.text) {
+        this.#texts.set(choice, text)
+        texts.set(at, text)
+      }
       const said = textAt(part, 'text', { block: text, choice }).map(text.follow)
       return [...this.#endThought(choice), ...said, ...readRest(part)]
     })

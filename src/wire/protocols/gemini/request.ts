@@ -72,11 +72,7 @@ function addAsked(prompt: Prompt, content: Json, role: Role, ids?: Map<unknown, 
       (ids?.has(result.id) ? result.id : ids?.get(result.name)) ?? result.name,
     )
     addParts(texts, listIn(result, 'parts'))
-    prompt.add(texts, () => ({
-      role: 'tool',
-      tool_call_id,
-      content: texts.said.map(({ text }) => text).join('\n'),
-    }))
+    prompt.addResult(texts, tool_call_id)
   }
   const texts = addParts(new MessageTexts(role).addOthers(content, CONTENT), parts)
   if (

@@ -8,12 +8,12 @@ import { parseExact, stringifyExact } from '../../../content/exact-json.js'
 import { joinTextParts } from '../../../content/messages.js'
 import { WITHHELD } from '../../../engine/checks/apply.js'
 import type { Held } from '../../../engine/memory.js'
-import { type Json, parseJson, toList } from '../../../util/json.js'
+import { type Json, toList } from '../../../util/json.js'
 import type { Around } from '../../protocol.js'
+import { readRefusalId, toRefusalId } from '../refusal-ids.js'
 import { describeCall } from './items.js'
 
 const OWN_MESSAGE = 'msg_railtrace_'
-const OWN_RESPONSE = /^resp_railtrace_[\da-f]{12}(?:\.([\w-]+)\.)?(?:_(.+))?$/s
 /** An image of one pixel. */
 const BLANK = 'data:image/gif;base64,R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=='
 const OUTPUTS: Record<string, object> = {
@@ -43,9 +43,7 @@ export function noteRefusal(request: Json, reply: Json, text: string, held: Held
   const owed = items
     .filter((item) => previous && /_call_output$/.test(item?.type) && !made.has(item.call_id))
     .map(({ type, call_id }): Owed => [type, call_id])
-  const calls =
-    owed.length > 0 ? `.${Buffer.from(JSON.stringify(owed)).toString('base64url')}.` : ''
-  const id = `resp_railtrace_${randomUUID().slice(-12)}${calls}${previous ? `_${previous}` : ''}`
+  const id = toRefusalId('resp', owed, previous)
 
   // A turn with nothing but the blocked text has nothing to keep.
   const isLone =
@@ -70,16 +68,13 @@ export function resumeAfterRefusal(body: Json, { held, refusal }: Around): boole
   const id =
     body.previous_response_id &&
     (held.get('refusal', body.previous_response_id) ?? body.previous_response_id)
-  const [isOwn, calls = '', previous] = OWN_RESPONSE.exec(id) ?? []
-  const kept =
-    isOwn || conversation ? held.get<string>('turn', isOwn ? id : conversation) : undefined
-  if (!isOwn && !kept) return isChanged
-  if (isOwn) body.previous_response_id = previous
+  const own = readRefusalId('resp', id)
+  const kept = own || conversation ? held.get<string>('turn', own ? id : conversation) : undefined
+  if (!own && !kept) return isChanged
+  if (own) body.previous_response_id = own.previous
   else held.set('turn', [conversation], '')
 
-  const owed: Json[] = toList(parseJson(Buffer.from(calls, 'base64url').toString())).filter(
-    Array.isArray,
-  )
+  const owed: Json[] = own?.owed.filter(Array.isArray) ?? []
   const items =
     typeof body.input === 'string' ? [{ role: 'user', content: body.input }] : toList(body.input)
   const isAnswered = ({ type, call_id }: Json) =>

@@ -89,8 +89,7 @@ function addItems(prompt: Prompt, items: Json[]): void {
       const texts = new MessageTexts('tool')
       for (const chunk of toList(item.output))
         texts.said.push(placeAt(chunk, 'stdout'), placeAt(chunk, 'stderr'))
-      const view = () => texts.said.map(({ text }) => text).join('\n')
-      prompt.add(texts, () => ({ role: 'tool', tool_call_id: item.call_id, content: view() }))
+      prompt.addResult(texts, item.call_id)
     } else {
       const head = { role: 'tool', tool_call_id: item.call_id ?? item.id } as const
       addContent(prompt, item, 'output', head, isReplied ? undefined : RESULT)
