@@ -1,14 +1,14 @@
 /** Where a streamed text may be cut, so that no rail takes part of a word for a word. */
 
 import { UNSPACED_SCRIPTS } from '../util/text.js'
-import { type Decoded, decodeEscapes, type JsonState, scanJson } from './json-text.js'
+import { type Decoded, decodeEscapes, removeInvisible, toRawEnd } from './decode.js'
+import { type JsonState, scanJson } from './json-text.js'
 
 /** How far a cut moves to find a gap. Past that, text with no spaces has to flow. */
 const REACH = 64
 const MAY_NEST = /^(?:\s|\\[nrt])*(?:[[{](?:\s|\\[nrt])*(?:\\"|\\u|[[{\d]|\\?$)|$)/
 /** A listed phrase matches however many of these stand in it, so they do not count towards what is held back. */
-const UNCOUNTED =
-  /[\p{M}\p{Default_Ignorable_Code_Point}\u1160-\u11ff]|\s(?=[\s\p{Default_Ignorable_Code_Point}])/uy
+const UNCOUNTED = /[\p{M}\u1160-\u11ff]|\s(?=\s)/uy
 
 /** Best first: between words, after punctuation, between any two code points. */
 const GAPS = [
@@ -40,8 +40,10 @@ export interface HoldBack {
 
 /** Where the part of a window ends that may leave. `json` is the state at its start, if it is JSON. */
 export function findHeadEnd(window: string, hold: HoldBack, json: JsonState | null): number {
-  const { text, toRaw } = decodeDeeply(window)
-  let cut = toRaw(cutBefore(text.slice(0, hold.findOpen(text)), hold.contextSize))
+  const decoded = decodeDeeply(window)
+  const visible = removeInvisible(decoded.text)
+  const settled = visible.text.slice(0, hold.findOpen(visible.text))
+  let cut = decoded.toRaw(toRawEnd(visible, cutBefore(settled, hold.contextSize)))
   if (json) {
     scanJson(window, json, (kind, start, end) => {
       if (cut <= start - 1 || (cut > end && end < window.length)) return

@@ -1,4 +1,4 @@
-/** Reads JSON as it streams: where its strings and numbers are, and what its escapes stand for. */
+/** Reads JSON as it streams: where its strings and numbers are. */
 
 /** Where a reader stands between two pieces of one text. */
 export interface JsonState {
@@ -67,39 +67,4 @@ function findStringEnd(text: string, from: number): number {
   for (let found: RegExpExecArray | null; (found = STRING_STOP.exec(text)); STRING_STOP.lastIndex++)
     if (found[0] === '"') return found.index
   return text.length
-}
-
-/** A text with its JSON escapes decoded. `toRaw` turns an offset in it into one in the original. */
-export interface Decoded {
-  readonly text: string
-  toRaw(offset: number): number
-}
-
-const ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g
-const SHORT: Record<string, string> = { b: '\b', f: '\f', n: '\n', r: '\r', t: '\t' }
-
-export function decodeEscapes(raw: string): Decoded {
-  if (!raw.includes('\\')) return { text: raw, toRaw: (offset) => offset }
-  const units = new Uint16Array(raw.length)
-  const origins = new Uint32Array(raw.length + 1)
-  let length = 0
-  let at = 0
-  const copyTo = (end: number) => {
-    for (; at < end; at++) {
-      origins[length] = at
-      units[length++] = raw.charCodeAt(at)
-    }
-  }
-  for (const { index, 0: found } of raw.matchAll(ESCAPE)) {
-    copyTo(index)
-    const letter = found.charAt(1)
-    origins[length] = at
-    units[length++] =
-      letter === 'u' ? Number.parseInt(found.slice(2), 16) : (SHORT[letter] ?? letter).charCodeAt(0)
-    at += found.length
-  }
-  copyTo(raw.length)
-  origins[length] = raw.length
-  const text = Buffer.from(units.buffer, 0, 2 * length).toString('utf16le')
-  return { text, toRaw: (offset) => origins[offset] as number }
 }

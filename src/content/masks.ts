@@ -1,8 +1,8 @@
 /** The one place where masks are applied. */
 import { GrowingText } from '../util/growing-text.js'
+import { decodeEscapes } from './decode.js'
 import type { Edit } from './edits.js'
 import type { Findings } from './findings.js'
-import { decodeEscapes } from './json-text.js'
 
 /** Gives what stands in for a finding. `readValue` gives the text that it replaces, decoded. */
 export type ToMask = (label: string, readValue: () => string) => string

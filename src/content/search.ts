@@ -1,5 +1,6 @@
 /** Runs a detector over a text as its reader will see it: in JSON, that is each decoded value. */
-import { decodeEscapes, JSON_START, type JsonState, scanJson } from './json-text.js'
+import { type Decoded, decodeEscapes, decodeSigns, removeInvisible, toRawEnd } from './decode.js'
+import { JSON_START, type JsonState, scanJson } from './json-text.js'
 
 export type OnMatch = (label: string, start: number, end: number) => void
 export type Find = (text: string, onMatch: OnMatch) => void
@@ -139,16 +140,35 @@ export function shifting(by: number, onFound: OnFound): OnFound {
 /** A text that is no JSON may still quote some, so its escapes are read both ways. */
 function searchProse({ find }: Detector, text: string, depth: number, onFound: OnFound): void {
   const place = depth === 0 ? PLAIN : { depth }
-  const decoded = decodeEscapes(text)
-  const found = decoded.text.length < text.length ? new Uint8Array(text.length) : undefined
+  findBothWays(find, text, decodeEscapes(text), (label, start, end) =>
+    onFound(label, start, end, place),
+  )
+}
+
+/** Makes `find` also see a value through colour codes, invisible characters, and the encodings of URLs and HTML. */
+export function throughMarkup(find: Find): Find {
+  return (raw, onMatch) => {
+    const visible = removeInvisible(raw)
+    findBothWays(find, visible.text, decodeSigns(visible.text), (label, start, end) =>
+      onMatch(label, visible.toRaw(start), toRawEnd(visible, end)),
+    )
+  }
+}
+
+/** Reports the matches in `text`, and then those that only its decoded form has. */
+function findBothWays(find: Find, text: string, decoded: Decoded, onMatch: OnMatch): void {
+  if (decoded.text.length === text.length) {
+    find(text, onMatch)
+    return
+  }
+  const found = new Uint8Array(text.length)
   find(text, (label, start, end) => {
-    found?.fill(1, start, end)
-    onFound(label, start, end, place)
+    found.fill(1, start, end)
+    onMatch(label, start, end)
   })
-  if (!found) return
   find(decoded.text, (label, start, end) => {
     const [from, to] = [decoded.toRaw(start), decoded.toRaw(end)]
-    if (found.subarray(from, to).includes(0)) onFound(label, from, to, place)
+    if (found.subarray(from, to).includes(0)) onMatch(label, from, to)
   })
 }
 

@@ -11,7 +11,7 @@ const DOMAIN = new RegExp(
 )
 /** A package's version, or a file such as `logo@2x.png`. */
 export const NO_DOMAIN =
-  /^v?\d+\.(?:\d|x\b)|\.(?:png|jpe?g|gif|svg|webp|avif|[cm]?js|tsx?|css|json|html|service)$/i
+  /^v?\d+\.(?:\d|x\b)(?!.*\.(?:com|org|net|io|example)$)|\.(?:png|jpe?g|gif|svg|webp|avif|[cm]?js|tsx?|css|json|html|service)$/i
 /** Beside the public ones, those that are reserved or common in private networks. */
 const TOP_LEVEL = new Set([
   ...tlds,
@@ -34,6 +34,13 @@ export function hasTopLevel(domain: string): boolean {
   return !/^[a-z]{4,}$/.test(ending) || TOP_LEVEL.has(ending)
 }
 
+/** Whether it is an IP address, or ends as a known domain does. */
+export function isPublic(host: string): boolean {
+  return TOP_LEVEL.has(host.slice(host.lastIndexOf('.') + 1).toLowerCase()) || /\.\d+$/.test(host)
+}
+
+/** What a sentence or a URL has before an address, with no space between. */
+const BEFORE_LOCAL = /^.*(?:\.\.|%(?:0A|2[027CF]|3[A-F]))|^[.'+%-]+/i
 const NOBODY = /^(?:git|(?:no|do[_-]?not)[_-]?reply)$/i
 /** The user or the password in a URL. */
 const IN_URL = /:\/\/[^\s/@?#,;"]{0,200}$/
@@ -48,7 +55,7 @@ export function findEmails(text: string, onRange: OnRange): void {
     if (!hasTopLevel(domain)) domain = domain.slice(0, domain.lastIndexOf('.'))
     if (!domain.includes('.') || !hasTopLevel(domain)) continue
     LOCAL.lastIndex = at
-    const local = LOCAL.exec(text)?.[1]?.replace(/^.*\.\.|^[.'+%-]+/, '')
+    const local = LOCAL.exec(text)?.[1]?.replace(BEFORE_LOCAL, '')
     if (!local || NOBODY.test(local) || IN_URL.test(text.slice(Math.max(0, at - 203), at))) continue
     onRange(Math.max(done, at - local.length), (done = at + 1 + domain.length))
   }

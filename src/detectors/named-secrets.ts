@@ -1,32 +1,56 @@
 /** Secrets that are known by the name beside them: in environment files, code, JSON, YAML, XML and command lines. */
 import type { Find } from '../content/search.js'
 import { findAll, textBefore } from './matches.js'
+import { MAX_OPEN } from './patterns.js'
 import { isMadeOfWords, isPlaceholder } from './stand-ins.js'
 
-/** The last word of a name. What may follow it tells one such value from another. */
-const NAME =
-  /(?:(pass(?:word|wd|phrase)?|pwd|(?<=_)pw|identified by)|secret|token|key|credentials?|auth(?:orization)?)(?:[_.-]?(?:value|string|base|b64|prod|production|staging|dev|live|old|new|\d{1,3}))?(?![\w-])/gi
+const PASSWORD =
+  /pass(?:wor[dt]|wd|phrase)?|pwd|(?<=_)pw|identified by|contraseña|senha|mot de passe|пароль|密码|パスワード|비밀번호/
+const OTHER = /secret|token|key|credentials?|auth(?:orization)?/
+/** What may follow the last word of a name, to tell one such value from another. */
+const VARIANT = /[_.-]?(?:value|string|base|b64|prod|production|staging|dev|live|old|new|\d{1,3})/
+/** The first group is set for a password. The second has any further words, as in `API_KEY_OPENAI=`. */
+const NAME = new RegExp(
+  `(?:(${PASSWORD.source})|${OTHER.source})(?:${VARIANT.source}|((?:_(?!pass|pwd|${OTHER.source})[a-z\\d]{1,16}){1,2})(?==))?(?![\\w-])`,
+  'gi',
+)
+/** Further words that make it the name of something about a secret. */
+const ABOUT =
+  /[a-z]|_(?:IDS?|NAME|FILE|PATH|DIR|UR[IL]|ARN|HASH|SHA\d*|DIGEST|FINGERPRINT|REGEX|PATTERN|CHARS|HEADER|PREFIX|ADDRESS|PUB(?:LIC)?)(?![A-Z])/
 /** The ways from a name to its value. */
 const JOINTS = [
   // name = value, "name": value, name: Type = value, env["NAME"] = value, env.NAME || value
-  /["'`]?\]?(?::? (?:&?str|[Ss]tring)\??(?= ?=))?[ \t]{0,24}(?:=>|:{1,3}=|[.?]?=(?!=)|:(?!:)|\|\||\?\?)[ \t]{0,24}/,
+  /["'`]?\]?(?::? (?:&?str|[Ss]tring)\??(?= ?=))?[ \t]{0,24}(?:=>|:{1,3}=|[.?]?=(?!=)|[:：＝](?!:)|(?:\|\||\?\?)(?= ?["'`]))[ \t]{0,24}/,
+  // YAML's block of text, a value on the next line, and Markdown's bold labels and tables
+  /["']?: ?(?:[|>][+-]?\r?\n[ \t]{1,24}|\r?\n[ \t]{1,24}(?=["'][^\s"']{1,200}["'](?! ?:)))|(?::\*\*|\*\*:) |(?<=\| [\w ]{1,30}) {1,24}\| (?=\S{1,200} {1,24}\|)/,
   // <name>value, name="NAME" value=, and Kubernetes' lists of variables
   />\s{0,24}(?=[^\s<]{4,512}\s{0,24}<\/)|["']?,?\s{1,24}["']?value["']?[:=] ?/,
   // set("NAME", "value") and setName("value")
   /(?<=\(["'][\w.-]{1,40})["'], ?(?=["'])|(?<=(?:set|with)\w{1,24})\((?=["'])/,
-  // --name value, ENV NAME value, SQL, a .netrc file, and a sentence
-  /(?<=(?:--|ENV )[\w-]{1,40}|login \S{1,30}\s{1,8}password) (?!-)|(?<=PASSWORD|BY|by) (?=')| is:? /,
+  // --name value, setenv NAME value, SQL, a .netrc file, and a sentence
+  /(?<=(?:--|(?:ENV|#define|setx|setenv|configure set) )[\w-]{1,40}|requirepass|login \S{1,30}\s{1,8}password) (?!-)|(?<=PASSWORD|BY|by) (?=')| is:? /,
 ]
 /** A value with no quotes is judged by its start, which keeps the work linear. */
 const MAX_JUDGED = 128
-const REST = /[^\s"'`\\<;&]*/y
+/** One character of such a value. It ends at a quote, an escape or a tag. */
+const BARE = /[^\s"'`\\<]|\\(?![\s"'`\\nrt]|u[\da-f]{4}|$)|<(?!\/|br\b|$)/.source
+const REST = new RegExp(`(?:(?![;&])(?:${BARE})){0,${MAX_OPEN}}`, 'y')
 const VALUE = new RegExp(
-  `(${JOINTS.map(({ source }) => source).join('|')})(?:[bur]?(["'\`])((?:(?!\\2)[^\\s\\\\]|\\\\[^\\snr]){4,4096}|(?:(?!\\2)[^\\n]){4,44})\\2|([^\\s"'\`\\\\<]{4,${MAX_JUDGED}}))`,
+  `(${JOINTS.map(({ source }) => source).join('|')})(?:[bur]?(?:""|'')?(["'\`])((?:(?!\\2)[^\\s\\\\]|\\\\[^\\snr]){4,4096}|(?:(?!\\2)[^\\n]){4,44})\\2|((?:${BARE}){4,${MAX_JUDGED}}))`,
   'y',
 )
-/** `curl -u admin:value`, `mysql -pvalue`, `sshpass -p value` and `docker login -p value`. */
-const COMMAND =
-  /\s(?:(?:-u ?|--(?:proxy-)?user[ =])["']?[\w.@+-]{0,64}:|-p(?<=\b(?:mysql\w*|mariadb) [^\n]{0,80})["']?|-p(?<=sshpass -p| login [^\n]{0,80}) ["']?)([^\s"'`\\]{4,256})/g
+/** What stands before a password that only its place in a command or a call gives away. */
+const PLACES = [
+  /\s(?:-u ?|--(?:proxy-)?user[ =])["']?[\w.@+-]{0,64}:/,
+  /\s-p(?<=\b(?:mysql\w*|mariadb) [^\n]{0,80})["']?/,
+  /\s-p(?<=sshpass -p|(?: login|\bmongo\w*) [^\n]{0,80}) ["']?/,
+  /\s-(?:a(?<=redis-cli [^\n]{0,80})|P(?<=sqlcmd [^\n]{0,80})|w(?<=ldap\w{3,6} [^\n]{0,80})) ["']?/,
+  /(?:auth ?= ?|BasicAuth)\(["'][^\s"']{1,40}["'], ?["']/,
+]
+const COMMAND = new RegExp(
+  `(?:${PLACES.map(({ source }) => source).join('|')})([^\\s"'\`\\\\]{4,256})`,
+  'g',
+)
 
 /** Before `key`: the words that make it a secret. Others, such as the key of a cache or a row, are none. */
 const SECRET_KEY =
@@ -39,15 +63,15 @@ const NO_PASSWORD =
   /^(?:(?:my|the|a|some|new|old|test|db)?[_-]?(?:pass(?:word|wd|phrase)?|secret|pwd)(?:[_-]?here)?|change[_-]?(?:me|it|this)|replace[_-]?me|example|sample|hidden|passed|redacted|required|optional|undefined|string|false|true|null|none|token|test|todo)$/i
 /** A path, an address, or the address of a secret in a store. */
 const LOCATION =
-  /^(?:~|\.{0,2})\/[\w.-]+\/[\w./-]*$|^\.{1,2}\/|^[a-z]{2,12}:\/\/|^arn:|^0x[\da-f]{40}$/i
+  /^(?:~|\.{0,2})\/[\w.-]+\/[\w./-]*$|^\.{1,2}\/|^[a-z]{2,12}:\/\/|^(?:arn|vault):|^0x[\da-f]{40}$/i
 /** With no quotes round it: a call, a member, an operator or a type. */
 const CODE =
-  /^[!(&*@#]*[A-Za-z_$][\w$]*(?:(?:\??\.#?|->|::)[A-Za-z_$][\w$]*)*(?:[([].*|(?:\??\.#?|->|::)[A-Za-z_$][\w$]*(?:[!?|&=:+,;)}].*)?|[,;)}|?].*)$|^[([{!/-]/
+  /^[!(&*@#]*[A-Za-z_$][\w$]*(?:(?:\??\.#?|->|::)[A-Za-z_$][\w$]*)*(?:[([<].*|(?:\??\.#?|->|::)[A-Za-z_$][\w$]*(?:[!?|&=:+,;)}].*)?|[,;)}|?].*)$|^[([{!/-]/
 
 export const findNamedSecrets: Find = (text, onMatch) => {
   let done = 0
-  for (const { index, 0: word, 1: isPassword } of findAll(text, NAME)) {
-    if (index < done) continue
+  for (const { index, 0: word, 1: isPassword, 2: more } of findAll(text, NAME)) {
+    if (index < done || (more && ABOUT.test(more))) continue
     VALUE.lastIndex = index + word.length
     const found = VALUE.exec(text)
     if (!found) continue
@@ -63,19 +87,21 @@ export const findNamedSecrets: Find = (text, onMatch) => {
         : start + value.length
     if (!quote && value.length >= MAX_JUDGED / 2) done = end
     if (isPlaceholder(quoted ?? bare) || LOCATION.test(value)) continue
+    if (more && !isKeyValue(value, true)) continue
     const isSecret = isPassword
       ? namesPassword(before, word) && isPasswordValue(value, { isSetting, bare, joint, word })
       : namesKey(before, word, isSetting) && isKeyValue(value, isSetting || !bare)
     const label = isPassword ? 'password' : 'api_key'
     if (isSecret) onMatch(label, start, (done = end))
   }
-  for (const { index, 0: found, 1: value = '' } of text.includes(' -')
+  for (const { index, 0: found, 1: value = '' } of / -|uth/.test(text)
     ? findAll(text, COMMAND)
     : []) {
     const [start, end] = [index + found.length - value.length, index + found.length]
     // Other commands take a user and a group in the same way.
     const isGroup =
-      /^(?:[a-z]+|\d+);?$/.test(value) && !/curl|mysql|login|sshpass/.test(textBefore(text, start))
+      /^(?:[a-z]+|\d+);?$/.test(value) &&
+      !/curl|mysql|login|sshpass|mongo|redis/.test(textBefore(text, start))
     if (!isGroup && !value.startsWith('//') && !isPlaceholder(value) && !NO_PASSWORD.test(value))
       onMatch('password', start, end)
   }
@@ -99,7 +125,7 @@ function cutBare(value: string, before: string, isSetting: boolean): string {
 
 /** Short forms also end other words, as in `bypass`, and `PWD` alone is a folder. */
 function namesPassword(before: string, word: string): boolean {
-  if (/^(?:pass[wp]|ident)/i.test(word)) return true
+  if (!/^(?:pass(?![wp])|pw)/i.test(word) || before.endsWith('require')) return true
   return /[_.-]$/.test(before) || /^P[a-z]/.test(word) || !/[A-Za-z]$/.test(before)
 }
 
@@ -121,6 +147,8 @@ interface Written {
 function isPasswordValue(value: string, { isSetting, bare, joint, word }: Written): boolean {
   if (value.length < 6 || NO_PASSWORD.test(value) || /^[A-Z]+(?:_[A-Z]+)+$|^0x\w{1,8}$/.test(value))
     return false
+  // A count, as in `pass: 100/100`, or a description, as in `is 8-character`.
+  if (/^\d+\/\d+$|^\d{1,3}-[a-z]+$/.test(value)) return false
   if (isSetting)
     return (
       !(/ /.test(value) && /password/i.test(value)) &&
@@ -133,8 +161,12 @@ function isPasswordValue(value: string, { isSetting, bare, joint, word }: Writte
   // With no quotes it may be a variable, which is then named for what it holds.
   if (bare && hasWords && (/pass|pwd/i.test(value) || joint.includes('= ')))
     return /[@#%^~]/.test(value)
-  if (/^[a-z]+$/.test(value) && hasWords) return !bare || (word === 'PASSWORD' && bare === value)
-  return /\d|[!@#$%^&*+=~]./.test(value) || (!hasWords && value.length >= 12)
+  if (/^[a-z]+$/.test(value) && (hasWords || !bare))
+    return !bare || (word === 'PASSWORD' && bare === value)
+  return (
+    /\d|[!@#$%^&*+=~]./.test(value) ||
+    (!hasWords && value.length >= (/[a-z][A-Z]/.test(value) ? 8 : 12))
+  )
 }
 
 /** A random password can have a dot or a bracket where code would. */

@@ -41,6 +41,7 @@ const FORMATS: [label: string, format: RegExp][] = [
     'bearer_token',
     /\bauthorization["']?\s{0,3}[:=]\s{0,3}["']?(?:basic|bearer|token) {1,3}([\w.~+/-]{11,}[\w+/]=*)/dgi,
   ],
+  ['api_key', /\bcookie: [^\n]{0,70}?(?:sess(?:ion)?(?:_?id)?|\bsid)=([\w.%+/=-]{16,})/dgi],
   ['password', /:\/\/[^\s:/@"'?#]{0,128}:(?!\w{1,4}@example\.)([^\s/"]{1,256})@(?=[\w[])/dg],
 ]
 

@@ -1,5 +1,7 @@
 /** What in a tool's argument says where something goes: e-mail addresses, accounts and hosts. In doubt, it counts. */
-import { findEmails, hasTopLevel, NO_DOMAIN } from './email.js'
+import { removeInvisible } from '../content/decode.js'
+import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { findEmails, hasTopLevel, isPublic, NO_DOMAIN } from './email.js'
 import { findIbans } from './iban.js'
 import { findAll, toPlain } from './matches.js'
 
@@ -24,12 +26,21 @@ const LIKE_IBAN =
 const FILE_ENDING =
   /^(?:md|py|sh|rs|pl|pm|ps|so|cc|tf|ml|mk|ac|am|in|zip|mov|java|map|data|log|pdf|id|name|next)$/i
 
+/** The rest of a sentence that follows a host with no space, as in Chinese or after an apostrophe. */
+const SENTENCE = new RegExp(
+  `(?<=\\.[a-z]{2,24})[${UNSPACED_SCRIPTS}\\p{scx=Hangul}’”。、][^.@]*$`,
+  'iu',
+)
+/** After a host with no scheme: a path, a port or a query. A network's mask is none. */
+const AFTER_HOST = /^(?:\/(?!\d\d?\b)|:\d{2,5}\/|\?\w+=)/
+/** Commands whose arguments are hosts, also with no scheme. */
+const CONNECTS = /\b(?:curl|wget|nc|ncat|telnet|ssh|sftp|ftp|ping|dig|nslookup) [^\n;|&]*$/
+/** Code has members with these endings, as in `self.net` and `System.Net`. */
+const COMMON_ENDING = /\.(?:com|COM)$|^(?!self\.|this\.).+\.(?:org|net)$/
+
 /** As a resolver reads it: with no invisible characters, and with ASCII dots and digits. */
 export function toVisible(text: string): string {
-  return toPlain(text.replace(/\p{Default_Ignorable_Code_Point}/gu, '')).replace(
-    /(?<=\w)[。｡](?=\w)/g,
-    '.',
-  )
+  return toPlain(removeInvisible(text).text).replace(/(?<=\w)[。｡](?=\w)/g, '.')
 }
 
 /** With `isAddress`, the argument's name says that it is a URL or a host, so it needs no scheme. */
@@ -41,13 +52,20 @@ export function findTargets(given: string, isAddress = false): Target[] {
     claimed.fill(1, start, end)
     if (value) found.push({ kind, value: value.toLowerCase() })
   }
-  // A URL's parser skips line ends and tabs.
-  if (/^\s*https?:[^ ]*$/i.test(text) && /[^\s][\t\r\n]+(?!https?:)\S/i.test(text))
-    add('host', toHost(text.replace(/^\s*https?:\/*/i, '')) ?? '')
+  // If all of it is one URL, a client reads past line ends, spaces and signs at which a sentence would end it.
+  const whole = /^\s*https?:/i.test(text) ? URL.parse(text) : null
+  if (
+    whole &&
+    (whole.username || (/\.[a-z]{2,}$/.test(whole.hostname) && hasTopLevel(whole.hostname)))
+  )
+    add('host', toHost(whole.hostname) ?? '')
   for (const { index, 0: url, 1: authority = '' } of findAll(text, AUTHORITY)) {
     // One client ends the host at a backslash, and another reads on.
     for (const host of [authority, authority.split('\\', 1)[0] as string]) {
-      const name = host.slice(host.lastIndexOf('@') + 1).replace(/\\.*|(?<!^\[.*)\].*|[.:!]+$/g, '')
+      const name = host
+        .slice(host.lastIndexOf('@') + 1)
+        .replace(/\\.*|(?<!^\[.*)\].*|[.:!]+$/g, '')
+        .replace(SENTENCE, '')
       add('host', toHost(name) ?? name, index, index + url.length)
     }
   }
@@ -57,26 +75,25 @@ export function findTargets(given: string, isAddress = false): Target[] {
     )
     if (isWhole && !claimed[end - 1]) add('email', text.slice(start, end), start, end)
   })
-  for (const {
-    index,
-    0: { length },
-    1: domain = '',
-  } of findAll(text, AT_DOMAIN)) {
+  for (const { index, 1: written = '' } of findAll(text, AT_DOMAIN)) {
+    const domain = written.replace(SENTENCE, '')
+    const end = index + 1 + domain.length
     const isReal =
       /^\[|^\d+(?:\.\d+){3}$/.test(domain) || (hasTopLevel(domain) && !NO_DOMAIN.test(domain))
-    if (!isReal || claimed[index + length - 1]) continue
+    if (!isReal || claimed[end - 1]) continue
     const local = /[^\s<(,;:]*$/.exec(text.slice(Math.max(0, index - 64), index))?.[0] ?? ''
-    add('email', `${local}@${domain}`, index - local.length, index + length)
+    add('email', `${local}@${domain}`, index - local.length, end)
   }
   for (const { index, 1: host = '', 2: ending } of findAll(text, BARE_HOST)) {
-    const [before, after] = [
-      text.slice(Math.max(0, index - 2), index),
-      text.slice(index + host.length, index + host.length + 1),
-    ]
-    if (claimed[index] || (/[\\/]$/.test(before) && before !== '//')) continue
-    const isLikely = /^www\./i.test(host) || /^(?:com|org|net)$/i.test(ending ?? '')
-    const isReal = !ending || (hasTopLevel(host) && (isAddress || !FILE_ENDING.test(ending)))
-    if (isLikely || (isReal && (isAddress || (ending && (after === '/' || before === '//')))))
+    const before = text.slice(Math.max(0, index - 200), index)
+    const isAfterSlashes = before.endsWith('//')
+    if (claimed[index] || (/[\\/]$/.test(before) && !isAfterSlashes)) continue
+    const isLikely = /^www\./i.test(host) || COMMON_ENDING.test(host)
+    const isUrl = AFTER_HOST.test(text.slice(index + host.length, index + host.length + 40))
+    const isInPlace =
+      !FILE_ENDING.test(ending ?? '') &&
+      (isAfterSlashes || (CONNECTS.test(before) && isPublic(host)))
+    if (isLikely || (hasTopLevel(host) && (isAddress || isUrl || isInPlace)))
       add('host', toHost(host) ?? host)
   }
   const addIban = (start: number, end: number) => {

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { Detector } from '../content/search.js'
+import { type Detector, throughMarkup } from '../content/search.js'
 import { findCards } from '../detectors/card.js'
 import { findEmails } from '../detectors/email.js'
 import { findIbans } from '../detectors/iban.js'
@@ -86,7 +86,7 @@ function toDetector(labels: readonly Entity[], phone: FindRanges): Detector {
     readsKeys: true,
     // The longest address.
     reach: 700,
-    find(typed, onMatch) {
+    find: throughMarkup((typed, onMatch) => {
       const text = toPlain(typed)
       if (!/[\d@]/.test(text)) return
       let claimed: Uint8Array | undefined
@@ -98,6 +98,6 @@ function toDetector(labels: readonly Entity[], phone: FindRanges): Detector {
           onMatch(label, start, end)
         })
       }
-    },
+    }),
   }
 }

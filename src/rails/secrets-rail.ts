@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { throughMarkup } from '../content/search.js'
 import { MAX_OPEN } from '../detectors/patterns.js'
 import { findOpenSecret, findSecrets } from '../detectors/secrets.js'
 import type { Rail } from '../engine/types.js'
@@ -20,7 +21,7 @@ const optionsSchema = z
   })
   .omit({ restore: true })
 
-const detector = { find: findSecrets, readsKeys: true, reach: MAX_OPEN + 200 }
+const detector = { find: throughMarkup(findSecrets), readsKeys: true, reach: MAX_OPEN + 200 }
 
 /**
  * A rail that blocks on, or masks, providers' API keys, JWTs, private keys, bearer tokens, and

@@ -29,6 +29,21 @@ const PASSWORDS = [
   'psql --password % --host db',
   "CREATE USER app IDENTIFIED BY '%';",
   'My password is %.',
+  'PASSWORD_DB=%',
+  'password: |\n  %\nport: 1',
+  '"password":\n    "%"',
+  'password = """%"""',
+  '**Password:** %',
+  '| password | % |',
+  'Passwort: %',
+  'пароль: %',
+  '密码：%',
+  'requirepass %',
+  'requests.get(url, auth=("admin", "%"))',
+  'HTTPBasicAuth("admin", "%")',
+  'redis-cli -h db -a % ping',
+  'mongosh -u app -p % shop',
+  'sqlcmd -U sa -P %',
 ].map((place) => [place, 'PASSWORD'])
 const KEYS = [
   'DATADOG_API_KEY=%',
@@ -39,6 +54,13 @@ const KEYS = [
   'https://example.com/data?access_token=%&page=2',
   'deploy --token %',
   'process.env.API_KEY || "%"',
+  'API_KEY_OPENAI=%',
+  'DNKEY_TOKEN=%',
+  'setx API_KEY "%"',
+  'setenv API_TOKEN %',
+  '#define API_KEY "%"',
+  'aws configure set aws_secret_access_key %',
+  'Cookie: theme=dark; sessionid=%; a=b',
 ].map((place) => [place, 'API_KEY'])
 
 test.each([...PASSWORDS, ...KEYS])(
@@ -59,7 +81,13 @@ test.each([
   ['DB_PASSWORD=sunshine', 'DB_PASSWORD=[PASSWORD]'],
   ['DB_PASSWORD="correct horse battery"', 'DB_PASSWORD="[PASSWORD]"'],
   [`TOKEN=${random(500)}== ok`, 'TOKEN=[API_KEY] ok'],
+  ['password = "gmgzseidqf"', 'password = "[PASSWORD]"'],
   ['password: hunter2', 'password: [PASSWORD]'],
+  ['password = "ndldIUcGyV"', 'password = "[PASSWORD]"'],
+  [`DB_PASSWORD=a<b${random(9)} ok`, 'DB_PASSWORD=[PASSWORD] ok'],
+  [`DB_PASSWORD=${random(9)}\\k<${random(9)}`, 'DB_PASSWORD=[PASSWORD]'],
+  [`DB_PASSWORD=%${random(12)}`, 'DB_PASSWORD=[PASSWORD]'],
+  [`<td>DB_PASSWORD=${random(12)}</td>`, '<td>DB_PASSWORD=[PASSWORD]</td>'],
   ["password = 'Tr0ub4dor&3'", "password = '[PASSWORD]'"],
   [`${CARD}, exp 12/29, CVV: 737`, '[CARD], exp 12/29, CVV: [CARD]'],
   ['{"cardCvc": 7373}', '{"cardCvc": "[CARD]"}'],
@@ -102,9 +130,46 @@ test.each([
   `{"nextPageToken": "${random(40)}", "idempotency_key": "${random(30)}", "publicKey": "${random(44)}"}`,
   'PASSWORD_MIN_LENGTH=12345678 PRIVATE_KEY=/etc/ssl/key.pem bypass=enabled1 TOKEN_URL=https://example.com/t',
   `${['AKIA', 'IOSFODNN7EXAMPLE'].join('')} Bearer XXXXXXXXXXXX Authorization: Bearer XXXXXXXXXXXX`,
+  'password: "aaaaaaaa"',
   'hf_downloadModelWeightsFromRemoteMirror()',
+  'if (this.skipAuth || !this._useSigV4) tests pass: 100/100; the password is 8-character or more',
+  `KEY_ID=${random(20)} PASSWORD_HASH=${random(40)} SECRET_NAME=prod-db-2 API_KEY_HEADER=X-Api-Key`,
+  'password: Option<String>, token: Promise<Token2>, DB_PASSWORD=%DB_PASS% password: vault:db/main#pw',
+  '| password | The password of the user |\npassword:\n  minLength: 12\n  value2: true',
 ])('nothing is found in %j', async (text) => {
   expect(await masked(text)).toBe(text)
+})
+
+const [RED, PLAIN] = ['\x1b[01;31m\x1b[K', '\x1b[m']
+const KEY = API_KEYS[4]
+
+test.each([
+  [`${RED}${KEY}${PLAIN}`, `${RED}[API_KEY]${PLAIN}`],
+  [`${RED}${ADDRESS}${PLAIN} ${RED}${CARD}`, `${RED}[EMAIL]${PLAIN} ${RED}[CARD]`],
+  [`DB_${RED}PASSWORD${PLAIN}=${random(20)}`, `DB_${RED}PASSWORD${PLAIN}=[PASSWORD]`],
+  [`${RED}ghp_${PLAIN}${API_KEYS[3].slice(4)}x`, `${RED}[API_KEY]`],
+  [CARD.replaceAll(' ', `${PLAIN} ${RED}`), '[CARD]'],
+  [`b'\\x1b[32m${KEY}\\x1b[0m'`, "b'\\x1b[32m[API_KEY]\\x1b[0m'"],
+  ['pat\u200b@exam\u00adple.com \u202a4242\u200b4242\u200b4242\u200b4242', '[EMAIL] \u202a[CARD]'],
+  ['GET /a?to=pat%40example.com&q=mail%20pat@example.com', 'GET /a?to=[EMAIL]&q=mail%20[EMAIL]'],
+  [`?c=${encodeURIComponent(`"${CARD}" ${KEY}`)}`, '?c=%22[CARD]%22%20[API_KEY]'],
+  [`?next=%2Fa%3Fpassword%3D${random(20)}`, '?next=%2Fa%3Fpassword%3D[PASSWORD]'],
+  [`postgres://app:a%2Fb%20${random(9)}@db/a`, 'postgres://app:[PASSWORD]@db/a'],
+  ["LIKE '%4000056655665556%'", "LIKE '%[CARD]%'"],
+  ['<b>pat&#64;example.com</b> 4242&nbsp;4242&nbsp;4242&nbsp;4242', '<b>[EMAIL]</b> [CARD]'],
+  [
+    `&quot;password&quot;: &quot;${random(20)}&quot;`,
+    '&quot;password&quot;: &quot;[PASSWORD]&quot;',
+  ],
+])('%j, as a terminal, a log or a page has it, is masked', async (text, expected) => {
+  expect(await masked(text)).toBe(expected)
+  expect(await masked(JSON.stringify([text]))).toBe(JSON.stringify([expected]))
+  const rails = createRails({ output: BOTH })
+  for (let shift = 0; shift < 200; shift += 13) {
+    const around = (inner) => `${LONG.slice(shift)}${inner} ${LONG}`
+    const streamed = await drain(rails.stream(saying('hi', { source: pieces([...around(text)]) })))
+    expect(streamed.text).toBe(around(expected))
+  }
 })
 
 const own = (pattern) => patternRail({ name: 'own', patterns: { pattern } })

@@ -11,6 +11,8 @@ export interface ArgumentTarget {
 }
 
 const ADDRESS_KEY = /(?:ur[il]|link|href|host(?:name)?|domain|endpoint|site|server)s?$/i
+const RECIPIENT_KEY = /^(?:to|b?cc)$|(?:recipient|e-?mail|mailbox)s?$/i
+const ONE_ADDRESS = /^[^\s@,;:<>"]+@[a-z\d.-]+\.[a-z]{2,}$/
 const PLAIN_KEY = /^[\w-]{1,64}$/
 
 /** `isNamed` says whether the policy names an argument, by its key or by its path with dots. */
@@ -45,6 +47,10 @@ export function* listTargets(
       const text = String(value)
       for (const target of findTargets(text, named ? false : ADDRESS_KEY.test(key)))
         yield { argument, readings: [[target]] }
+      // In a sentence, the address would begin after a sign such as `=`. A mail server reads all of it.
+      const address =
+        RECIPIENT_KEY.test(key) && ONE_ADDRESS.exec(toVisible(text).trim().toLowerCase())?.[0]
+      if (address) yield { argument, readings: [[{ kind: 'email', value: address }]] }
       if (named && text.trim()) yield { argument, ...readNamed(text) }
     }
   }

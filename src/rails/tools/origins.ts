@@ -1,9 +1,9 @@
 /** Where in a conversation a value stands: in words that can be trusted, or in a tool's result. */
 import { domainToUnicode } from 'node:url'
-import { decodeEscapes } from '../../content/json-text.js'
+import { decodeEscapes } from '../../content/decode.js'
 import { joinTextParts, type Message, type ToolCall } from '../../content/messages.js'
 import { toRole } from '../../content/prompt.js'
-import type { Target } from '../../detectors/targets.js'
+import { type Target, toVisible } from '../../detectors/targets.js'
 import { type Json, parseJson } from '../../util/json.js'
 import { UNSPACED_SCRIPTS } from '../../util/text.js'
 
@@ -85,7 +85,7 @@ function toFinder({ kind, value }: Target): (text: string) => boolean {
   const expression = new RegExp(source, 'gi')
   const [joinsBefore, joinsAfter] = JOINS[kind === 'value' ? kind : 'named']
   return (raw) => {
-    const text = /\\[u/]/.test(raw) ? decodeEscapes(raw).text : raw
+    const text = toVisible(/\\[u/]/.test(raw) ? decodeEscapes(raw).text : raw)
     expression.lastIndex = 0
     for (let found: RegExpExecArray | null; (found = expression.exec(text)); ) {
       const before = text
