@@ -7,7 +7,7 @@ import { applyMasks, type ToMask } from './masks.js'
 import { type Find, search } from './search.js'
 
 const TOKEN = /\[[A-Z\d_]{1,64}_\d{1,9}\]/g
-/** A token as a model may change it: in another case, percent-encoded, or with no brackets. */
+/** A token as a model may change it: in another case, percent-encoded, or with no brackets. It may also have added backslashes. */
 const LIKE_TOKEN = /(?:(\[|%5B)|(?<![a-z\d_]))([a-z][a-z\d_]{0,63})[_ ](\d{1,9})(?![a-z\d_])/gi
 const MIN_RANDOM = 100_000
 
@@ -159,17 +159,19 @@ export class Vault {
    */
   hasLostToken(text: string, labels: readonly string[] | undefined): boolean {
     const names = new Set([...(labels ?? []).map(toName), ...this.#labels.values()])
-    return [...text.matchAll(LIKE_TOKEN)].some(
+    return [...text.replace(/\\+(?=[[\]_])/g, '').matchAll(LIKE_TOKEN)].some(
       ({ 0: found, 1: bracket, 2: name = '', 3: number }) => {
         const token = `[${name.toUpperCase()}_${number}]`
         const isRandom = Number(number) >= MIN_RANDOM
         const isExact = found.endsWith(token.slice(1, -1))
         const isOurs = names.has(name.toUpperCase()) || (!labels && this.#first > 1 && isExact)
         const isToken = bracket
-          ? isExact || this.#values.has(token)
+          ? isExact ||
+            this.#values.has(token) ||
+            this.#fields.some(({ text }) => text.includes(found))
           : isExact && (isRandom || this.#values.has(token))
         const isTyped = ({ role, original }: Field) =>
-          role !== 'assistant' && original.text.includes(found)
+          role !== 'assistant' && original.text.replaceAll('\\', '').includes(found)
         return isOurs && isToken && !this.#fields.some(isTyped)
       },
     )

@@ -1,7 +1,7 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible'
 import { generateText, stepCountIs, streamText, tool, wrapLanguageModel } from 'ai'
 import fc from 'fast-check'
-import { createRails, patternRail, piiRail } from 'railtrace'
+import { createRails, patternRail, piiRail, transform } from 'railtrace'
 import * as aiSdk from 'railtrace/ai-sdk'
 import * as langchain from 'railtrace/langchain'
 import { describe, expect, test } from 'vitest'
@@ -41,6 +41,25 @@ describe.each(PATHS)('through %s', (_, start) => {
       expect(await sdk.everything()).not.toMatch(/kim@|lee@/)
     },
   )
+
+  const lowering = {
+    name: 'lower',
+    rewrites: true,
+    check: ({ text }) => transform(text.toLowerCase()),
+  }
+
+  test.each([
+    ['the model has escaped', [], '\\[EMAIL\\_1\\]'],
+    ['another rail has changed', [lowering], '[email_1]'],
+  ])('a tool does not run with a token that %s', async (_, more, to) => {
+    const script = () => ({ toolCalls: [toolCall({ to })] })
+    const { ask } = await start({ input: [restoring(), ...more] }, script)
+    const reply = await ask([user(`Mail ${KIM}`)])
+    expect([reply.tool_calls, reply.content]).toEqual([
+      undefined,
+      expect.stringMatching(/^Sorry, a/),
+    ])
+  })
 
   test("a token that the user typed is not restored, nor is another request's", async () => {
     const { ask } = await start(
