@@ -43,7 +43,8 @@ export function configure(options: RailsOptions) {
 
 /** A key that the model writes must not reach a tool either. */
 function listCallRails({ toolCall = [], output = [] }: RailsOptions) {
-  const isListed = (name: string) => toolCall.some((rail) => rail.name === name)
+  const isListed = (name: string) =>
+    toolCall.some((rail) => rail.name === name && rail.detection?.checksCalls)
   return [
     ...toolCall,
     ...output.filter(({ name, detection }) => detection?.checksCalls && !isListed(name)),

@@ -68,6 +68,8 @@ export interface Rail<Context = AnyContext> extends RailPolicy {
 
 /** What a detector's rail says of itself. */
 export interface Detection {
+  /** Of the options that decide what it finds. A rail's `version` may be the user's own. */
+  readonly digest: string
   /** Whether its masks are numbered, and put back into the reply. */
   readonly restores: boolean
   /** Whether it is a data rail: one that keeps values from crossing. */

@@ -118,13 +118,15 @@ export function createDetectorRail(
     return ready instanceof Promise ? ready.then(run) : run(ready)
   }
   const hide = async (text: string) => (await check({ text } as RailInput, true)).text ?? text
+  const digest = deriveVersion([own, mask, restore, allowed])
   return {
     ...rail,
-    version: rail.version ?? deriveVersion([own, mask, restore, allowed]),
+    version: rail.version ?? digest,
     rewrites,
     check: (input) => check(input),
     detection: {
       ...traits,
+      digest,
       toMask,
       restores: restore,
       guardsData: rewrites || guardsData,

@@ -55,6 +55,30 @@ describe.each(pathsWith(({ streams }) => !streams))('through %s', (_, start) => 
     }
   })
 
+  test.each([
+    ['finds less', { version: '1', entities: ['email'] }],
+    ['skips earlier turns', { version: '1', scope: 'turn' }],
+  ])("a data rail still covers tools' results if its namesake there %s", async (_, options) => {
+    const { ask, requests } = await start({
+      input: [piiRail({ version: '1' })],
+      toolResult: [piiRail(options)],
+    })
+    await ask([...mailed.with(-1, toolResult(CARD)), assistant('Done.'), user('Thanks.')])
+    expect(lastSent(requests)).toMatch(/^(?!.*4242).*\[CARD\]/)
+  })
+
+  test("a data rail with the scope 'turn' leaves earlier turns", async () => {
+    const { ask, requests } = await start({ input: [piiRail({ scope: 'turn' })] })
+    await ask([user(CARD), assistant('Done.'), user('Thanks.')])
+    expect(lastSent(requests)).toContain(CARD)
+  })
+
+  test('a key in a tool call is blocked beside a tool-call rail that is also named secrets', async () => {
+    const toolCall = [words({ name: 'secrets' })]
+    const { ask } = await start({ ...readme(), toolCall }, calling({ key: KEY }))
+    expect((await ask([user('hi')])).content).toBe(REFUSAL)
+  })
+
   test("a card in a tool's definition is masked", async () => {
     const { ask, requests } = await start(readme())
     const parameters = {

@@ -110,7 +110,11 @@ export class Coverage {
 const USER = ['user']
 
 function isSame(rail: ConfiguredRail, other: ConfiguredRail): boolean {
-  return rail.name === other.name && rail.version === other.version && rail.mode === other.mode
+  const fields = ['name', 'mode', 'scope', 'onError'] as const
+  return (
+    rail.detection?.digest === other.detection?.digest &&
+    fields.every((field) => rail[field] === other[field])
+  )
 }
 
 function isSaid({ role, kind, index, original }: Field): boolean {

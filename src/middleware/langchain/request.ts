@@ -102,7 +102,7 @@ export function listHiders({ rails }: Engine) {
   return [...rails.tool_result.dataRails, ...rails.input.dataRails].flatMap((rail) => {
     const { hide, restores } = rail.detection ?? {}
     const roles = rails.input.all.includes(rail) ? (rail.roles ?? ['user', 'tool']) : ['tool']
-    return hide && !restores ? { hide, roles, masks: rail.rewrites } : []
+    return hide && !restores && rail.scope !== 'turn' ? { hide, roles, masks: rail.rewrites } : []
   })
 }
 
