@@ -36,9 +36,9 @@ class ValuePlace implements Place {
 }
 
 /** The fields of `holder` that are not `known`, as one JSON object, so that rails see each value beside its key. */
-export function restOf(holder: Json, known: ReadonlySet<string>): Place[] {
+export function restOf(holder: Json, known?: ReadonlySet<string>): Place[] {
   const listKeys = () =>
-    Object.keys(holder).filter((key) => !known.has(key) && hasText(holder[key]))
+    Object.keys(holder).filter((key) => !known?.has(key) && hasText(holder[key]))
   if (listKeys().length === 0) return []
   const place: Place = {
     get text() {

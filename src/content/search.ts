@@ -17,7 +17,7 @@ export interface Detector {
   readonly limit?: ((length: number, search: () => void) => void) | undefined
 }
 
-/** What a mask has to keep intact round a match. */
+/** What a mask has to keep intact around a match. */
 export interface Nesting {
   /** How many JSON strings the match is inside. */
   readonly depth: number

@@ -15,8 +15,8 @@ const labelsSchema = z.record(
 )
 
 /**
- * Runs `fn` with labels on railtrace's spans and log events, as `guardrails.label.<name>`. They add
- * to those round it, and `undefined` or `null` takes one away. They are never baggage or on a metric.
+ * Runs `fn` with labels on railtrace's spans and log events, as `guardrails.label.<name>`. A nested
+ * `withLabels` keeps the outer labels. Set a label to `null` to remove it. Labels are never put in baggage or a metric.
  *
  * @example
  * await withLabels({ tenant: 'acme' }, () => rails.generate({ messages }))

@@ -1,5 +1,5 @@
 /** Takes the checked text out of a service's answer. Services often send back what matched, in some form. */
-import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { JOINING_SCRIPTS } from '../util/text.js'
 
 /** More values than evidence can hold are dropped unread. */
 const MAX_VALUES = 256
@@ -16,7 +16,7 @@ export const COMMON = new Set(
     /\s+/,
   ),
 )
-const UNSPACED = new RegExp(`[${UNSPACED_SCRIPTS}\\p{scx=Hangul}]`, 'u')
+const UNSPACED = new RegExp(`[${JOINING_SCRIPTS}]`, 'u')
 /** What a partly masked or an encoded text looks like. */
 const DISGUISED = /[*•●█@]|#{2}|x{3}|%[\da-f]{2}|(?=[a-z\d]{12})(?:[a-z]+\d|\d+[a-z])|[a-z]{25}/
 

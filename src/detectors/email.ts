@@ -1,9 +1,9 @@
 import tlds from 'tlds'
-import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { JOINING_SCRIPTS } from '../util/text.js'
 import type { OnRange } from './matches.js'
 
-/** In a script with no spaces, the sentence round an address would pass for a part of it. */
-const LETTER = `(?![${UNSPACED_SCRIPTS}\\p{scx=Hangul}])[\\p{L}\\p{N}\\p{M}]`
+/** In a script with no spaces, the sentence around an address would pass for a part of it. */
+const LETTER = `(?![${JOINING_SCRIPTS}])[\\p{L}\\p{N}\\p{M}]`
 const LOCAL = new RegExp(`(?<=((?:${LETTER}|[._%+'-]){1,64}))@`, 'uy')
 const DOMAIN = new RegExp(
   `(?:(?:${LETTER}|-){1,63}\\.){1,8}(?:xn--[a-z\\d-]{2,59}|(?:(?!\\p{N})${LETTER}){2,24})(?![A-Za-z\\d(])`,

@@ -64,7 +64,7 @@ const NO_PASSWORD =
 /** A path, an address, or the address of a secret in a store. */
 const LOCATION =
   /^(?:~|\.{0,2})\/[\w.-]+\/[\w./-]*$|^\.{1,2}\/|^[a-z]{2,12}:\/\/|^(?:arn|vault):|^0x[\da-f]{40}$/i
-/** With no quotes round it: a call, a member, an operator or a type. */
+/** With no quotes around it: a call, a member, an operator or a type. */
 const CODE =
   /^[!(&*@#]*[A-Za-z_$][\w$]*(?:(?:\??\.#?|->|::)[A-Za-z_$][\w$]*)*(?:[([<].*|(?:\??\.#?|->|::)[A-Za-z_$][\w$]*(?:[!?|&=:+,;)}].*)?|[,;)}|?].*)$|^[([{!/-]/
 

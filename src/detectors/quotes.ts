@@ -1,5 +1,5 @@
 /** Takes what could give away a checked text out of the words of a rail that a user wrote. */
-import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { JOINING_SCRIPTS } from '../util/text.js'
 import { findCards } from './card.js'
 import { COMMON, normalize } from './echoes.js'
 import { findEmails } from './email.js'
@@ -13,7 +13,7 @@ export const REMOVED = '[removed]'
 /** Longer than any reason or evidence that is recorded. */
 const MAX_LENGTH = 2000
 
-const UNSPACED = `[${UNSPACED_SCRIPTS}\\p{scx=Hangul}]`
+const UNSPACED = `[${JOINING_SCRIPTS}]`
 /** In a script with no spaces, each character counts as a word. */
 const WORD = new RegExp(`${UNSPACED}|(?:(?!${UNSPACED})[\\p{L}\\p{N}\\p{M}])+`, 'gu')
 const ANY_UNSPACED = new RegExp(UNSPACED, 'gu')

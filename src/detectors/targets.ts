@@ -1,6 +1,6 @@
 /** What in a tool's argument says where something goes: e-mail addresses, accounts and hosts. In doubt, it counts. */
 import { removeInvisible } from '../content/decode.js'
-import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { JOINING_SCRIPTS } from '../util/text.js'
 import { findEmails, hasTopLevel, isPublic, NO_DOMAIN } from './email.js'
 import { findIbans } from './iban.js'
 import { findAll, toPlain } from './matches.js'
@@ -27,10 +27,7 @@ const FILE_ENDING =
   /^(?:md|py|sh|rs|pl|pm|ps|so|cc|tf|ml|mk|ac|am|in|zip|mov|java|map|data|log|pdf|id|name|next)$/i
 
 /** The rest of a sentence that follows a host with no space, as in Chinese or after an apostrophe. */
-const SENTENCE = new RegExp(
-  `(?<=\\.[a-z]{2,24})[${UNSPACED_SCRIPTS}\\p{scx=Hangul}’”。、][^.@]*$`,
-  'iu',
-)
+const SENTENCE = new RegExp(`(?<=\\.[a-z]{2,24})[${JOINING_SCRIPTS}’”。、][^.@]*$`, 'iu')
 /** After a host with no scheme: a path, a port or a query. A network's mask is none. */
 const AFTER_HOST = /^(?:\/(?!\d\d?\b)|:\d{2,5}\/|\?\w+=)/
 /** Commands whose arguments are hosts, also with no scheme. */

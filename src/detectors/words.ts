@@ -1,12 +1,10 @@
 /** Finds listed words as people type them: in any case, width, composition or spacing. */
-import { UNSPACED_SCRIPTS } from '../util/text.js'
+import { escapeRegExp, JOINING_SCRIPTS } from '../util/text.js'
 
 /** Gets the index of the list that matched, and where. */
 type OnMatch = (list: number, start: number, end: number) => void
 
-/** Korean spaces its words, but writes particles straight after them. */
-const NO_BOUNDARIES = `[${UNSPACED_SCRIPTS}\\p{scx=Hangul}]`
-const WORD_CHARACTER = `(?!${NO_BOUNDARIES})[\\p{L}\\p{N}\\p{M}]`
+const WORD_CHARACTER = `(?![${JOINING_SCRIPTS}])[\\p{L}\\p{N}\\p{M}]`
 const ENDS_IN_WORD = new RegExp(`${WORD_CHARACTER}$`, 'u')
 const STARTS_IN_WORD = new RegExp(`^${WORD_CHARACTER}`, 'u')
 const NON_ASCII = /[^\0-\x7f]/
@@ -113,7 +111,7 @@ function toExpressions(words: readonly string[]): RegExp[] {
     const before = STARTS_IN_WORD.test(word) ? `(?<!${WORD_CHARACTER})` : ''
     const after = ENDS_IN_WORD.test(word) ? `(?!${WORD_CHARACTER})` : ''
     const kind = kinds.get(before + after) ?? { before, after, bodies: [] }
-    kind.bodies.push(word.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&').replace(/ +/g, '\\s+'))
+    kind.bodies.push(escapeRegExp(word).replace(/ +/g, '\\s+'))
     kinds.set(before + after, kind)
   }
   return [...kinds.values()].map(

@@ -40,7 +40,7 @@ export interface CallOptions {
   /** The name of the model that the request is for. */
   readonly model?: string | undefined
   readonly context?: RailInput['context']
-  /** Set by a guard that may stand inside another one, or inside an observer, round the same model call. */
+  /** Set by a guard that may stand inside another one, or inside an observer, around the same model call. */
   readonly isInner?: boolean | undefined
   /** Set by a method of the engine, which holds a slot from its start to its end. Others hold one only while rails run. */
   readonly keepsSlot?: boolean | undefined

@@ -78,7 +78,7 @@ export async function* restoreStream<S>(
 ) {
   const restoring = new Restoring<S>(restorer)
   const tails = new Map<number, string>()
-  /** How a value with a quote or a backslash is written in JSON depends on all the text round it, so such a reply waits whole. */
+  /** How a value with a quote or a backslash is written in JSON depends on all the text around it, so such a reply waits whole. */
   let waitsWhole = restorer.vault?.needsEscapes ? undefined : false
   let waiting: Part<S>[] = []
   let modified = false

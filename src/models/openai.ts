@@ -115,7 +115,7 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
   setTransport(made, async (body, signal, meter) => {
     const ask = () => client.chat.completions.create({ ...body, model }, { signal })
     const pending = context.with(context.active().setValue(UNOBSERVED, true), ask)
-    // A wrapper round the client may have no raw response, or may end its span only on a parsed one.
+    // A wrapper around the client may have no raw response, or may end its span only on a parsed one.
     if (!('asResponse' in pending) || isWrapped()) return fromParsed(await pending)
     return fromResponse(await pending.asResponse(), body.stream, signal, meter)
   })

@@ -1,7 +1,8 @@
-import { context, createContextKey, isSpanContextValid, trace } from '@opentelemetry/api'
+import { context, createContextKey } from '@opentelemetry/api'
 import { z } from 'zod'
 import { CONVERSATION_ID_KEY, ROUND_TRIP_ID_KEY } from '../context/baggage-keys.js'
 import { getScope } from '../context/scope.js'
+import { toTraceparent } from '../context/traceparent.js'
 import { withoutEchoes } from '../detectors/echoes.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
@@ -101,11 +102,8 @@ function headersFor({ conversationId, roundTripId }: RailInput, own?: Record<str
     id ? `${key}=${encodeURIComponent(id)}` : [],
   )
   headers.set('baggage', entries.join(','))
-  const span = trace.getSpanContext(context.active())
-  if (span && isSpanContextValid(span)) {
-    const flags = span.traceFlags.toString(16).padStart(2, '0')
-    headers.set('traceparent', `00-${span.traceId}-${span.spanId}-${flags}`)
-  }
+  const traceparent = toTraceparent(context.active())
+  if (traceparent) headers.set('traceparent', traceparent)
   return headers
 }
 

@@ -4,7 +4,7 @@ import { readDetails } from '../engine/checks/details.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { parseJson } from '../util/json.js'
-import { truncate } from '../util/text.js'
+import { escapeRegExp, truncate } from '../util/text.js'
 import { aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, ask, block, quotingNothing, type RailOutcome } from '../verdict/outcome.js'
@@ -122,11 +122,7 @@ function askAbout(argument: string, call: ReturnType<Origins['findSource']>): Ra
 
 /** `any` is what a `*` may stand for. */
 function toMatcher(patterns: readonly string[], any = '.*'): (name: string) => boolean {
-  const sources = patterns.map((pattern) =>
-    pattern.replace(/\*+|[\\^$.+?()[\]{}|/]/g, (sign) =>
-      sign.startsWith('*') ? any : `\\${sign}`,
-    ),
-  )
+  const sources = patterns.map((pattern) => pattern.split(/\*+/).map(escapeRegExp).join(any))
   const expression = new RegExp(`^(?:${sources.join('|')})$`, 'is')
   return (name) => patterns.length > 0 && expression.test(name)
 }

@@ -26,7 +26,7 @@ export const reportedReplies = shared('reported-replies', () => new WeakSet<obje
 export interface ModelCallOptions {
   /** The name of the model that is asked. */
   readonly model?: unknown
-  /** Whether the call is a round trip even with no verdict. Default: unless another observer is round it. */
+  /** Whether the call is a round trip even with no verdict. Default: unless another observer is around it. */
   readonly counts?: boolean
 }
 

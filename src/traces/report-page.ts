@@ -141,7 +141,7 @@ ${section('Checked in one direction only', directions, (all) =>
   return String(await page)
 }
 
-/** Someone else's text, which cannot reorder what stands round it. */
+/** Someone else's text, which cannot reorder what stands around it. */
 function text(value: unknown) {
   return html`<bdi>${printable(value)}</bdi>`
 }

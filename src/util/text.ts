@@ -5,6 +5,14 @@ export const UNSPACED_SCRIPTS = ['Han', 'Hiragana', 'Katakana', 'Thai', 'Lao', '
   .map((script) => `\\p{scx=${script}}`)
   .join('')
 
+/** Those, and Korean, which spaces its words but writes particles straight after them. */
+export const JOINING_SCRIPTS = `${UNSPACED_SCRIPTS}\\p{scx=Hangul}`
+
+/** The source of a regular expression that matches `text` as it is. */
+export function escapeRegExp(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&')
+}
+
 /** The first `max` code points of `text`. */
 export function firstCodePoints(text: string, max: number): string {
   if (text.length <= max) return text

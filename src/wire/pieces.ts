@@ -68,10 +68,10 @@ export function fieldOf(holder: Json, key: string): Piece[] {
   return isList ? value.flatMap((_, at) => proseAt(value, at)) : proseAt(holder, key)
 }
 
-export function othersIn(holder: Json, known: ReadonlySet<string>): Piece[] {
+export function othersIn(holder: Json, known?: ReadonlySet<string>): Piece[] {
   const pieces: Piece[] = []
   if (isRecord(holder))
-    for (const key in holder) if (!known.has(key)) pieces.push(...fieldOf(holder, key))
+    for (const key in holder) if (!known?.has(key)) pieces.push(...fieldOf(holder, key))
   return pieces
 }
 

@@ -9,7 +9,6 @@ import { unreadable } from '../verdict/fault.js'
 
 /** What the provider needs in order to reach a tool server for the application. */
 const CREDENTIALS = new Set(['authorization', 'headers', 'server_url'])
-const NONE = new Set<string>()
 
 /** For the protocols that name the model, and ask for a stream, in the body. */
 export function describeByBody({ searchParams }: URL, { model, stream }: Json) {
@@ -40,7 +39,7 @@ export function readSettings(
   body: Json,
   known: ReadonlySet<string>,
   prompt: Prompt,
-  credentials: ReadonlySet<string> = NONE,
+  credentials?: ReadonlySet<string>,
 ): void {
   addTools(prompt, body, credentials)
   for (const key in body) {
@@ -51,11 +50,7 @@ export function readSettings(
 }
 
 /** Adds the definitions that a request has, or an item of its conversation. */
-export function addTools(
-  prompt: Prompt,
-  { tools }: Json,
-  credentials: ReadonlySet<string> = NONE,
-): void {
+export function addTools(prompt: Prompt, { tools }: Json, credentials?: ReadonlySet<string>): void {
   prompt.addSetting(
     toList(tools)
       .filter(isRecord)

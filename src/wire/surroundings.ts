@@ -1,4 +1,4 @@
-/** What else is at work round a client's `fetch`: a patch, a middleware or another instrumentation. Each thing is to count once. */
+/** What else is at work around a client's `fetch`: a patch, a middleware or another instrumentation. Each thing is to count once. */
 import { type Attributes, type Context, trace } from '@opentelemetry/api'
 import { removeIds } from '../context/baggage-keys.js'
 import { ATTR } from '../telemetry/names.js'

@@ -1,6 +1,6 @@
 /**
  * Extra data that the engine and the built-in rails exchange during a check. It is kept on the OpenTelemetry
- * context and not in the rail's input. So it survives a wrapper round the rail, and an `httpRail` cannot post it
+ * context and not in the rail's input. So it survives a wrapper around the rail, and an `httpRail` cannot post it
  * by mistake.
  */
 import { type Context, context, createContextKey } from '@opentelemetry/api'

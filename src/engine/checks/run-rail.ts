@@ -172,8 +172,7 @@ class RailRun {
     ]
     if (result.block || this.#stop?.aborted) return
     const enforces = rail.mode === 'enforce'
-    // A tool gets the values that masks stand for, so that is what its rails have to judge.
-    const reveals = job.type === 'tool_call' && !rail.getsTokens ? job.vault : undefined
+    const reveals = findRevealing(job, rail)
     const given = reveals ? reveal(field, reveals) : field
     const check = describeCheck(job, rail, field, given.text, history !== undefined)
     const span = history?.open(check) ?? startRailSpan(check, parent)
@@ -238,7 +237,7 @@ class RailRun {
     }
     const timing = onRecord && startTiming()
     const [record, vault] = [timing && {}, toVault(job, rail)]
-    const tokens = type === 'tool_call' && !rail.getsTokens ? job.vault : undefined
+    const tokens = findRevealing(job, rail)
     const details =
       (rail.detection || record || tokens) &&
       withDetails(span.context, { text, original, masks, window, vault, tokens, record })
@@ -265,6 +264,14 @@ class RailRun {
 /** Only the request's own masks are numbered. */
 function toVault({ type, vault }: RailsJob, { mode }: ConfiguredRail): Vault | undefined {
   return mode === 'enforce' && type !== 'tool_call' ? vault : undefined
+}
+
+/** A tool gets the values that masks stand for, so that is what its rails have to judge. */
+function findRevealing(
+  { type, vault }: RailsJob,
+  { getsTokens }: ConfiguredRail,
+): Vault | undefined {
+  return type === 'tool_call' && !getsTokens ? vault : undefined
 }
 
 function reveal(field: Field, vault: Vault): Field {

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache'
 import type { ToolCall } from '../../content/messages.js'
 import type { Engine } from '../../engine/engine.js'
 import { digest } from '../../engine/memory.js'
@@ -13,19 +14,15 @@ export interface Guard {
 /** A tool call, or a text of the result of the call `id`. */
 type Item = ToolCall | { id: unknown; text: string }
 
-const REMEMBERED = 10_000
-
 /**
  * Digests of the latest tool calls and results that have passed. Two hooks see each of them, and the second can
  * skip its check. One that has been forgotten, or that resumes in another process, is checked again.
  */
 export class Passed {
-  readonly #digests = new Set<string>()
+  readonly #digests = new LRUCache<string, true>({ max: 10_000 })
 
   add(conversationId: string | undefined, item: Item): void {
-    this.#digests.add(toDigest(conversationId, item))
-    if (this.#digests.size > REMEMBERED)
-      this.#digests.delete(this.#digests.values().next().value as string)
+    this.#digests.set(toDigest(conversationId, item), true)
   }
 
   has(conversationId: string | undefined, item: Item): boolean {

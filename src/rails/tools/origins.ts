@@ -5,7 +5,7 @@ import { joinTextParts, type Message, type ToolCall } from '../../content/messag
 import { toRole } from '../../content/prompt.js'
 import { type Target, toVisible } from '../../detectors/targets.js'
 import { type Json, parseJson } from '../../util/json.js'
-import { UNSPACED_SCRIPTS } from '../../util/text.js'
+import { escapeRegExp, JOINING_SCRIPTS } from '../../util/text.js'
 
 /** What of a tool's results no outsider writes: all, or the values under some keys. */
 export type ReadTrust = (tool: string) => true | ((key: string) => boolean) | undefined
@@ -16,7 +16,7 @@ interface Source {
   readonly call?: Pick<ToolCall, 'id' | 'function'> | undefined
 }
 
-const WORD = `(?![${UNSPACED_SCRIPTS}\\p{scx=Hangul}])[\\p{L}\\p{N}\\p{M}_]`
+const WORD = `(?![${JOINING_SCRIPTS}])[\\p{L}\\p{N}\\p{M}_]`
 /** What makes a match a part of something longer. In a plain value, such as a path, a slash does too. */
 const JOINS = {
   named: [new RegExp(`${WORD}[.@'+%-]?$`, 'u'), new RegExp(`^[.@+-]?${WORD}`, 'u')],
@@ -78,10 +78,9 @@ export class Origins {
 /** Makes the test of whether a value stands whole in a text. */
 function toFinder({ kind, value }: Target): (text: string) => boolean {
   if (value.length > MAX_VALUE) return () => false
-  const escapeAll = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&')
   const forms = kind === 'host' ? [value, domainToUnicode(value) || value] : [value]
   const source =
-    kind === 'iban' ? [...value].join('[ -]{0,2}') : [...new Set(forms)].map(escapeAll).join('|')
+    kind === 'iban' ? [...value].join('[ -]{0,2}') : [...new Set(forms)].map(escapeRegExp).join('|')
   const expression = new RegExp(source, 'gi')
   const [joinsBefore, joinsAfter] = JOINS[kind === 'value' ? kind : 'named']
   return (raw) => {

@@ -17,7 +17,6 @@ const CONTENT = keys('parts')
 const READ = new Set([...PART, 'text', 'functionCall', 'toolCall', 'executableCode', 'inlineData'])
 const HOSTED = keys('args code language toolType')
 const CODE = { key: 'code', isJson: false }
-const NONE = keys('')
 
 export class Candidates {
   readonly #streams: boolean
@@ -68,7 +67,7 @@ export class Candidates {
       ...pieces,
       ...(candidate.finishReason ? this.#endThought(choice) : []),
       ...othersIn(content, CONTENT),
-      ...othersIn(groundingMetadata, NONE),
+      ...othersIn(groundingMetadata),
       ...othersIn(candidate, CANDIDATE),
       onLeaving((modified) => {
         if (!modified) return

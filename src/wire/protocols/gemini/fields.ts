@@ -33,7 +33,7 @@ export function fieldIn(holder: Json, name: string): Json {
  * @throws TypeError for anything else.
  */
 export function listIn(holder: Json, name: string): Json[] {
-  const items = [...spellings(name)].flatMap((key) => holder[key] ?? [])
+  const items = [...new Set([name, toSnake(name)])].flatMap((key) => holder[key] ?? [])
   if (items.every(isRecord)) return items
   throw unreadable(`${name}: expected an array of objects`)
 }

@@ -13,7 +13,6 @@ const REQUEST = spellings(
 const EMBEDDING = spellings('content requests instances model taskType')
 const CONTENT = keys('role parts')
 const RESULT = keys('id name response parts scheduling')
-const NONE = keys('')
 /** These tools have what the provider needs in order to reach another service. */
 const WITH_CREDENTIALS = spellings('mcpServers retrieval exaAiSearch parallelAiSearch googleMaps')
 const RUN_BY_CLIENT = spellings('functionDeclarations computerUse')
@@ -90,9 +89,7 @@ function addAsked(prompt: Prompt, content: Json, role: Role, ids?: Map<unknown, 
 function listResult(response: Json): Place[] {
   const [key = '', ...others] = Object.keys(response)
   const isPlain = others.length === 0 && /^(?:output|result|content|error)$/.test(key)
-  return isPlain && typeof response[key] === 'string'
-    ? [placeAt(response, key)]
-    : restOf(response, NONE)
+  return isPlain && typeof response[key] === 'string' ? [placeAt(response, key)] : restOf(response)
 }
 
 function addParts(texts: MessageTexts, parts: Json[], ids?: Map<unknown, unknown>): MessageTexts {

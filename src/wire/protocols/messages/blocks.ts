@@ -6,7 +6,6 @@ import { callAt, othersIn, sealed, textAt } from '../../pieces.js'
 import type { Piece } from '../../protocol.js'
 
 export const MESSAGE = keys('content stop_sequence error')
-const NONE = keys('')
 const TEXT = keys('text')
 const CALL = keys('name input')
 
@@ -41,6 +40,6 @@ export function readReplyMessage(message: Json): Piece[] {
 /** A block, or a delta, that is neither sealed nor a tool call. */
 export function readBlock(block: Json, key: unknown): Piece[] {
   if (/^(?:redacted_thinking|fallback)$/.test(block.type)) return []
-  if (!/^text(?:_delta)?$/.test(block.type)) return othersIn(block, NONE)
+  if (!/^text(?:_delta)?$/.test(block.type)) return othersIn(block)
   return [...textAt(block, 'text', { block: key }), ...othersIn(block, TEXT)]
 }
