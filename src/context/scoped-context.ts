@@ -3,35 +3,39 @@ import { type Context, createContextKey } from '@opentelemetry/api'
 export const SCOPE = createContextKey('railtrace.scope')
 
 /**
- * A context with railtrace's scope laid over it. The API's own `setValue` copies every entry, and
- * the scope changes with each check. There is never more than one layer.
+ * A context that keeps the values set on it in two short lists. The API's own `setValue` copies a map
+ * and makes three functions, and every check sets a scope and a span. There is never more than one layer.
  */
-class ScopedContext implements Context {
-  readonly base: Context
-  readonly scope: unknown
+class LayeredContext implements Context {
+  private readonly base: Context
+  private readonly keys: readonly symbol[]
+  private readonly values: readonly unknown[]
 
-  constructor(base: Context, scope: unknown) {
+  constructor(base: Context, keys: readonly symbol[], values: readonly unknown[]) {
     this.base = base
-    this.scope = scope
+    this.keys = keys
+    this.values = values
   }
 
   getValue(key: symbol): unknown {
-    return key === SCOPE ? this.scope : this.base.getValue(key)
+    const at = this.keys.indexOf(key)
+    return at === -1 ? this.base.getValue(key) : this.values[at]
   }
 
   setValue(key: symbol, value: unknown): Context {
-    return key === SCOPE
-      ? new ScopedContext(this.base, value)
-      : new ScopedContext(this.base.setValue(key, value), this.scope)
+    const at = this.keys.indexOf(key)
+    const values = this.values.slice()
+    values[at === -1 ? values.length : at] = value
+    return new LayeredContext(this.base, at === -1 ? [...this.keys, key] : this.keys, values)
   }
 
   deleteValue(key: symbol): Context {
-    return key === SCOPE
-      ? this.base.deleteValue(key)
-      : new ScopedContext(this.base.deleteValue(key), this.scope)
+    return this.setValue(key, undefined)
   }
 }
 
 export function withScope(ctx: Context, scope: unknown): Context {
-  return ctx.getValue(SCOPE) ? ctx.setValue(SCOPE, scope) : new ScopedContext(ctx, scope)
+  return ctx.getValue(SCOPE)
+    ? ctx.setValue(SCOPE, scope)
+    : new LayeredContext(ctx, [SCOPE], [scope])
 }
