@@ -1,8 +1,10 @@
 import { once } from 'node:events'
-import type { Server } from 'node:http'
+import type { Server, ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { parseArgs } from 'node:util'
 import { createAdaptorServer } from '@hono/node-server'
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response'
+import { fromNodeResponse } from '../server/connection.js'
 import { createLoggingHandler, LOOPBACK } from '../server/handler.js'
 import { messageOf, printable } from '../util/terminal.js'
 import { prepareDrain } from './drain.js'
@@ -47,8 +49,11 @@ export async function serve(args: string[]): Promise<void> {
     exposeLog: values['expose-log'],
     recordUser: values['record-user'],
   }
-  const fetch = createLoggingHandler(configs, options, { onLog: createLog(), isLocal })
-  const server = createAdaptorServer({ fetch }) as Server
+  const handle = createLoggingHandler(configs, options, { onLog: createLog(), isLocal })
+  const server = createAdaptorServer({
+    fetch: (request, { outgoing }) =>
+      handle(request, fromNodeResponse(outgoing as ServerResponse, RESPONSE_ALREADY_SENT)),
+  }) as Server
   const drain = prepareDrain(server)
   await once(server.listen(Number(port), host), 'listening').catch((error) => {
     const cause = error.code === 'EADDRINUSE' ? 'the port is in use' : messageOf(error)

@@ -35,7 +35,7 @@ import type { CheckResult, RailInput } from './types.js'
 export type { Refused }
 
 export interface CallOptions {
-  readonly signal?: AbortSignal | undefined
+  readonly signal?: AbortSignal | Stop | undefined
   readonly log?: boolean | undefined
   /** The name of the model that the request is for. */
   readonly model?: string | undefined

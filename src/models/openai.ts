@@ -10,6 +10,7 @@ import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
 import { ModelCall, UNOBSERVED } from '../telemetry/model-call.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { readToFinish } from '../util/finished-stream.js'
+import { readSource } from '../util/read-source.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { brokenOff, Fault } from '../verdict/fault.js'
 import { DONE, writeEvent } from '../wire/events.js'
@@ -116,19 +117,22 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
     const ask = () => client.chat.completions.create({ ...body, model }, { signal })
     const pending = context.with(context.active().setValue(UNOBSERVED, true), ask)
     // A wrapper around the client may have no raw response, or may end its span only on a parsed one.
-    if (!('asResponse' in pending) || isWrapped()) return fromParsed(await pending)
+    if (!('asResponse' in pending) || isWrapped()) return fromParsed(await pending, signal)
     return fromResponse(await pending.asResponse(), body.stream, signal, meter)
   })
   return Object.assign(made, { [COUNTED_ELSEWHERE]: isWrapped })
 }
 
-function fromParsed(reply: object): Answer {
+function fromParsed(reply: object, signal: AbortSignal): Answer {
   if (!(Symbol.asyncIterator in reply)) return { status: 200, text: JSON.stringify(reply) }
   async function* toEvents(chunks: AsyncIterable<object>) {
     for await (const data of chunks) yield [writeEvent({ data })]
     yield [DONE.raw]
   }
-  return { status: 200, events: toEvents(reply as AsyncIterable<object>) }
+  return {
+    status: 200,
+    events: toEvents(readSource(reply as AsyncIterable<object>, context.active(), signal)),
+  }
 }
 
 function toDelta(chunk: OpenAI.ChatCompletionChunk): ModelDelta {

@@ -1,5 +1,6 @@
 /** Sends a guarded stream, and keeps the connection alive while nothing may leave. */
 import { EVENT_STREAM, writeEvent } from '../wire/events.js'
+import type { TextSource } from './connection.js'
 import type { ServedRequest } from './served-request.js'
 
 /** Well within the idle timeout of common load balancers. */
@@ -21,33 +22,32 @@ export function sendEvents(
     served.entry.code ??= code
     served.end(200)
   }
-  const body = new ReadableStream<Uint8Array>({
-    start(controller) {
+  const source: TextSource = {
+    start(sink) {
       timer = setInterval(() => {
-        if (unreadSince === undefined)
-          controller.enqueue(Buffer.from(served.protocol.keepAlive ?? ': keep-alive\n\n'))
+        if (unreadSince === undefined) sink.write(served.protocol.keepAlive ?? ': keep-alive\n\n')
         else if (performance.now() - unreadSince > idleTimeoutMs) {
-          controller.error(new Error('the client stopped reading'))
+          sink.destroy(new Error('the client stopped reading'))
           end('client_closed')
         }
       }, KEEP_ALIVE_MS)
     },
-    async pull(controller) {
+    async pull(sink) {
       unreadSince = undefined
       const { value } = await events.next().catch((error) => ({
         value: writeEvent(served.protocol.toError(served.noteError(error)).event),
       }))
       unreadSince = performance.now()
       if (!timer) return
-      if (value !== undefined) return controller.enqueue(Buffer.from(value))
-      controller.close()
+      if (value !== undefined) return sink.write(value)
+      sink.end()
       end()
     },
     async cancel() {
       await events.return?.()
       end(served.summary?.status === 'cancelled' ? 'client_closed' : undefined)
     },
-  })
+  }
   const own = { 'content-type': EVENT_STREAM, 'cache-control': 'no-cache', ...served.headers }
-  return new Response(body, { headers: { ...headers, ...own } })
+  return served.connection.stream(source, { ...headers, ...own })
 }

@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { validate } from '../util/validate.js'
 import { guessProtocol } from '../wire/routes.js'
 import { type Config, readConfigs, type ServedOptions, type ServedRails } from './configs.js'
+import { type Connection, fromRequest } from './connection.js'
 import { HttpError } from './errors.js'
 import { Keys } from './keys.js'
 import { findServedRoute, HEALTH } from './routes/index.js'
@@ -40,21 +41,20 @@ const NO_GRANT = { configs: [], only: undefined }
  */
 export function createHandler(rails: ServedRails, options: HandlerOptions = {}): Handler {
   const { upstream, onBlock, context, ...rest } = options
-  return createLoggingHandler(
-    readConfigs(rails, 'createHandler', { upstream, onBlock, context }),
-    rest,
-  )
+  const configs = readConfigs(rails, 'createHandler', { upstream, onBlock, context })
+  const handle = createLoggingHandler(configs, rest)
+  return (request) => handle(request, fromRequest(request))
 }
 
 export function createLoggingHandler(
   configs: readonly Config[],
   options: HandlerOptions,
   { onLog, isLocal }: { onLog?: (entry: LogEntry) => void; isLocal?: boolean } = {},
-): Handler {
+) {
   const { apiKey, ...policy } = validate(optionsSchema, options, 'createHandler')
   const keys = new Keys(configs, apiKey)
 
-  return async (request) => {
+  return async (request: Request, connection: Connection): Promise<Response> => {
     const { headers } = request
     const url = new URL(request.url)
     const {
@@ -62,7 +62,7 @@ export function createLoggingHandler(
       handle,
       protocol = guessProtocol(headers),
     } = findServedRoute(request.method, url.pathname)
-    const served = new ServedRequest(request, url, name, protocol, onLog)
+    const served = new ServedRequest(request, connection, url, name, protocol, onLog)
     try {
       if (isLocal && name !== HEALTH) assertLocal(url, headers.get('origin'))
       const grant = name === HEALTH ? NO_GRANT : keys.open(headers)

@@ -9,6 +9,7 @@ import type { Summary } from '../telemetry/summary.js'
 import type { Protocol } from '../wire/protocol.js'
 import { toHeaderValue } from '../wire/verdict.js'
 import { Reservation } from './budget.js'
+import type { Connection } from './connection.js'
 import { HttpError, toHttpError } from './errors.js'
 import { enterTrace } from './request-context.js'
 
@@ -17,6 +18,7 @@ export type LogEntry = Record<string, string | number | boolean | undefined>
 
 export class ServedRequest {
   readonly request: Request
+  readonly connection: Connection
   readonly url: URL
   readonly memory = new Reservation()
   /** The parent of the request's work. */
@@ -32,12 +34,14 @@ export class ServedRequest {
 
   constructor(
     request: Request,
+    connection: Connection,
     url: URL,
     route: string,
     protocol: Protocol,
     onLog: ((entry: LogEntry) => void) | undefined,
   ) {
     this.request = request
+    this.connection = connection
     this.url = url
     this.protocol = protocol
     this.context = enterTrace(request.headers)
@@ -63,7 +67,7 @@ export class ServedRequest {
 
   /** Notes a fault, and returns what the client is to be told. */
   noteError(error: unknown): HttpError {
-    const answer = this.request.signal.aborted
+    const answer = this.connection.signal.aborted
       ? new HttpError(499, 'client_closed', 'The client hung up.')
       : toHttpError(error)
     const { provider } = answer

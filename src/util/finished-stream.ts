@@ -23,7 +23,12 @@ export function readToFinish<T>(source: AsyncIterable<T>, hasFinished: () => boo
     else if (step) pending = undefined
     return step ?? NO_MORE
   }
-  const close = async () => (await iterator.return?.()) ?? NO_MORE
+  async function close(): Promise<IteratorResult<T>> {
+    // A generator's `return` waits behind a read that may never finish.
+    const closing = iterator.return?.().catch(() => {})
+    if (!pending || hasEnded) await closing
+    return NO_MORE
+  }
   const iterate = (next: AsyncIterator<T>['next']): AsyncIterable<T> => ({
     [Symbol.asyncIterator]: () => ({ next, return: close }),
   })

@@ -4,7 +4,7 @@ export const NO_MORE = Object.freeze({ done: true, value: undefined } as const)
 
 interface Owner {
   /** The caller's. */
-  readonly signal: AbortSignal | undefined
+  readonly signal: AbortSignal | Stop | undefined
   cancel(reason: unknown): void
   readonly idleTimeoutMs: number
   fail(error: unknown): void

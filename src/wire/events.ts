@@ -1,4 +1,5 @@
 /** Server-sent events that keep the text in which they came, so that one which is not edited leaves as it was. */
+import { StringDecoder } from 'node:string_decoder'
 import { createParser, type EventSourceMessage } from 'eventsource-parser'
 import { parseExact, stringifyExact } from '../content/exact-json.js'
 import type { Json } from '../util/json.js'
@@ -26,12 +27,14 @@ export async function* readEvents(
   body: AsyncIterable<Uint8Array>,
   meter = new Meter(),
 ): AsyncGenerator<string[]> {
-  const decoder = new TextDecoder()
+  const decoder = new StringDecoder()
   // Only the end of an unfinished event is searched again, so a long one costs no more than its length.
   let [head, rest] = ['', '']
+  let isStart = true
   for await (const bytes of body) {
     meter.read(bytes.length)
-    const text = rest + decoder.decode(bytes, { stream: true })
+    let text = rest + decoder.write(bytes)
+    if (isStart && text) [text, isStart] = [text.replace(/^\ufeff/, ''), false]
     const [events, before] = [[] as string[], head.length]
     let done = 0
     for (EVENT_END.lastIndex = 0; EVENT_END.test(text); head = '')
@@ -44,6 +47,13 @@ export async function* readEvents(
   }
   meter.hold(-head.length)
   if (head + rest) yield [head + rest]
+}
+
+/** The events of a text that holds only whole ones. */
+export function splitEvents(text: string): string[] {
+  const ends = [...text.matchAll(EVENT_END)].map((end) => end.index + end[0].length)
+  if (ends.at(-1) !== text.length) ends.push(text.length)
+  return ends.map((end, at) => text.slice(ends[at - 1] ?? 0, end))
 }
 
 let message: EventSourceMessage | undefined

@@ -12,7 +12,7 @@ import type { Match } from './routes.js'
 /** Sends the exchange's body. Unless that `isChanged`, the bytes which came can go on. */
 export type Send = (isChanged: boolean, stop: Stop, meter: Meter) => Promise<Answer>
 
-/** What the provider answered. */
+/** What the provider answered. Reading its `events` fails as soon as the request stops. */
 export type Answer = { readonly status: number } & (
   | { readonly text: string }
   | { readonly events: AsyncIterable<string[]> }

@@ -25,7 +25,7 @@ export async function* guardEvents(
   source: AsyncIterable<string[]>,
 ): AsyncGenerator<string, string | undefined> {
   const reader = protocol.readStream(body, url)
-  const stream = readToFinish(call.readModel(source), () => reader.isComplete)
+  const stream = readToFinish(source, () => reader.isComplete)
   /** From the event at which a client may stop reading, they wait until the request has ended. */
   const last: ServerEvent[] = []
   const content = new GrowingText()
@@ -132,19 +132,22 @@ export async function* guardEvents(
       data: { ...last[0].data, guardrails: toVerdict(result) },
     }
   const end = leaving + last.map(write).join('')
-  if (stream.hasEnded() || last.some(reader.isEnd)) {
-    await stream.close()
-    return end || undefined
+  if (stream.hasEnded()) return end || undefined
+  try {
+    if (last.some(reader.isEnd)) return end
+    yield end
+    // The provider has finished, and is slow to close. Its usage may yet come, but no more text may.
+    for await (const raws of stream.rest) {
+      const events = raws.map(parseEvent)
+      const quiet = events.filter((event) => toPieces(event).every(({ type }) => type === 'notice'))
+      yield quiet.map(write).join('')
+      if (events.some(reader.isEnd)) break
+    }
+    return undefined
+  } finally {
+    // Closes a connection that the provider has left open.
+    call.caller.stop.abort()
   }
-  yield end
-  // The provider has finished, and is slow to close. Its usage may yet come, but no more text may.
-  for await (const raws of stream.rest) {
-    const events = raws.map(parseEvent)
-    const quiet = events.filter((event) => toPieces(event).every(({ type }) => type === 'notice'))
-    yield quiet.map(write).join('')
-    if (events.some(reader.isEnd)) break
-  }
-  return undefined
 }
 
 function weigh(piece: Piece): number {

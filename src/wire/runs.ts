@@ -5,18 +5,18 @@
  */
 import { spreadRewrite } from '../content/spread.js'
 import { parseJson } from '../util/json.js'
-import { parseEvent, type ServerEvent } from './events.js'
+import { parseEvent, type ServerEvent, splitEvents } from './events.js'
 import type { Delta, StreamReader } from './protocol.js'
 
 /** Fields that change with each event, and say nothing. */
 const COUNTERS = /,?"(?:obfuscation":"\w*"|sequence_number":\d+)/g
+/** A string that needs no parsing. */
+const NO_ESCAPES = /^"[ !#-[\]-\uffff]+"$/
 const MAX_LENGTH = 32 * 1024
 
 /** One event that has the text of several. */
 export interface Run extends ServerEvent {
   readonly bytes: Buffer
-  /** Where each event ends, in characters. */
-  readonly ends: Uint32Array
 }
 
 /** What an event has before and after its text. */
@@ -73,16 +73,13 @@ export class Runs {
     const { name, data } = frame.hasCounters ? parseEvent(raws.at(-1) as string) : first
     const { holder, key } = this.#reader.findDelta(data) as Delta
     holder[key] = text
-    let end = 0
-    const ends = Uint32Array.from(raws, ({ length }) => (end += length))
-    const run: Run = { name, data, bytes: Buffer.from(raws.join('')), ends }
+    const run: Run = { name, data, bytes: Buffer.from(raws.join('')) }
     events.push(run)
   }
 
   /** The events of a run, each with its share of the run's text as that is now. */
-  split({ data, bytes, ends }: Run): ServerEvent[] {
-    const all = bytes.toString()
-    const events = Array.from(ends, (end, at) => parseEvent(all.slice(ends[at - 1] ?? 0, end)))
+  split({ data, bytes }: Run): ServerEvent[] {
+    const events = splitEvents(bytes.toString()).map(parseEvent)
     const deltas = events.map((event) => this.#reader.findDelta(event.data))
     const now = this.#reader.findDelta(data)
     const texts = spreadRewrite(
@@ -116,8 +113,9 @@ function toFrame(given: string, { holder, key }: Delta): Frame | undefined {
 /** The text of an event that fits `frame`. */
 function readText({ before, after, hasCounters }: Frame, given: string): string | undefined {
   const raw = hasCounters ? given.replace(COUNTERS, '') : given
-  if (!raw.startsWith(before) || !raw.endsWith(after)) return undefined
+  if (raw.slice(0, before.length) !== before || raw.slice(-after.length) !== after) return undefined
   const literal = raw.slice(before.length, -after.length)
+  if (NO_ESCAPES.test(literal)) return literal.slice(1, -1)
   const text = /[\r\n]/.test(literal) ? undefined : parseJson(literal)
   return typeof text === 'string' && text !== '' ? text : undefined
 }

@@ -1,6 +1,6 @@
 /** One set of cases, on every path and in every protocol. */
 import { httpRail, piiRail, secretsRail } from 'railtrace'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { ADDRESS, assistant, LONG, REFUSAL, toolCall, user, words } from '../support/fixtures.ts'
 import { listen, sendJson } from '../support/listen.ts'
 import { startSdk } from '../support/sdk.ts'
@@ -228,11 +228,12 @@ describe.each(pathsWith(saysWhenFinished))('through %s', (_, start, { protocol }
   test.each(['open', 'reset'])(
     'a finished stream that is then %s gives its reply',
     async (ending) => {
-      const { ask } = await start({ output: [words()] }, () => ({
+      const { ask, requests } = await start({ output: [words()] }, () => ({
         ...REPLIES[protocol]({ text: 'Hello.' }),
         ending,
       }))
       expect((await ask([user('hi')])).content).toBe('Hello.')
+      await vi.waitFor(() => expect(requests[0].cancelled).toBe(true))
     },
   )
 })

@@ -24,7 +24,7 @@ export async function passOn(
     served,
     keys,
     body,
-    signal: served.request.signal,
+    signal: served.connection.signal,
   })
   if (status === 204) await bytes.return?.()
   served.end(status)

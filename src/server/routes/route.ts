@@ -36,7 +36,7 @@ export async function prepare(
   asked: Asked,
   body: Json,
 ) {
-  const { headers, signal } = served.request
+  const { headers } = served.request
   const { guardrails, safety_identifier, user, metadata, roundTripId } = asked
   const config = pickConfig(grant, guardrails?.config_id, asked.model)
   served.entry.config = config.name
@@ -58,5 +58,9 @@ export async function prepare(
       `The configuration's context threw ${errorType(error)}.`,
     )
   }
-  return { config, options: { signal, log, context }, caller: readKeys(headers, served.url) }
+  return {
+    config,
+    options: { signal: served.connection.signal, log, context },
+    caller: readKeys(headers, served.url),
+  }
 }
