@@ -3,13 +3,12 @@ import { randomInt } from 'node:crypto'
 import { type Json, parseJson } from '../util/json.js'
 import { JSON_START, scanJson } from './json-text.js'
 
-const MAY_HAVE_LONG = /\d{16}(?<=[:,[]\s*-?\d{16})/
 /** Leads the string that stands for such a number. It has no digit or letter that a rail could match. */
 let mark: string | undefined
 
 /** `undefined` if `text` is no JSON. `value` is what `JSON.parse` makes of it. */
 export function parseExact(text: string, value: Json = parseJson(text)): Json {
-  if (value === undefined || !MAY_HAVE_LONG.test(text)) return value
+  if (!hasLongNumber(value)) return value
   // Not at load: Workers allow no randomness then.
   mark ??= String.fromCharCode(...Array.from({ length: 6 }, () => randomInt(0xe000, 0xf900)))
   let marked = ''
@@ -21,6 +20,17 @@ export function parseExact(text: string, value: Json = parseJson(text)): Json {
     done = end
   })
   return done === 0 ? value : JSON.parse(marked + text.slice(done))
+}
+
+function hasLongNumber(value: Json): boolean {
+  for (const open = [[value]]; open.length > 0; ) {
+    const holder = open.pop()
+    for (const item of Array.isArray(holder) ? holder : Object.values(holder as Json)) {
+      if (typeof item === 'number' && Math.abs(item) > Number.MAX_SAFE_INTEGER) return true
+      if (typeof item === 'object' && item !== null) open.push(item)
+    }
+  }
+  return false
 }
 
 export function stringifyExact(value: Json): string {

@@ -13,6 +13,7 @@ export class Findings {
   /** For each range: its start, its end, and its label's index with its depth in JSON strings. */
   #ranges = new Uint32Array(12)
   #length = 0
+  #isSorted = true
 
   add(label: string, start: number, end: number, { depth, number }: Nesting): void {
     const count = this.counts.get(label) ?? 0
@@ -30,6 +31,7 @@ export class Findings {
       grown.set(this.#ranges)
       this.#ranges = grown
     }
+    this.#isSorted &&= this.#length === 0 || this.start(this.size - 1) <= start
     this.#ranges[this.#length++] = start
     this.#ranges[this.#length++] = end
     this.#ranges[this.#length++] = label * 16 + depth
@@ -50,10 +52,14 @@ export class Findings {
     return { start: this.start(index), end, label: this.#labels[kind >>> 4], depth: kind & 15 }
   }
 
-  /** The indexes of the ranges, from the first in the text to the last. */
-  order(): Uint32Array {
+  /** Puts the ranges in the order in which they stand in the text. */
+  sort(): void {
+    if (this.#isSorted) return
     const order = new Uint32Array(this.size).map((_, index) => index)
-    const isSorted = order.every((index) => !index || this.start(index - 1) <= this.start(index))
-    return isSorted ? order : order.sort((a, b) => this.start(a) - this.start(b) || a - b)
+    order.sort((a, b) => this.start(a) - this.start(b) || a - b)
+    const old = this.#ranges.slice()
+    for (let at = 0; at < this.#length; at++)
+      this.#ranges[at] = old[3 * (order[Math.floor(at / 3)] as number) + (at % 3)] as number
+    this.#isSorted = true
   }
 }

@@ -3,6 +3,7 @@ import type { Find } from './search.js'
 const WORD = /[A-Za-z\d]{2}/
 /** A shorter value is too likely to be a part of another word. */
 const MIN_INSIDE = 4
+const HASHES = 2 ** 14
 
 /**
  * Finds any of `values`, in time that does not grow with their number. One with a digit or an `@` is
@@ -17,10 +18,10 @@ export function createValueFinder(values: Iterable<string>): (anywhere: boolean)
   const hashAt = (text: string, at: number) => {
     let hash = 0
     for (let next = at; next < at + size; next++) hash = Math.imul(hash, 31) + text.charCodeAt(next)
-    return hash & 0xfff
+    return hash & (HASHES - 1)
   }
   /** By the hash of a few characters: a bit for each offset at which some value has those characters. */
-  const offsets = new Uint32Array(0x1000)
+  const offsets = new Uint32Array(HASHES)
   const lengths = new Map<string, Set<number>>()
   for (const value of all) {
     for (let at = 0; at < step; at++) (offsets[hashAt(value, at)] as number) |= 1 << at
@@ -43,9 +44,10 @@ export function createValueFinder(values: Iterable<string>): (anywhere: boolean)
   return (anywhere) => (text, onMatch) => {
     let done = 0
     for (let at = 0; at + size <= text.length; at += step) {
-      const bits = offsets[hashAt(text, at)] as number
-      for (let back = step - 1; bits !== 0 && back >= 0; back--) {
-        if (!(bits & (1 << back)) || at - back < done) continue
+      for (let bits = offsets[hashAt(text, at)] as number; bits !== 0; ) {
+        const back = 31 - Math.clz32(bits)
+        bits ^= 1 << back
+        if (at - back < done) continue
         const end = findEnd(text, at - back, anywhere)
         if (end > at - back) onMatch('', at - back, (done = end))
       }

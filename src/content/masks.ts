@@ -61,13 +61,14 @@ type Range = ReturnType<Findings['at']>
 
 /** Goes through the text from its start. Findings that overlap become one range, so no part of either is left. */
 function forEachRange(masks: readonly Mask[], onRange: (range: Range, toMask: ToMask) => void) {
-  const readers = masks.map((mask) => ({ ...mask, order: mask.findings.order(), next: 0 }))
-  const startOf = ({ findings, order, next }: (typeof readers)[number]) =>
-    next < order.length ? findings.start(order[next] as number) : Number.POSITIVE_INFINITY
+  for (const { findings } of masks) findings.sort()
+  const readers = masks.map(({ findings, toMask }) => ({ findings, toMask, next: 0 }))
+  const startOf = ({ findings, next }: (typeof readers)[number]) =>
+    next < findings.size ? findings.start(next) : Number.POSITIVE_INFINITY
   let open: { range: Range; toMask: ToMask } | undefined
-  for (let left = readers.reduce((sum, { order }) => sum + order.length, 0); left > 0; left--) {
+  for (let left = masks.reduce((sum, { findings }) => sum + findings.size, 0); left > 0; left--) {
     const reader = readers.reduce((first, each) => (startOf(each) < startOf(first) ? each : first))
-    const range = reader.findings.at(reader.order[reader.next++] as number)
+    const range = reader.findings.at(reader.next++)
     if (open && range.start < open.range.end) open.range.end = Math.max(open.range.end, range.end)
     else {
       if (open) onRange(open.range, open.toMask)
