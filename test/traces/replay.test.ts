@@ -34,6 +34,11 @@ test.each([
   ['a label', '{"text":"tea","label":"Blocked"}', /line 1: "label" .* "expect"/],
   ['rails', '{"text":"café","rails":"other","expect":"block"}', /line 1: "rails" .* "rail"/],
   ['no text', `${MET}\n{"prompt":"tea","expect":"block"}`, /line 2: it has no "text"/],
+  [
+    'an unknown rail',
+    '{"text":"café","rail":"wörds","expect":"block"}',
+    /line 1 .* no input rail "wörds"/,
+  ],
   ['a cut text', '{"text":"café","truncated":true,"expect":"block"}', /line 1 .* missing or cut/],
   ['Windows-1252', Buffer.from(`${UNMET}\n${MET}`, 'latin1'), /line 2 is not UTF-8/],
   ['UTF-16', Buffer.from(`\ufeff${MET}`, 'utf16le'), /is UTF-16, not UTF-8/],
@@ -60,6 +65,7 @@ test.each([
   `\ufeff{"Text":"café","EXPECT":" Block ","note":"from a ticket"}\r`,
   '\ufeffsep=;\r\n Text ;Expect;note\r\ncafé;BLOCK\r\n;;\r\n',
   'text\texpect\ncafé, please\tblock',
+  'text, expect, rail\ncafé, block, Words ',
 ])('%j is read', async (content) => {
   expect(await replay(content)).toMatchObject({
     code: 0,

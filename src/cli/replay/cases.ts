@@ -28,13 +28,13 @@ export interface Case {
 const lineSchema = z.object({
   text: z.string().nullish(),
   type: aKeyword(RAIL_TYPES).nullish(),
-  rail: z.string().nullish(),
+  rail: z.string().trim().nullish(),
   verdict: aKeyword(VERDICTS).nullish(),
   expect: aKeyword(['allow', 'block', 'transform', 'ask']).nullish(),
   truncated: z.union([z.boolean(), z.stringbool()]).nullish(),
   roundTripId: z.string().nullish(),
-  config: z.string().nullish(),
-  tool: z.string().nullish(),
+  config: z.string().trim().nullish(),
+  tool: z.string().trim().nullish(),
 })
 
 /** The other fields of `list`. */
@@ -68,10 +68,10 @@ function readFields({ fields }: CaseRecord) {
   return data
 }
 
-/** `findType` gives the type of a rail, for a line that names only the rail. */
+/** `findRail` gives the configuration's own name and type for a rail that a line names. */
 export async function readCases(
   sources: Sources,
-  findType: (rail: string) => RailType | undefined,
+  findRail: (name: string) => { name: string; type: RailType } | undefined,
 ): Promise<Case[]> {
   const cases: Case[] = []
   function add(file: string, read: () => CaseRecord[]): void {
@@ -80,13 +80,14 @@ export async function readCases(
       for (const record of read()) {
         line = record.line
         const { text, rail, truncated, ...data } = readFields(record)
+        const found = rail ? findRail(rail) : undefined
         cases.push({
           texts:
             typeof text === 'string' && !truncated
               ? [{ text, toolName: data.tool ?? undefined }]
               : [],
-          type: data.type ?? (rail ? findType(rail) : undefined) ?? 'input',
-          rail: rail ?? undefined,
+          type: data.type ?? found?.type ?? 'input',
+          rail: found?.name ?? rail ?? undefined,
           was: data.verdict ?? undefined,
           expect: data.expect ?? undefined,
           config: data.config ?? undefined,

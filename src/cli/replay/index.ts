@@ -37,8 +37,14 @@ export async function replay(args: string[]): Promise<void> {
   const configs = await loadConfigs(values.config)
   publishSettings({ ...settings(), enabled: false })
 
-  const cases = await readCases(sources, (rail) =>
-    RAIL_TYPES.find((type) => configs.some((config) => listNames(config, type).includes(rail))),
+  const rails = RAIL_TYPES.flatMap((type) =>
+    configs.flatMap((config) => listNames(config, type).map((name) => ({ name, type }))),
+  )
+  const cases = await readCases(
+    sources,
+    (typed) =>
+      rails.find(({ name }) => name === typed) ??
+      rails.find(({ name }) => name.toLowerCase() === typed.toLowerCase()),
   )
   if (cases.length === 0)
     throw new Error([`nothing to replay in ${sources.describe()}`, ...sources.warnings].join('; '))
@@ -52,7 +58,9 @@ export async function replay(args: string[]): Promise<void> {
     const { own, added } = outcomes[at] ?? {}
     const expected = `${each.file}: line ${line} expects ${expect}`
     const lack =
-      each.texts.length > 0 ? 'the configuration has no such rail' : 'its text is missing or cut'
+      each.texts.length > 0
+        ? `the configuration has no ${each.type} rail${rail ? ` "${rail}"` : ''}`
+        : 'its text is missing or cut'
     if (expect && !own) unmet.push(`${expected}, but ${lack}`)
     skipped += Number(!own)
     if (!own) continue
