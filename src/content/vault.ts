@@ -7,8 +7,10 @@ import { applyMasks, type ToMask } from './masks.js'
 import { type Find, search } from './search.js'
 
 const TOKEN = /\[[A-Z\d_]{1,64}_\d{1,9}\]/g
-/** A token as a model may change it: in another case, percent-encoded, or with no brackets. It may also have added backslashes. */
+/** A token as a model may change it: in another case, percent-encoded, or with no brackets. */
 const LIKE_TOKEN = /(?:(\[|%5B)|(?<![a-z\d_]))([a-z][a-z\d_]{0,63})[_ ](\d{1,9})(?![a-z\d_])/gi
+/** The backslashes that Markdown puts into a token. */
+const ESCAPES = /\\{1,8}(?=[[\]_])/g
 const MIN_RANDOM = 100_000
 
 /** A token, and the value that it stands for. */
@@ -159,22 +161,23 @@ export class Vault {
    */
   hasLostToken(text: string, labels: readonly string[] | undefined): boolean {
     const names = new Set([...(labels ?? []).map(toName), ...this.#labels.values()])
-    return [...text.replace(/\\+(?=[[\]_])/g, '').matchAll(LIKE_TOKEN)].some(
-      ({ 0: found, 1: bracket, 2: name = '', 3: number }) => {
-        const token = `[${name.toUpperCase()}_${number}]`
-        const isRandom = Number(number) >= MIN_RANDOM
-        const isExact = found.endsWith(token.slice(1, -1))
-        const isOurs = names.has(name.toUpperCase()) || (!labels && this.#first > 1 && isExact)
-        const isToken = bracket
-          ? isExact ||
-            this.#values.has(token) ||
-            this.#fields.some(({ text }) => text.includes(found))
-          : isExact && (isRandom || this.#values.has(token))
-        const isTyped = ({ role, original }: Field) =>
-          role !== 'assistant' && original.text.replaceAll('\\', '').includes(found)
-        return isOurs && isToken && !this.#fields.some(isTyped)
-      },
-    )
+    const seen = new Set<string>()
+    for (const match of text.replace(ESCAPES, '').matchAll(LIKE_TOKEN)) {
+      const { 0: found, 1: bracket, 2: name = '', 3: number } = match
+      const token = `[${name.toUpperCase()}_${number}]`
+      const isExact = found.endsWith(token.slice(1, -1))
+      const isOurs = names.has(name.toUpperCase()) || (!labels && this.#first > 1 && isExact)
+      if (!isOurs || seen.has(found)) continue
+      seen.add(found)
+      const asked = this.#fields.filter(({ role }) => role !== 'assistant')
+      // Another rail may have rewritten the token before the model got it.
+      const isToken = bracket
+        ? isExact || this.#values.has(token) || asked.some((field) => field.text.includes(found))
+        : isExact && (Number(number) >= MIN_RANDOM || this.#values.has(token))
+      const isTyped = ({ original }: Field) => original.text.replace(ESCAPES, '').includes(found)
+      if (isToken && !asked.some(isTyped)) return true
+    }
+    return false
   }
 }
 

@@ -1,7 +1,6 @@
 /** Secrets that are known by the name beside them: in environment files, code, JSON, YAML, XML and command lines. */
 import type { Find } from '../content/search.js'
 import { findAll, textBefore } from './matches.js'
-import { MAX_OPEN } from './patterns.js'
 import { isMadeOfWords, isPlaceholder } from './stand-ins.js'
 
 const PASSWORD =
@@ -22,9 +21,9 @@ const JOINTS = [
   // name = value, "name": value, name: Type = value, env["NAME"] = value, env.NAME || value
   /["'`]?\]?(?::? (?:&?str|[Ss]tring)\??(?= ?=))?[ \t]{0,24}(?:=>|:{1,3}=|[.?]?=(?!=)|[:：＝](?!:)|(?:\|\||\?\?)(?= ?["'`]))[ \t]{0,24}/,
   // YAML's block of text, a value on the next line, and Markdown's bold labels and tables
-  /["']?: ?(?:[|>][+-]?\r?\n[ \t]{1,24}|\r?\n[ \t]{1,24}(?=["'][^\s"']{1,200}["'](?! ?:)))|(?::\*\*|\*\*:) |(?<=\| [\w ]{1,30}) {1,24}\| (?=\S{1,200} {1,24}\|)/,
+  /["']?: ?(?:[|>][+-]?\r?\n[ \t]{1,24}|\r?\n[ \t]{1,24}(?=["'][^\s"']{1,200}["'](?!:)))|(?::\*\*|\*\*:) |(?<=\| [\w ]{1,30}) {1,24}\| /,
   // <name>value, name="NAME" value=, and Kubernetes' lists of variables
-  />\s{0,24}(?=[^\s<]{4,512}\s{0,24}<\/)|["']?,?\s{1,24}["']?value["']?[:=] ?/,
+  />\s{0,24}(?=[^\s<]{4,40}\s{0,24}<\/|[^\s<]{41})|["']?,?\s{1,24}["']?value["']?[:=] ?/,
   // set("NAME", "value") and setName("value")
   /(?<=\(["'][\w.-]{1,40})["'], ?(?=["'])|(?<=(?:set|with)\w{1,24})\((?=["'])/,
   // --name value, setenv NAME value, SQL, a .netrc file, and a sentence
@@ -34,7 +33,7 @@ const JOINTS = [
 const MAX_JUDGED = 128
 /** One character of such a value. It ends at a quote, an escape or a tag. */
 const BARE = /[^\s"'`\\<]|\\(?![\s"'`\\nrt]|u[\da-f]{4}|$)|<(?!\/|br\b|$)/.source
-const REST = new RegExp(`(?:(?![;&])(?:${BARE})){0,${MAX_OPEN}}`, 'y')
+const REST = /[^\s"'`\\<;&]*/y
 const VALUE = new RegExp(
   `(${JOINTS.map(({ source }) => source).join('|')})(?:[bur]?(?:""|'')?(["'\`])((?:(?!\\2)[^\\s\\\\]|\\\\[^\\snr]){4,4096}|(?:(?!\\2)[^\\n]){4,44})\\2|((?:${BARE}){4,${MAX_JUDGED}}))`,
   'y',

@@ -2,7 +2,7 @@
 
 /** A variable, a template's slot, a mask, or a value that was cut short. */
 const SLOT =
-  /^(?:\$[A-Za-z_]+$|\$[A-Z_][A-Z_\d]*$|[$%#]?[({[<].*[)}\]>]s?$|%(?:\w+%|\d*[a-z]?|[A-Z_]+)$|[*•.#_-]+$)|\$[{(][\w .:-]+[)}]|^\W?\{\{|\{\{.*\}\}|\.\.\.|…|\*{3}/
+  /^(?:\$[A-Za-z_]+$|\$[A-Z_][A-Z_\d]*$|[$%#]?[({[<].*[)}\]>]s?$|%(?:\w+%|\d*[a-z]?|[A-Z_]+)$|[*•.#_-]+$)|\$[{(][\w .:-]+[)}]|^\W?\{\{|\{\{.{0,100}\}\}|\.\.\.|…|\*{3}/
 const FILLER =
   /^(.)\1+$|x{8}|X{8}|0{16}|^[\w-]{0,12}[xX]{4}$|EXAMPLE|SAMPLE|[Yy]our[_-]?[a-zA-Z]{3}|YOUR[_-]|REDACTED|placeholder|(?:Here|HERE|[_-]here)$|^ENC[[(]/
 const PART = /[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g

@@ -11,7 +11,7 @@ import {
   saying,
   words,
 } from '../support/fixtures.ts'
-import { API_KEYS, jwt } from '../support/secrets.ts'
+import { API_KEYS, jwt, random } from '../support/secrets.ts'
 
 const stream = (rails, chunks) => drain(rails.stream(saying('hi', { source: pieces(chunks) })))
 const inPieces = (text, size = 4) => text.match(new RegExp(`.{1,${size}}`, 'gs')) ?? []
@@ -83,6 +83,15 @@ const WORDS = [
   '020 7946 0958 ',
   ` ${API_KEYS[4]} `,
   ` ${jwt(90)} `,
+  '\x1b[32m',
+  '\u200b',
+  ` pat%40example.com `,
+  ` ${API_KEYS[0].replace('-', '\x1b[0m-')} `,
+  '\npassword: |\n  ',
+  '\n| password | ',
+  `${random(150)} |\n`,
+  `${random(20)} |\n`,
+  `<token>\n  ${random(150)}\n</token>`,
 ]
 const masking = fc.constantFrom(
   {},
