@@ -3,7 +3,7 @@ import { joinTextParts, type Message } from './messages.js'
 import { toRole } from './prompt.js'
 
 /** Whether a message is one that a model is to answer: a user's, or a tool's result. */
-export function asksModel({ role }: Message): boolean {
+function asksModel({ role }: Message): boolean {
   return role === 'user' || toRole(role) === 'tool'
 }
 

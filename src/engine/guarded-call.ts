@@ -17,7 +17,8 @@ import { type CheckedReply, checkReply, type ReplyScope } from './checks/check-r
 import { checkRequest, type InputOptions, type RequestScope } from './checks/check-request.js'
 import { type OpenQuestion, putQuestion, Questions } from './checks/questions.js'
 import { Recall } from './checks/recall.js'
-import type { RailsResult, Refused } from './checks/run-rail.js'
+import type { RailsResult } from './checks/run-rail.js'
+import type { Refused } from './checks/scope.js'
 import { type Engine, listRestoring } from './engine.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
 import { buildLog } from './log.js'
@@ -31,8 +32,6 @@ import { buildResult, type Decision } from './result.js'
 import { SlotHolder } from './slot-holder.js'
 import { guardStream } from './streaming/guard-stream.js'
 import type { CheckResult, RailInput } from './types.js'
-
-export type { Refused }
 
 export interface CallOptions {
   readonly signal?: AbortSignal | Stop | undefined

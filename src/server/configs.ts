@@ -6,7 +6,7 @@ import { declareRail, declareRequests } from '../telemetry/metrics.js'
 import type { Json } from '../util/json.js'
 import { aFunction, validate } from '../util/validate.js'
 import { RAIL_TYPES } from '../verdict/outcome.js'
-import { aKey, type Upstream, type UpstreamOptions, upstreamSchema } from './upstream.js'
+import { aKey, type Upstream, type UpstreamOptions, upstreamSchema } from './upstream-options.js'
 
 /** What a configuration can set for itself, and `createHandler` for all. */
 export interface ServedOptions {

@@ -7,7 +7,7 @@ import { HttpError } from './errors.js'
 import { Keys } from './keys.js'
 import { findServedRoute, HEALTH } from './routes/index.js'
 import { type LogEntry, ServedRequest } from './served-request.js'
-import { aKey } from './upstream.js'
+import { aKey } from './upstream-options.js'
 
 /** The options of `createHandler`. */
 export interface HandlerOptions extends ServedOptions {

@@ -1,7 +1,7 @@
 /** Which headers go from a client to the provider, and back. */
 import { KEY_HEADERS } from '../wire/surroundings.js'
 import type { Keys } from './keys.js'
-import type { Upstream } from './upstream.js'
+import type { Upstream } from './upstream-options.js'
 
 /** Any other could carry an ID, or tell a gateway upstream to call another host. */
 const SENT =

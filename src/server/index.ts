@@ -1,3 +1,3 @@
 export type { ServedConfig, ServedRails } from './configs.js'
 export { createHandler, type HandlerOptions } from './handler.js'
-export type { UpstreamOptions } from './upstream.js'
+export type { UpstreamOptions } from './upstream-options.js'

@@ -7,7 +7,7 @@ import type { Answer, Send } from '../wire/exchange.js'
 import { askModel } from '../wire/protocols/chat/encode.js'
 import { findTransport } from '../wire/transport.js'
 import { silence } from './errors.js'
-import { IDLE_TIMEOUT_MS } from './upstream.js'
+import { IDLE_TIMEOUT_MS } from './upstream-options.js'
 
 export function sendToModel(model: Model, body: Json, roundTripId: string): Send {
   const transport = findTransport(model)

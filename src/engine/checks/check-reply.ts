@@ -10,11 +10,11 @@ import { CallPlace, JSON_ARGUMENTS, withArguments } from '../../content/tool-cal
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import type { Restorer } from '../restorer.js'
 import { findLostToken } from './lost-tokens.js'
 import type { Questions } from './questions.js'
-import type { Block, CheckScope, RailsJob } from './run-rail.js'
+import type { RailsJob } from './run-rail.js'
 import { runRails } from './run-rails.js'
+import type { Block, CheckScope } from './scope.js'
 
 const REPLY = { blocks: true, failsClosed: true }
 const HAS_RUN = { ...REPLY, hasRun: true }
@@ -34,7 +34,6 @@ export interface ReplyScope extends CheckScope {
   /** Whether the model has read more than `prompt` and the reply show. */
   hasHiddenHistory: boolean
   readonly questions: Questions
-  readonly restorer: Restorer | undefined
   /** Runs rails that may have to wait for a slot. */
   inSlot<T>(type: 'output' | 'tool_call', work: () => Promise<T>): Promise<T>
 }

@@ -3,14 +3,14 @@ import type { Field } from '../../content/field.js'
 import type { Prompt } from '../../content/prompt.js'
 import { checksRequests, hasRails } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import type { Restorer } from '../restorer.js'
 import { WITHHELD } from './apply.js'
 import { Coverage, type CoverageOptions } from './coverage.js'
 import { readPdfs } from './read-pdfs.js'
 import type { Recall } from './recall.js'
 import { findRefusedFields, noteRefused } from './refused.js'
-import type { CheckScope, RailsJob, RailsResult, Task } from './run-rail.js'
+import type { RailsJob, RailsResult, Task } from './run-rail.js'
 import { runRails } from './run-rails.js'
+import type { CheckScope } from './scope.js'
 
 export interface InputOptions extends CoverageOptions {
   /** Returns true for a field that rails of this type have already checked. */
@@ -26,7 +26,6 @@ export interface InputOptions extends CoverageOptions {
 
 export interface RequestScope extends CheckScope {
   readonly recall: Recall
-  readonly restorer: Restorer | undefined
 }
 
 type Filter = (rail: ConfiguredRail, task: Task) => boolean

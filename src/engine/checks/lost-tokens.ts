@@ -3,15 +3,14 @@ import { startRailSpan } from '../../telemetry/rail-span.js'
 import { Fault } from '../../verdict/fault.js'
 import { FAILED_OUTCOME } from '../../verdict/outcome.js'
 import { listRestoring } from '../engine.js'
-import type { Restorer } from '../restorer.js'
-import type { Block, CheckScope } from './run-rail.js'
+import type { Block, CheckScope } from './scope.js'
 
 const REASON =
   'a tool call has a mask whose value is not known to this process, or that the model has changed'
 
 /** Fails a reply in which a tool would get a token in the place of its value. */
 export function findLostToken(
-  { engine, parent, restorer }: CheckScope & { readonly restorer: Restorer | undefined },
+  { engine, parent, restorer }: CheckScope,
   calls: readonly Field[],
 ): Block | undefined {
   const vault = restorer?.vault

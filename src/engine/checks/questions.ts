@@ -7,8 +7,7 @@ import type { SummarySpan } from '../../telemetry/summary-span.js'
 import { race } from '../../util/abort.js'
 import { block, type RailOutcome } from '../../verdict/outcome.js'
 import { clientReason } from '../../verdict/reasons.js'
-import type { ReplyScope } from './check-reply.js'
-import type { Block, CheckScope } from './run-rail.js'
+import type { Block, CheckScope } from './scope.js'
 
 export interface Asked {
   readonly rail: string
@@ -40,7 +39,7 @@ export class Questions {
   }
 
   /** Gets the answers. Returns the block if one is no, or if there is nobody to ask. */
-  async settle(scope: ReplyScope): Promise<Block | undefined> {
+  async settle(scope: CheckScope): Promise<Block | undefined> {
     const all = this.#asked.splice(0)
     for (const field of new Set(all.map(({ field }) => field))) {
       const own = all.filter((asked) => asked.field === field)
@@ -68,12 +67,7 @@ export class Questions {
 
 /** Asks the engine's `onAsk`, for each rail in turn, and records the answer. */
 export async function putQuestion(
-  {
-    engine: { onAsk },
-    context,
-    stop,
-    parent,
-  }: Pick<CheckScope, 'engine' | 'context' | 'stop' | 'parent'>,
+  { engine: { onAsk }, context, stop, parent }: CheckScope,
   { conversationId, roundTripId, requestId }: SummarySpan,
   { toolCall, asks }: OpenQuestion,
 ): Promise<boolean> {

@@ -3,7 +3,7 @@ import type { Prompt } from '../../content/prompt.js'
 import { race } from '../../util/abort.js'
 import { isUnreadable } from '../../verdict/fault.js'
 import { digest, type Memory } from '../memory.js'
-import type { CheckScope } from './run-rail.js'
+import type { CheckScope } from './scope.js'
 
 /** As bytes, the text takes half the room. */
 interface Known {

@@ -1,6 +1,5 @@
 /** Runs one rail over its fields: asks it or recalls its answer, records that, and acts on it. */
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import type { Context } from '@opentelemetry/api'
 import { Field } from '../../content/field.js'
 import type { Message } from '../../content/messages.js'
 import { SLICE } from '../../content/slices.js'
@@ -11,36 +10,16 @@ import { HistorySpan } from '../../telemetry/history-span.js'
 import { type RailSpan, startRailSpan } from '../../telemetry/rail-span.js'
 import type { Stop } from '../../util/abort.js'
 import { forEachAtOnce } from '../../util/at-once.js'
-import {
-  allow,
-  block,
-  FAILED_OUTCOME,
-  type RailOutcome,
-  type RailType,
-} from '../../verdict/outcome.js'
-import { type RailCallRecord, startTiming } from '../../verdict/record.js'
-import type { Engine } from '../engine.js'
+import { allow, block, FAILED_OUTCOME, type RailType } from '../../verdict/outcome.js'
+import { startTiming } from '../../verdict/record.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import type { RailInput } from '../types.js'
 import { applyOutcome, hideValues, withhold } from './apply.js'
 import { toCaptured } from './capture.js'
 import { type Window, withDetails } from './details.js'
 import type { Questions } from './questions.js'
 import type { Recall } from './recall.js'
 import { runCheck, toRecord } from './run-check.js'
-
-/** What all the checks of one request share. */
-export interface CheckScope {
-  readonly engine: Engine
-  readonly parent: Context
-  readonly stop: Stop
-  readonly context: RailInput['context']
-  /** Makes a block of each rewrite. */
-  readonly blocksMasks?: boolean | undefined
-  readonly onRecord: ((record: RailCallRecord) => void) | undefined
-  /** Starts a monitor's work, and does not wait for it. */
-  watch(rail: ConfiguredRail, type: RailType, work: () => Promise<void>): void
-}
+import type { Block, CheckScope } from './scope.js'
 
 export interface Treatment {
   /** Whether an objection blocks the request. Otherwise the text, or the finding, is withheld. */
@@ -74,17 +53,6 @@ export interface RailsJob {
   readonly window?: Window | undefined
   readonly hasHiddenHistory?: boolean
   readonly questions?: Questions
-}
-
-export interface Refused {
-  readonly rail: string
-  readonly outcome: RailOutcome
-  /** What to answer with. */
-  readonly refusal: string
-}
-
-export interface Block extends Refused {
-  readonly field: Field
 }
 
 export interface RailsResult {

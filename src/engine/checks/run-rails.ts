@@ -1,7 +1,8 @@
 import { follow, Stop } from '../../util/abort.js'
 import { checksRequests } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import { type CheckScope, type RailsJob, type RailsResult, runRail } from './run-rail.js'
+import { type RailsJob, type RailsResult, runRail } from './run-rail.js'
+import type { CheckScope } from './scope.js'
 
 /**
  * Runs `rails` in their order, and adds what they decide to `result`. After a block only monitors

@@ -1,6 +1,6 @@
 import { GrowingText } from '../../util/growing-text.js'
 import { type CheckedReply, checkReply, type ReplyScope } from '../checks/check-reply.js'
-import type { Block } from '../checks/run-rail.js'
+import type { Block } from '../checks/scope.js'
 import { checksReplies, hasRails } from '../engine.js'
 import { joinText, type Part, withText } from '../parts.js'
 import { Windows } from './windows.js'

@@ -4,7 +4,7 @@ import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js
 import { GrowingText } from '../../util/growing-text.js'
 import { checkBlocks, type ReplyScope, watchText } from '../checks/check-reply.js'
 import type { Window } from '../checks/details.js'
-import type { Block } from '../checks/run-rail.js'
+import type { Block } from '../checks/scope.js'
 
 /**
  * If a rewrite has held back this many windows of text, the rails are asked about the tail alone, to find a safe
