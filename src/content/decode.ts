@@ -1,5 +1,7 @@
 /** A text as its reader will see it, with the way back to the offsets in the original. */
 
+import { isAscii } from '../util/text.js'
+
 export interface Decoded {
   readonly text: string
   /** Turns an offset in `text` into one in the original. */
@@ -45,7 +47,8 @@ export function decodeSigns(raw: string): Decoded {
 
 /** Leaves out what a reader does not see. An offset maps to the place after what was left out there. */
 export function removeInvisible(raw: string): Decoded {
-  return decode(raw, INVISIBLE, () => '')
+  const mayHaveColours = raw.includes('\x1b') || (raw.includes('\\') && raw.includes('['))
+  return mayHaveColours || !isAscii(raw) ? decode(raw, INVISIBLE, () => '') : unchanged(raw)
 }
 
 /** For `removeInvisible`: the place before what was left out at `offset`. */

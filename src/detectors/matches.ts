@@ -1,5 +1,7 @@
 /** What the detectors share. Those of personal data get text in which digits, spaces and dashes are ASCII. */
 
+import { isAscii } from '../util/text.js'
+
 export type OnRange = (start: number, end: number) => void
 export type FindRanges = (text: string, onRange: OnRange) => void
 
@@ -8,6 +10,7 @@ const TYPED =
 
 /** `text` with full-width forms, other scripts' digits, and odd spaces and dashes as ASCII. No offset changes. */
 export function toPlain(text: string): string {
+  if (isAscii(text)) return text
   return text.replace(TYPED, (char) => {
     const code = char.charCodeAt(0)
     if (code > 0xff00) return String.fromCharCode(code - 0xfee0)

@@ -1,6 +1,6 @@
 /** What in a tool's argument says where something goes: e-mail addresses, accounts and hosts. In doubt, it counts. */
 import { removeInvisible } from '../content/decode.js'
-import { JOINING_SCRIPTS } from '../util/text.js'
+import { isAscii, JOINING_SCRIPTS } from '../util/text.js'
 import { findEmails, hasTopLevel, isPublic, NO_DOMAIN } from './email.js'
 import { findIbans } from './iban.js'
 import { findAll, toPlain } from './matches.js'
@@ -37,6 +37,7 @@ const COMMON_ENDING = /\.(?:com|COM)$|^(?!self\.|this\.).+\.(?:org|net)$/
 
 /** As a resolver reads it: with no invisible characters, and with ASCII dots and digits. */
 export function toVisible(text: string): string {
+  if (isAscii(text) && !text.includes('\x1b')) return text
   return toPlain(removeInvisible(text).text).replace(/(?<=\w)[。｡](?=\w)/g, '.')
 }
 

@@ -1,5 +1,5 @@
 /** Finds listed words as people type them: in any case, width, composition or spacing. */
-import { escapeRegExp, JOINING_SCRIPTS } from '../util/text.js'
+import { escapeRegExp, isAscii, JOINING_SCRIPTS } from '../util/text.js'
 
 /** Gets the index of the list that matched, and where. */
 type OnMatch = (list: number, start: number, end: number) => void
@@ -7,7 +7,6 @@ type OnMatch = (list: number, start: number, end: number) => void
 const WORD_CHARACTER = `(?![${JOINING_SCRIPTS}])[\\p{L}\\p{N}\\p{M}]`
 const ENDS_IN_WORD = new RegExp(`${WORD_CHARACTER}$`, 'u')
 const STARTS_IN_WORD = new RegExp(`^${WORD_CHARACTER}`, 'u')
-const NON_ASCII = /[^\0-\x7f]/
 /** A character with the marks, or Hangul jamo, that compose with it. */
 const CLUSTER = /.[\p{M}\u1160-\u11ff]{0,30}/gsuy
 /** ASCII words with single spaces, and no mark after them. They fold by letter case alone. */
@@ -94,7 +93,7 @@ export function createWordFinder(lists: readonly (readonly string[])[]) {
 
   return (original: string, onMatch: OnMatch): void => {
     if (expressions.length === 0) return
-    if (NON_ASCII.test(original)) {
+    if (!isAscii(original)) {
       findInFolded(original, onMatch)
       return
     }

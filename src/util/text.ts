@@ -8,6 +8,11 @@ export const UNSPACED_SCRIPTS = ['Han', 'Hiragana', 'Katakana', 'Thai', 'Lao', '
 /** Those, and Korean, which spaces its words but writes particles straight after them. */
 export const JOINING_SCRIPTS = `${UNSPACED_SCRIPTS}\\p{scx=Hangul}`
 
+/** Many times as quick as a regular expression. */
+export function isAscii(text: string): boolean {
+  return Buffer.byteLength(text) === text.length
+}
+
 /** The source of a regular expression that matches `text` as it is. */
 export function escapeRegExp(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&')
