@@ -40,7 +40,7 @@ export function fromRequest({ signal }: Request): Connection {
 
 /**
  * Writes streams straight to Node's response, and gives `sent` as their `Response`. A web stream and an
- * `AbortSignal` would take a sixth of a streamed request's time.
+ * `AbortSignal` would take a tenth of a streamed request's time.
  */
 export function fromNodeResponse(response: ServerResponse, sent: Response): Connection {
   const signal = new Stop()
