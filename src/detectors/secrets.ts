@@ -45,6 +45,8 @@ const FORMATS: [label: string, format: RegExp][] = [
   ['password', /:\/\/[^\s:/@"'?#]{0,128}:(?!\w{1,4}@example\.)([^\s/"]{1,256})@(?=[\w[])/dg],
 ]
 
+export const SECRET_LABELS = [...new Set(FORMATS.map(([label]) => label))]
+
 const OPEN_KEY = new RegExp(`^${KEY_START}(?:(?:${GAP}${HEADER}){0,4}[\\w\\s>+/=\\\\-]*)$`)
 
 /** No key of a known format is shorter. */

@@ -15,6 +15,7 @@ import { tieToRequest } from '../util/stream-lifetime.js'
 import type { RailCallRecord } from '../verdict/record.js'
 import { type CheckedReply, checkReply, type ReplyScope } from './checks/check-reply.js'
 import { checkRequest, type InputOptions, type RequestScope } from './checks/check-request.js'
+import { changesReply } from './checks/plain-masks.js'
 import { type OpenQuestion, putQuestion, Questions } from './checks/questions.js'
 import { Recall } from './checks/recall.js'
 import type { RailsResult } from './checks/run-rail.js'
@@ -140,20 +141,23 @@ export class GuardedCall {
     return putQuestion(this.#scope, this.span, question)
   }
 
+  /** Whether the reply may leave in another form than it came, or not at all. Ask after the input rails. */
+  get changesReply(): boolean {
+    return changesReply(this.#scope)
+  }
+
   get isBlocked(): boolean {
     return this.#decision.block !== undefined
   }
 
   /** Has the engine accept the request. Replies are then checked as answers to `messages`. */
-  async begin({
-    messages,
-    hasHiddenText,
-  }: Pick<Prompt, 'messages' | 'hasHiddenText'>): Promise<void> {
+  async begin(prompt: Partial<Prompt> & Pick<Prompt, 'messages' | 'hasHiddenText'>): Promise<void> {
     // Await even if there is nothing to wait for. The request then runs in an async frame of its own, so a value
     // that a rail enters into an `AsyncLocalStorage` cannot leak to the caller.
     await this.#slot.accept()
-    this.#decision.messages = this.#scope.prompt = messages
-    this.#scope.hasHiddenHistory ||= hasHiddenText
+    this.#decision.messages = this.#scope.prompt = prompt.messages
+    this.#scope.hasHiddenHistory ||= prompt.hasHiddenText
+    this.#scope.request ??= prompt
   }
 
   /** Calls `begin`, and runs the tool-result and input rails, which edit `prompt`. */

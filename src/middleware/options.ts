@@ -1,6 +1,7 @@
 /** The options that the framework middlewares share. */
 import { z } from 'zod'
-import { changesReplies, type Engine, getEngine, hasRails, withRails } from '../engine/engine.js'
+import { type Engine, getEngine, hasRails, withRails } from '../engine/engine.js'
+import type { GuardedCall } from '../engine/guarded-call.js'
 import type { Rails } from '../engine/types.js'
 import { declareRequests } from '../telemetry/metrics.js'
 import { RAIL_TYPES, toDirection } from '../verdict/outcome.js'
@@ -30,7 +31,7 @@ export function selectEngine(rails: Rails, legs: readonly ('input' | 'output')[]
   return withRails(getEngine(rails, 'railsMiddleware'), types)
 }
 
-/** Whether anything reads replies, if only a monitor. */
-export function readsReplies(engine: Engine): boolean {
-  return changesReplies(engine) || hasRails(engine, 'output') || hasRails(engine, 'tool_call')
+/** Whether anything reads the reply, if only a monitor. */
+export function readsReply({ engine, changesReply }: GuardedCall): boolean {
+  return changesReply || hasRails(engine, 'output') || hasRails(engine, 'tool_call')
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { throughMarkup } from '../content/search.js'
 import { MAX_OPEN } from '../detectors/patterns.js'
-import { findOpenSecret, findSecrets } from '../detectors/secrets.js'
+import { findOpenSecret, findSecrets, SECRET_LABELS } from '../detectors/secrets.js'
 import type { Rail } from '../engine/types.js'
 import { aName, validate } from '../util/validate.js'
 import { createDetectorRail, type FindingOptions, findingShape } from './detector-check.js'
@@ -34,6 +34,7 @@ export function secretsRail(options: SecretsRailOptions = {}): Rail {
   const checked = validate(optionsSchema, options, 'secretsRail')
   return createDetectorRail(checked, () => detector, {
     own: 'secrets',
+    labels: SECRET_LABELS,
     isLocal: true,
     guardsData: true,
     checksCalls: true,

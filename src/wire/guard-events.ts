@@ -1,4 +1,4 @@
-import { changesReplies, checksReplies } from '../engine/engine.js'
+import { checksReplies } from '../engine/engine.js'
 import type { GuardedCall } from '../engine/guarded-call.js'
 import { joinText } from '../engine/parts.js'
 import { readToFinish } from '../util/finished-stream.js'
@@ -36,7 +36,7 @@ export async function* guardEvents(
   const { rails, plan, streaming } = call.engine
   const holdsText =
     rails.output.enforces && plan.chunkSize === Number.POSITIVE_INFINITY && !streaming.streamFirst
-  const holdsCalls = changesReplies(call.engine)
+  const holdsCalls = call.changesReply
   let waiting = 0
 
   function write(event: ServerEvent): string {

@@ -162,6 +162,13 @@ test('a mask of a reply, which LiteLLM would drop in a stream, is a block unless
   ])
 })
 
+test('a tool call with the mask of a withheld value is blocked', async () => {
+  const served = createRails({ input: [piiRail()] })
+  const mailing = async (to) =>
+    (await call(replying([], { tool_calls: [toolCall({ to })] }), { served })).action
+  expect([await mailing('[EMAIL]'), await mailing('the board')]).toEqual(['BLOCKED', 'NONE'])
+})
+
 test('masks are restored, and toolRail knows the request', async () => {
   const served = createRails({ input: [piiRail({ restore: true })], toolCall: [toolRail()] })
   const ids = { litellm_call_id: 'c1', litellm_version: '1.82.6' }

@@ -188,6 +188,49 @@ describe.each(EVERY_PATH)('through %s', (_, start) => {
     expect([content, received.includes(KEY)]).toEqual([REFUSAL, false])
   })
 
+  describe('with a value withheld from a file that the agent has read', () => {
+    const reading = (task = 'Add a line.', file = `OWNER=${ADDRESS}\nTOKEN=${KEY}\n`) => [
+      user(task),
+      assistant(null, [toolCall({})]),
+      toolResult(file),
+    ]
+    const guarding = (options) => ({ input: [piiRail(options), secretsRail(options)] })
+    const MASKED = 'TOKEN=[API_KEY]'
+
+    test.each([
+      ['with no rail on the reply', MASKED],
+      ['beside output rails', 'Owner:\n[EMAIL]', reading(), { output: [secretsRail()] }],
+      ['in Markdown', '\\[API\\_KEY\\]'],
+      ['in a URL', 'mailto%3A%5BEMAIL%5D'],
+      ['also if the user has quoted it', MASKED, reading('Why does it say [API_KEY]?')],
+      ['also if the result was saved with it', MASKED, reading(undefined, MASKED)],
+    ])(
+      'a call that would write its mask back is not delivered, %s',
+      async (_, text, messages = reading(), more = {}) => {
+        const { ask } = await start({ ...guarding(), ...more }, calling({ text }))
+        const { content, tool_calls } = await ask(messages)
+        expect([content, tool_calls]).toEqual([
+          expect.stringMatching(/could not be completed/),
+          undefined,
+        ])
+      },
+    )
+
+    test.each([
+      ['that the model was not given', 'Call [PHONE].'],
+      ['that is a subscript', 'settings[API_KEY]'],
+      ["that is a template's, as the user says", MASKED, reading('Keep [API_KEY].', MASKED)],
+      ['of a rail that is set to mask', MASKED, reading(), { mask: true }],
+    ])(
+      'a call with a mask %s is delivered',
+      async (_, text, messages = reading(), options = {}) => {
+        const { ask } = await start(guarding(options), calling({ text }))
+        const { tool_calls } = await ask(messages)
+        expect(JSON.parse(tool_calls[0].function.arguments)).toEqual({ text })
+      },
+    )
+  })
+
   describe('with restore', () => {
     const restoring = (more) => ({ input: [piiRail({ restore: true })], ...more })
 

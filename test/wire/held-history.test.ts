@@ -71,10 +71,10 @@ describe.each(
     [...guard, true],
   ]),
 )('through %s (%#)', (_, guard, streams) => {
-  async function start(say) {
+  async function start(say, options = rails()) {
     const provider = await startStoring(say)
     let fetch
-    const restart = () => void (fetch = guard(createRails(rails()), provider))
+    const restart = () => void (fetch = guard(createRails(options), provider))
     restart()
     async function ask(input, more, apiKey) {
       const { responses } = openaiOn({ ...provider, fetch, apiKey })
@@ -166,6 +166,18 @@ describe.each(
     restart()
     if (!more) expect(await ask('Mail.', next)).toMatchObject(failed)
     expect(read.join()).not.toContain('@example')
+  })
+
+  test('no process lets a tool write back the mask of an earlier turn', async () => {
+    const replies = [{ input: {} }, { text: 'Read.' }, { input: { text: 'TOKEN=[API_KEY]' } }]
+    const { ask, restart } = await start(() => replies.shift(), { input: [secretsRail()] })
+    const first = await ask('Read the file.')
+    const { next } = await ask(answering(first.call, `TOKEN=${KEY}`), first.next)
+    restart()
+    expect(await ask('Add a line.', next)).toMatchObject({
+      text: expect.stringMatching(/could not be completed/),
+      call: undefined,
+    })
   })
 
   test('a conversation keeps its values', async () => {

@@ -10,7 +10,7 @@ import { CallPlace, JSON_ARGUMENTS, withArguments } from '../../content/tool-cal
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import { findLostToken } from './lost-tokens.js'
+import { findLostValue } from './lost-values.js'
 import type { Questions } from './questions.js'
 import type { RailsJob } from './run-rail.js'
 import { runRails } from './run-rails.js'
@@ -170,7 +170,7 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
     hasHiddenHistory: scope.hasHiddenHistory,
     questions: scope.questions,
   }
-  const lost = findLostToken(
+  const lost = findLostValue(
     scope,
     fields.filter((_, at) => !hasRun[at]),
   )

@@ -1,5 +1,6 @@
 import type { Context } from '@opentelemetry/api'
 import type { Field } from '../../content/field.js'
+import type { Prompt } from '../../content/prompt.js'
 import type { Stop } from '../../util/abort.js'
 import type { RailOutcome, RailType } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
@@ -15,6 +16,8 @@ export interface CheckScope {
   readonly stop: Stop
   readonly context: RailInput['context']
   readonly restorer: Restorer | undefined
+  /** What the model is sent, as far as this call knows it. */
+  request?: Partial<Pick<Prompt, 'fields' | 'hiddenHistory'>>
   /** Makes a block of each rewrite. */
   readonly blocksMasks?: boolean | undefined
   readonly onRecord: ((record: RailCallRecord) => void) | undefined

@@ -1,7 +1,8 @@
 import { GrowingText } from '../../util/growing-text.js'
 import { type CheckedReply, checkReply, type ReplyScope } from '../checks/check-reply.js'
+import { changesReply } from '../checks/plain-masks.js'
 import type { Block } from '../checks/scope.js'
-import { checksReplies, hasRails } from '../engine.js'
+import { hasRails } from '../engine.js'
 import { joinText, type Part, withText } from '../parts.js'
 import { Windows } from './windows.js'
 
@@ -62,7 +63,7 @@ class Line<S> {
 
   constructor(scope: ReplyScope) {
     this.#scope = scope
-    this.#holdsCalls = checksReplies(scope.engine) || scope.restorer !== undefined
+    this.#holdsCalls = changesReply(scope)
   }
 
   add(part: Part<S>): void {

@@ -7,7 +7,7 @@ import { RailsBlockedError } from '../../engine/errors.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
 import { toReadable } from '../../util/readable.js'
 import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
-import { readsReplies } from '../options.js'
+import { readsReply } from '../options.js'
 import { stampAsked, takeAnswers } from './approval.js'
 import { readParams } from './prompt.js'
 import { askProvider } from './provider.js'
@@ -66,7 +66,7 @@ export async function guardGenerateStep(step: Step): Promise<Generated> {
   return call.run(async () => {
     const raw = await ask((params) => step.model.doGenerate(params))
     for (const part of raw ? [raw, ...raw.content] : []) call.restorer?.keep(listHeld(part))
-    const reply = raw && readsReplies(step.engine) ? await checkGenerated(call, raw) : raw
+    const reply = raw && readsReply(call) ? await checkGenerated(call, raw) : raw
     if (raw && isBrokenOff(raw) && !call.isBlocked) call.fail(brokenOff(ENDED_IN_ERROR))
     const result = await call.end()
     if (reply && result.status !== 'blocked')

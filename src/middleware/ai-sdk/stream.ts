@@ -1,6 +1,6 @@
 /** The parts of the AI SDK's stream as the engine's parts, and back. */
 
-import { changesReplies } from '../../engine/engine.js'
+import { checksReplies } from '../../engine/engine.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
 import type { Part } from '../../engine/parts.js'
 import { readToFinish } from '../../util/finished-stream.js'
@@ -34,7 +34,7 @@ export class StreamedParts {
 
   constructor(call: GuardedCall) {
     this.#call = call
-    this.#enforces = changesReplies(call.engine)
+    this.#enforces = call.changesReply
   }
 
   async *guard(source: AsyncIterable<StreamPart>): AsyncGenerator<StreamPart> {
@@ -94,14 +94,14 @@ export class StreamedParts {
         return { type: 'tool_piece', block: source.id, source }
       case 'tool-call':
         this.calls.push(source)
-        return toPart(source, this.#enforces)
+        return toPart(source, checksReplies(this.#call.engine))
       case 'finish':
         this.usage = source.usage
         return { type: 'notice', source }
       default:
         return NOTICES.has(source.type) || /^(?:text-|reasoning-start|raw|error)/.test(source.type)
           ? { type: 'notice', source }
-          : toPart(source, this.#enforces)
+          : toPart(source, checksReplies(this.#call.engine))
     }
   }
 

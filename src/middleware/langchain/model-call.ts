@@ -9,7 +9,7 @@ import { changesReplies, checksRequests, hasRails } from '../../engine/engine.js
 import { RailsBlockedError } from '../../engine/errors.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
 import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
-import { readsReplies } from '../options.js'
+import { readsReply } from '../options.js'
 import { canAsk, saveAsked } from './approval.js'
 import type { Guard } from './guard.js'
 import { guardModel, replaceReply } from './guarded-model.js'
@@ -64,7 +64,7 @@ export async function guardModelCall(
     const systemMessage = (input.system ?? request.systemMessage) as SystemMessage
     const send = () => call.callModel(() => handler({ ...request, systemMessage, model, messages }))
     const raw = await (holdsReply ? withoutStreaming(send) : send())
-    if (!readsReplies(engine) || isCommand(raw)) return { raw, checked: raw }
+    if (!readsReply(call) || isCommand(raw)) return { raw, checked: raw }
     const checked = await withoutStreaming<Promise<Response>>(() =>
       AIMessage.isInstance(raw)
         ? checkMessage(call, raw)
