@@ -103,6 +103,15 @@ test('a long number outlives an edit of the request', async () => {
   )
 })
 
+test('so does whatever stands beside it', async () => {
+  const { post, requests } = await startProxy(STRICT, () => rawReply({ content: 'Hi.' }))
+  const long = JSON.stringify(`"${LONG}\\`)
+  const more = `"more":{${long}:[${long},-12345678901234567892,null,1e+21],"__proto__":{"a":${long}}}`
+  const toBody = (text) => `{${more},"messages":[${JSON.stringify(user(LONG + text))}]}`
+  await post(toBody(ADDRESS).replace(`${long}:`, `${long} :`))
+  expect(requests[0].text).toBe(toBody('[EMAIL]'))
+})
+
 describe.each([
   ['whole', (chat, body) => chat.create(body)],
   ['streamed', (chat, body) => chat.stream(body).finalChatCompletion()],
