@@ -12,6 +12,7 @@ const HASHES = 2 ** 14
 export function createValueFinder(values: Iterable<string>): (anywhere: boolean) => Find {
   const all = new Set(values)
   const shortest = [...all].reduce((least, { length }) => Math.min(least, length), 32)
+  const areAddresses = [...all].every((value) => value.includes('@'))
   const size = Math.min(4, shortest)
   // Even the shortest value covers one of the offsets that are this far apart, so only those need a look.
   const step = shortest - size + 1
@@ -42,6 +43,7 @@ export function createValueFinder(values: Iterable<string>): (anywhere: boolean)
   }
 
   return (anywhere) => (text, onMatch) => {
+    if (areAddresses && !text.includes('@')) return
     let done = 0
     for (let at = 0; at + size <= text.length; at += step) {
       for (let bits = offsets[hashAt(text, at)] as number; bits !== 0; ) {
