@@ -80,6 +80,7 @@ export class GuardedCall {
   /** Aborted by the caller or the reader, as opposed to a block or a failure. */
   #isCancelled = false
   #hasInput = false
+  #changesReply: boolean | undefined
   #ended = false
 
   /** With `observe`, the call carries on a round trip whose request has ended, as a tool's checks do. */
@@ -143,7 +144,7 @@ export class GuardedCall {
 
   /** Whether the reply may leave in another form than it came, or not at all. Ask after the input rails. */
   get changesReply(): boolean {
-    return changesReply(this.#scope)
+    return (this.#changesReply ??= changesReply(this.#scope))
   }
 
   get isBlocked(): boolean {
@@ -172,7 +173,9 @@ export class GuardedCall {
     const checked = await (input.mayWait || tool_result.mayWait
       ? this.#slot.run(check, this.#hasInput)
       : check())
+    if (this.#hasInput) this.#addFields(prompt)
     this.#hasInput = true
+    this.#changesReply = undefined
     if (!checked.block) for (const kind of prompt.unread) this.span.unchecked.add(kind)
     if (!this.#restoresReply) this.#scope.restorer = undefined
     return this.#note(checked)
@@ -239,7 +242,7 @@ export class GuardedCall {
   async *outputStream<S>(parts: AsyncIterable<readonly Part<S>[]>) {
     noteModelAnswered(this.#scope.parent)
     const { restorer } = this.#scope
-    const stream = guardStream(this.#scope, parts)
+    const stream = guardStream(this.#scope, parts, this.changesReply)
     const restores = restorer?.vault?.isEmpty === false
     for await (const checked of restores ? restoreStream(restorer, stream) : stream) {
       if (this.span.firstTextSeconds === undefined && joinText(checked.parts))
@@ -289,6 +292,12 @@ export class GuardedCall {
     const status = isRefusal && !this.#slot.hasBegun ? 'rejected' : 'error'
     this.#close(this.#isCancelled ? { status: 'cancelled' } : { status, error })
     if (this.#hasInput) this.#options.onResult?.(buildResult(this.span, this.#decision, ''))
+  }
+
+  /** The model also reads what a middleware further in has added. */
+  #addFields(added: Prompt): void {
+    const { fields = [], hiddenHistory } = this.#scope.request ?? {}
+    this.#scope.request = { fields: [...fields, ...added.fields], hiddenHistory }
   }
 
   #close(ending: WorkEnding): void {

@@ -1,7 +1,8 @@
+import { AIMessage, ToolMessage } from '@langchain/core/messages'
 import { RunnableBinding } from '@langchain/core/runnables'
 import { SpanStatusCode } from '@opentelemetry/api'
-import { toolStrategy } from 'langchain'
-import { createRails, RailsBlockedError } from 'railtrace'
+import { createMiddleware, toolStrategy } from 'langchain'
+import { createRails, piiRail, RailsBlockedError } from 'railtrace'
 import { railsMiddleware } from 'railtrace/langchain'
 import { describe, expect, test, vi } from 'vitest'
 import { z } from 'zod'
@@ -107,6 +108,51 @@ test('with input rails alone, tokens stream as ever', async () => {
     await agent.stream(saying(ADDRESS), { ...on(), streamMode: 'messages' }),
   )
   expect(events.map(([message]) => message.content).filter(Boolean)).toEqual(['Done', '.'])
+})
+
+describe.each([
+  ['stream', { streamMode: 'messages' }],
+  ['streamEvents', { version: 'v2' }],
+  ['streamEvents', { version: 'v3' }],
+])('%s %j shows a refusal, and no call with the mask of a value', (method, mode) => {
+  const retrieved = [
+    new AIMessage({ content: '', tool_calls: [{ id: 'own', name: 'search', args: { q: 'a' } }] }),
+    new ToolMessage(ADDRESS, 'own'),
+  ]
+  const retrieval = createMiddleware({
+    name: 'retrieval',
+    wrapModelCall: (request, handler) =>
+      handler({ ...request, messages: [...request.messages, ...retrieved] }),
+  })
+
+  test.each([
+    ["in a tool's result", ['owner'], []],
+    ['that a later middleware added', [], [retrieval]],
+  ])('%s', async (_, before, later) => {
+    const queries = [...before, 'OVERWRITE [EMAIL]']
+    const { agent, on, searched } = await startAgent(
+      [railsMiddleware(createRails({ input: [piiRail()] })), ...later],
+      {
+        script: () => (queries.length > 0 ? { toolCalls: [toolCall({ q: queries.shift() })] } : ''),
+        search: () => ADDRESS,
+      },
+    )
+    const events = await toArray(await agent[method](saying('hi'), { ...on(), ...mode }))
+    expect(searched).toEqual(before)
+    expect(JSON.stringify(events)).toMatch(/could not be completed/)
+    expect(JSON.stringify(events)).not.toContain('OVERWRITE')
+  })
+})
+
+test('tokens stream beside a withheld value if the agent has no tools', async () => {
+  const rails = createRails({ input: [piiRail()] })
+  const { agent, on } = await startAgent([railsMiddleware(rails)], { tools: [] })
+  const messages = [user(ADDRESS), assistant('Hello.'), user('Go on.')]
+  const events = await toArray(
+    await agent.stream({ messages }, { ...on(), streamMode: 'messages' }),
+  )
+  const said = events.filter(([{ type }]) => type === 'ai').map(([{ content }]) => content)
+  expect(said.filter(Boolean)).toEqual(['Done', '.'])
 })
 
 test.each([

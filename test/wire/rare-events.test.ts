@@ -41,14 +41,41 @@ describe('Responses', () => {
     },
   )
 
-  test('a stream that is resumed at any event has the rest of the masked text', async () => {
-    const { events } = responsesReply({ text: `Write to ${ADDRESS} today.` })
-    const { url, fetch } = await startGuarded((_, request) => {
+  async function startResuming(reply, rails) {
+    const { events } = responsesReply(reply)
+    const answer = (_, request) => {
       const after = new URL(request.url, url).searchParams.get('starting_after') ?? -1
       return { events: events.slice(Number(after) + 1) }
-    })
+    }
+    const { url, fetch } = await startGuarded(answer, {}, rails)
     const resume = async (query) =>
       fromSse(await read(fetch(`${url}/responses/resp_1?stream=true${query}`)))
+    return { events, resume }
+  }
+
+  test('a stream that is resumed at any event has no part of a call with a withheld mask', async () => {
+    const { events, resume } = await startResuming(
+      { input: { text: 'TOKEN=[API_KEY]' } },
+      { input: [secretsRail()] },
+    )
+    for (const after of [...events.keys()].slice(0, -1)) {
+      const resumed = await resume(`&starting_after=${after}`)
+      expect(JSON.stringify(resumed)).not.toMatch(/function_call/)
+      expect(JSON.stringify(resumed.at(-1))).toMatch(/could not be completed/)
+    }
+  })
+
+  test('a stream that is resumed at any event has the rest of a call with no such mask', async () => {
+    const { events, resume } = await startResuming(
+      { input: { text: 'A line to add.' } },
+      { input: [secretsRail()] },
+    )
+    for (const after of [...events.keys()].slice(0, -1))
+      expect(await resume(`&starting_after=${after}`)).toEqual(events.slice(after + 1))
+  })
+
+  test('a stream that is resumed at any event has the rest of the masked text', async () => {
+    const { events, resume } = await startResuming({ text: `Write to ${ADDRESS} today.` })
     const whole = await resume('')
     expect(joined(whole)).toBe('Write to [EMAIL] today.')
     for (const after of events.keys())

@@ -1,6 +1,5 @@
 import { GrowingText } from '../../util/growing-text.js'
 import { type CheckedReply, checkReply, type ReplyScope } from '../checks/check-reply.js'
-import { changesReply } from '../checks/plain-masks.js'
 import type { Block } from '../checks/scope.js'
 import { hasRails } from '../engine.js'
 import { joinText, type Part, withText } from '../parts.js'
@@ -13,8 +12,9 @@ import { Windows } from './windows.js'
 export async function* guardStream<S>(
   scope: ReplyScope,
   source: AsyncIterable<readonly Part<S>[]>,
+  holdsCalls: boolean,
 ): AsyncGenerator<CheckedReply<S>> {
-  const line = new Line<S>(scope)
+  const line = new Line<S>(scope, holdsCalls)
   try {
     for await (const parts of source) {
       for (const part of parts) line.add(part)
@@ -61,9 +61,9 @@ class Line<S> {
   #modified = false
   #isWatched = false
 
-  constructor(scope: ReplyScope) {
+  constructor(scope: ReplyScope, holdsCalls: boolean) {
     this.#scope = scope
-    this.#holdsCalls = changesReply(scope)
+    this.#holdsCalls = holdsCalls
   }
 
   add(part: Part<S>): void {

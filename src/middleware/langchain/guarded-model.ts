@@ -10,8 +10,8 @@ export interface ModelGuard {
   check(messages: BaseMessage[]): Promise<BaseMessage[]>
   /** The same for the tools that it is about to be given. */
   maskTools(tools: unknown[]): unknown[]
-  /** Whether its reply has to be kept from the agent's streams. */
-  readonly holdsReply: boolean
+  /** Whether its reply has to be kept from the agent's streams. `check` may change that. */
+  holdsReply(): boolean
 }
 
 /** railtrace's own copies of replies. The model's object may also be in a cache, and stays as it is. */
@@ -35,7 +35,10 @@ function intercept(model: Model, guard: ModelGuard): Model {
         bind(bindTools.call(model, guard.maskTools(tools), ...rest), guard)),
     async invoke(messages: BaseMessage[], config?: RunnableConfig) {
       const checked = Array.isArray(messages) ? await guard.check(messages) : messages
-      const reply = await model.invoke(checked, guard.holdsReply ? withoutReaders(config) : config)
+      const reply = await model.invoke(
+        checked,
+        guard.holdsReply() ? withoutReaders(config) : config,
+      )
       const copy = Object.create(
         Object.getPrototypeOf(reply),
         Object.getOwnPropertyDescriptors(reply),

@@ -50,10 +50,11 @@ export async function guardModelCall(
   })
   const input = await call.run(() => withoutStreaming(() => checkThread(guard, call, request)))
   const { messages, rewrites } = input
-  const holdsReply = changesReplies(engine)
+  // With no rail on the reply, only a tool call can fail it.
+  const holdsReply = () => changesReplies(engine) || (request.tools.length > 0 && call.changesReply)
 
   async function ask(): Promise<{ raw: Response; checked: Response }> {
-    const isGuarded = holdsReply || checksRequests(engine)
+    const isGuarded = holdsReply() || checksRequests(engine)
     const model = isGuarded
       ? guardModel(request.model, {
           check: input.checkAdded,
@@ -63,7 +64,7 @@ export async function guardModelCall(
       : request.model
     const systemMessage = (input.system ?? request.systemMessage) as SystemMessage
     const send = () => call.callModel(() => handler({ ...request, systemMessage, model, messages }))
-    const raw = await (holdsReply ? withoutStreaming(send) : send())
+    const raw = await (holdsReply() ? withoutStreaming(send) : send())
     if (!readsReply(call) || isCommand(raw)) return { raw, checked: raw }
     const checked = await withoutStreaming<Promise<Response>>(() =>
       AIMessage.isInstance(raw)
@@ -96,7 +97,7 @@ export async function guardModelCall(
   const { checked } = answer
   if (isCommand(checked)) return checked
   const shown = AIMessage.isInstance(checked) ? checked : (checked.messages[0] as AIMessage)
-  if (holdsReply && !thrown) await replay(shown, messages, request.model.getName?.())
+  if (holdsReply() && !thrown) await replay(shown, messages, request.model.getName?.())
   if (!AIMessage.isInstance(checked))
     return { ...checked, messages: [...checked.messages, ...rewrites] }
   for (const toolCall of (checked.tool_calls ?? []).map(fromLangChainCall))
