@@ -30,13 +30,13 @@ export async function* guardEvents(
   const last: ServerEvent[] = []
   const content = new GrowingText()
   let [leaving, isEdited] = ['', false]
-  let isHeld = Boolean(reader.holdsStart) && checksReplies(call.engine)
+  const holdsCalls = call.changesReply
+  let isHeld = Boolean(reader.holdsStart) && holdsCalls
   const { meter } = provider
   const runs = new Runs(reader)
   const { rails, plan, streaming } = call.engine
   const holdsText =
     rails.output.enforces && plan.chunkSize === Number.POSITIVE_INFINITY && !streaming.streamFirst
-  const holdsCalls = call.changesReply
   let waiting = 0
 
   function write(event: ServerEvent): string {

@@ -180,6 +180,24 @@ describe.each(
     })
   })
 
+  test.each([
+    ['a withheld value', secretsRail(), '[API_KEY]'],
+    ['a value that is not known', piiRail({ restore: true }), '[EMAIL_9]'],
+  ])(
+    'with no rail on the reply, any process goes on after a call with the mask of %s',
+    async (_, rail, mask) => {
+      const replies = [{ input: {} }, { input: { text: mask } }, { text: 'Fine.' }]
+      const { ask, restart } = await start(() => replies.shift(), { input: [rail] })
+      const first = await ask('Read the file.')
+      const failed = await ask(answering(first.call, `${ADDRESS} ${KEY}`), first.next)
+      restart()
+      expect([failed.text, (await ask('Go on.', failed.next)).text]).toEqual([
+        expect.stringMatching(/could not be completed/),
+        'Fine.',
+      ])
+    },
+  )
+
   test('a conversation keeps its values', async () => {
     const { ask } = await start(mailing)
     await ask(`I am ${ADDRESS}`, { conversation: 'conv_1' })
