@@ -1,7 +1,7 @@
 /** Secrets that are known by the name beside them: in environment files, code, JSON, YAML, XML and command lines. */
 import type { Find } from '../content/search.js'
 import { findAll, textBefore } from './matches.js'
-import { isMadeOfWords, isPlaceholder } from './stand-ins.js'
+import { isMadeOfWords, isPlaceholder, isScrambled } from './stand-ins.js'
 
 const PASSWORD =
   /pass(?:wor[dt]|wd|phrase)?|pwd|(?<=_)pw|identified by|contraseña|senha|mot de passe|пароль|密码|パスワード|비밀번호/
@@ -19,7 +19,7 @@ const ABOUT =
 /** The ways from a name to its value. */
 const JOINTS = [
   // name = value, "name": value, name: Type = value, env["NAME"] = value, env.NAME || value
-  /["'`]?\]?(?::? (?:&?str|[Ss]tring)\??(?= ?=))?[ \t]{0,24}(?:=>|:{1,3}=|[.?]?=(?!=)|[:：＝](?!:)|(?:\|\||\?\?)(?= ?["'`]))[ \t]{0,24}/,
+  /["'`]?\]?(?::? (?:&?str|[Ss]tring)\??(?= ?=))?[ \t]{0,24}(?:=>|:{1,3}=|[.?]?=(?!=)|(?<=[A-Z])=(?==[^\s=])|[:：＝](?!:)|(?:\|\||\?\?)(?= ?["'`]))[ \t]{0,24}/,
   // YAML's block of text, a value on the next line, and Markdown's bold labels and tables
   /["']?: ?(?:[|>][+-]?\r?\n[ \t]{1,24}|\r?\n[ \t]{1,24}(?=["'][^\s"']{1,200}["'](?!:)))|(?::\*\*|\*\*:) |(?<=\| [\w ]{1,30}) {1,24}\| /,
   // <name>value, name="NAME" value=, and Kubernetes' lists of variables
@@ -77,7 +77,10 @@ export const findNamedSecrets: Find = (text, onMatch) => {
     const { 1: joint = '', 2: quote, 3: quoted, 4: bare = '' } = found
     const before = textBefore(text, index)
     const isSetting = isSettingName(before, word, joint)
-    const value = quoted ?? cutBare(bare, before, isSetting)
+    // Minified code looks scrambled too, and has no space after a colon.
+    const isGenerated =
+      Boolean(isPassword && (quote || isSetting || joint === ': ')) && isScrambled(quoted ?? bare)
+    const value = quoted ?? cutBare(bare, before, isSetting, isGenerated)
     const start = VALUE.lastIndex - (quoted ?? bare).length - (quote?.length ?? 0)
     REST.lastIndex = start + value.length
     const end =
@@ -85,10 +88,14 @@ export const findNamedSecrets: Find = (text, onMatch) => {
         ? REST.lastIndex
         : start + value.length
     if (!quote && value.length >= MAX_JUDGED / 2) done = end
-    if (isPlaceholder(quoted ?? bare) || LOCATION.test(value)) continue
+    const isCertain = isGenerated && isScrambled(value)
+    const isComparison = joint === '=' && bare.startsWith('=')
+    if (!isCertain && (isComparison || isPlaceholder(quoted ?? bare) || LOCATION.test(value)))
+      continue
     if (more && !isKeyValue(value, true)) continue
     const isSecret = isPassword
-      ? namesPassword(before, word) && isPasswordValue(value, { isSetting, bare, joint, word })
+      ? namesPassword(before, word) &&
+        (isCertain || isPasswordValue(value, { isSetting, bare, joint, word }))
       : namesKey(before, word, isSetting) && isKeyValue(value, isSetting || !bare)
     const label = isPassword ? 'password' : 'api_key'
     if (isSecret) onMatch(label, start, (done = end))
@@ -113,12 +120,12 @@ function isSettingName(before: string, word: string, joint: string): boolean {
 }
 
 /** Without what ends it: the next setting of a connection string or a URL, or punctuation. */
-function cutBare(value: string, before: string, isSetting: boolean): string {
+function cutBare(value: string, before: string, isSetting: boolean, isGenerated: boolean): string {
   const follows = /([;&?])[\w.-]*$/.exec(before)?.[1]
   const separator = follows && (follows === ';' ? /;/ : /[&)#]/)
-  const [own = ''] = separator
-    ? value.split(separator, 1)
-    : value.split(isSetting ? /[;&](?=[A-Za-z_]{4,}=)/ : /[;&,](?=[A-Za-z_$][\w$.]*[=:])|};/, 1)
+  const next =
+    isSetting || isGenerated ? /[;&](?=[A-Za-z_]{4,}=)/ : /[;&,](?=[A-Za-z_$][\w$.]*[=:])|};/
+  const [own = ''] = value.split(separator || next, 1)
   return own.replace(isSetting ? /[;,]$/ : /[.;,)}\]]{1,3}$/, '')
 }
 
@@ -173,7 +180,7 @@ function looksLikeCode(value: string): boolean {
   const names = value.match(/[A-Za-z_]\w*/g) ?? []
   return (
     value.length < 12 ||
-    /\(\)?[;,]?$|\.pass/i.test(value) ||
+    /\(\)?[;,]?$|\.pass|\.pwd?[,;)]?$/i.test(value) ||
     isMadeOfWords(names.filter(({ length }) => length > 2).join('.'))
   )
 }

@@ -5,6 +5,8 @@ const SLOT =
   /^(?:\$[A-Za-z_]+$|\$[A-Z_][A-Z_\d]*$|[$%#]?[({[<].*[)}\]>]s?$|%(?:\w+%|\d*[a-z]?|[A-Z_]+)$|[*•.#_-]+$)|\$[{(][\w .:-]+[)}]|^\W?\{\{|\{\{.{0,100}\}\}|\.\.\.|…|\*{3}/
 const FILLER =
   /^(.)\1+$|x{8}|X{8}|0{16}|^[\w-]{0,12}[xX]{4}$|EXAMPLE|SAMPLE|[Yy]our[_-]?[a-zA-Z]{3}|YOUR[_-]|REDACTED|placeholder|(?:Here|HERE|[_-]here)$|^ENC[[(]/
+/** One name or path, alone or in a slot; a range of characters; an address; a value that was cut short. */
+const ORDERLY = /^[$#%]?[{(<]*[\w.:/~-]+(?:[})>]+s?|,)?$|ENV\[|\$\{\w+[:}]|a-z|:\/\/|\s|\.{3}|\*{3}/
 const PART = /[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g
 const SPEAKABLE = /^(?!.*(?:[aeiou]{4}|[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy]))(?=.*[aeiouy]).{3,20}$/i
 const SHORT_WORD =
@@ -12,6 +14,15 @@ const SHORT_WORD =
 
 export function isPlaceholder(value: string): boolean {
   return SLOT.test(value) || FILLER.test(value)
+}
+
+/** Whether `value` is a generator's work. Its signs may then stand where those of code or of a slot would. */
+export function isScrambled(value: string): boolean {
+  if (value.length < 12 || ORDERLY.test(value) || FILLER.test(value)) return false
+  const parts = value.slice(0, 200).match(PART) ?? []
+  const hasBothCases = /[a-z]/.test(value) && /[A-Z]/.test(value)
+  // Even abbreviations are longer than that, on average.
+  return hasBothCases && parts.length > 4 && parts.join('').length < 2.3 * parts.length
 }
 
 /** Whether `value` is made of words, as a name is. A random one changes its case, and has digits, too often for that. */

@@ -78,11 +78,28 @@ test.each([...PASSWORDS, ...KEYS])(
 )
 
 test.each([
+  '=k7Qz!x2Rv9#Lm4w',
+  'pW6yV5tLs2Kx9q(',
+  '[k7Q|z!x2Rv9#Lm4w>',
+  './k7Q^z!x2Rv9#Lm4w',
+  'k7Q;bL=x2Rv9#Lm4w',
+  'k7Qz};x2Rv9#Lm4w',
+])('the generated password %s is masked, though it has the signs of code', async (password) => {
+  for (const form of ['DB_PASSWORD=%\nA=1', 'db:\n  password: %\n', '{"password": "%"}']) {
+    const [text, expected] = [password, '[PASSWORD]'].map((value) => form.replace('%', value))
+    const source = pieces([...text])
+    const streamed = await drain(createRails({ output: BOTH }).stream(saying('hi', { source })))
+    expect([await masked(text), streamed.text]).toEqual([expected, expected])
+  }
+})
+
+test.each([
   ['DB_PASSWORD=sunshine', 'DB_PASSWORD=[PASSWORD]'],
   ['DB_PASSWORD="correct horse battery"', 'DB_PASSWORD="[PASSWORD]"'],
   [`TOKEN=${random(500)}== ok`, 'TOKEN=[API_KEY] ok'],
   ['password = "gmgzseidqf"', 'password = "[PASSWORD]"'],
   ['password: hunter2', 'password: [PASSWORD]'],
+  ['password: =hunter2', 'password: [PASSWORD]'],
   ['password = "ndldIUcGyV"', 'password = "[PASSWORD]"'],
   [`DB_PASSWORD=a<b${random(9)} ok`, 'DB_PASSWORD=[PASSWORD] ok'],
   [`DB_PASSWORD=${random(9)}\\k<${random(9)}`, 'DB_PASSWORD=[PASSWORD]'],
@@ -131,6 +148,9 @@ test.each([
   'PASSWORD_MIN_LENGTH=12345678 PRIVATE_KEY=/etc/ssl/key.pem bypass=enabled1 TOKEN_URL=https://example.com/t',
   `${['AKIA', 'IOSFODNN7EXAMPLE'].join('')} Bearer XXXXXXXXXXXX Authorization: Bearer XXXXXXXXXXXX`,
   'password: "aaaaaaaa"',
+  'password: ctx.req.dbCfg?.pw,\npassword: "$(PG_PW_v2_a1)"\nDB_PASSWORD=./k8s/db/v2/PW.txt',
+  'if (DB_PASSWORD==expected1) return {password:(0,r.Z)(e,t1),x:n.Q}',
+  'password: ENC[AES256_GCM,data:k7Qzx2Rv9Lm4w,iv:Xp3Zt8]\npassword: k7Qzx2...Rv9Lm4w',
   'hf_downloadModelWeightsFromRemoteMirror()',
   'if (this.skipAuth || !this._useSigV4) tests pass: 100/100; the password is 8-character or more',
   `KEY_ID=${random(20)} PASSWORD_HASH=${random(40)} SECRET_NAME=prod-db-2 API_KEY_HEADER=X-Api-Key`,
