@@ -14,7 +14,6 @@ class Restoring<S> {
   readonly #vault: Vault
   readonly #text = new GrowingText()
   readonly #pairs = new Map<string, string>()
-  #keepsTokens = false
 
   constructor(restorer: Restorer) {
     this.#restorer = restorer
@@ -36,8 +35,6 @@ class Restoring<S> {
         restored.set(part, withText(part, rewrites[at] as string))
     }
     for (const part of checked.parts) {
-      this.#keepsTokens ||=
-        part.type === 'reasoning' || (part.type === 'tool_call' && part.hasRun === true)
       if (part.type !== 'tool_call' || part.hasRun) continue
       const pairs: Pair[] = []
       const json = this.#vault.restore(part.call.function.arguments, JSON_START, (pair) =>
@@ -60,7 +57,6 @@ class Restoring<S> {
 
   end(): void {
     this.#restorer.noteRestored(this.#text.toString(), this.#pairs)
-    if (this.#keepsTokens) this.#restorer.keepForReasoning()
   }
 }
 

@@ -1,20 +1,11 @@
 /** A request's numbered masks, and what later requests of its conversation have to know of them. */
 import type { Prompt } from '../content/prompt.js'
 import { type Pair, Vault } from '../content/vault.js'
-import { digest, type Held } from './memory.js'
-
-/**
- * Replayed reasoning may quote the tokens of an earlier request. That request is looked for among this many
- * replies.
- */
-const MAX_REPLIES_BACK = 8
+import type { Held } from './memory.js'
 
 export class Restorer {
   readonly #held: Held
-  #prompt: Prompt | undefined
   #vault: Vault | undefined
-  /** Set once the request's values have to outlast it. */
-  #carriesOn = false
 
   constructor(held: Held) {
     this.#held = held
@@ -26,20 +17,11 @@ export class Restorer {
 
   open(prompt: Prompt): Vault {
     if (this.#vault) return this.#vault
-    const { fields, hiddenHistory, messages } = prompt
+    const { fields, hiddenHistory } = prompt
     const vault = new Vault(fields, hiddenHistory !== undefined)
-    ;[this.#prompt, this.#vault] = [prompt, vault]
-    let known =
+    this.#vault = vault
+    const known =
       hiddenHistory === undefined ? undefined : this.#held.get<Pair[]>('values', hiddenHistory)
-    // Replayed reasoning still has its tokens. They keep their values if this process remembers the request that
-    // made them.
-    const replies =
-      vault.taken.size > 0
-        ? messages.flatMap(({ role }, at) => (role === 'assistant' ? at : []))
-        : []
-    for (const at of replies.slice(-MAX_REPLIES_BACK).reverse())
-      known ??= this.#held.get('values', this.#nameUpTo(at))
-    this.#carriesOn = known !== undefined && vault.taken.size > 0
     vault.learn(known ?? [])
     for (const { role, kind, toolCall, original } of fields) {
       if (role !== 'assistant' || kind === 'beside') continue
@@ -55,7 +37,6 @@ export class Restorer {
       this.#vault?.learn(this.#held.get('values', hiddenHistory) ?? [])
     this.#vault?.close(prompt.fields)
     if (hiddenHistory !== undefined) this.keep([hiddenHistory])
-    if (this.#carriesOn) this.keepForReasoning()
   }
 
   /** Remembers the values under the provider's names for a turn that it holds. */
@@ -64,25 +45,11 @@ export class Restorer {
       this.#held.set('values', names, this.#vault.pairs)
   }
 
-  /** For a reply that leaves with tokens in it. */
-  keepForReasoning(): void {
-    if (this.#vault?.isEmpty === false) this.keep([this.#nameUpTo(Number.POSITIVE_INFINITY)])
-  }
-
   /**
    * Remembers the restored values, so that they are masked again when the client sends this text or this call
    * back.
    */
   noteRestored(name: string, pairs: ReadonlyMap<string, string>): void {
     if (pairs.size > 0) this.#held.set('restored', [name], [...pairs])
-  }
-
-  /** A name for what the user and the tools had said before the message `end`. */
-  #nameUpTo(end: number): string {
-    const said = (this.#prompt?.fields ?? []).filter(
-      ({ role, kind, index = end }) =>
-        index < end && kind === 'said' && (role === 'user' || role === 'tool'),
-    )
-    return digest(said.map(({ original }) => original.text).join('\0'))
   }
 }
