@@ -7,7 +7,7 @@ import { enterModel, getScope } from '../context/scope.js'
 import { enterModelCall } from '../telemetry/model-call.js'
 import { noteModelAnswered } from '../telemetry/summary.js'
 import { type Operation, SummarySpan, type WorkEnding } from '../telemetry/summary-span.js'
-import { onAbort, race, Stop } from '../util/abort.js'
+import { onAbort, race } from '../util/abort.js'
 import { forEachAtOnce } from '../util/at-once.js'
 import { Pending } from '../util/pending.js'
 import { readSource } from '../util/read-source.js'
@@ -35,7 +35,7 @@ import { guardStream } from './streaming/guard-stream.js'
 import type { CheckResult, RailInput } from './types.js'
 
 export interface CallOptions {
-  readonly signal?: AbortSignal | Stop | undefined
+  readonly signal?: AbortSignal | undefined
   readonly log?: boolean | undefined
   /** The name of the model that the request is for. */
   readonly model?: string | undefined
@@ -70,7 +70,7 @@ export class GuardedCall {
     ReplyScope & { prompt: readonly Message[]; restorer: Restorer | undefined }
   readonly #decision: Decision = { messages: [], modified: false, block: undefined }
   readonly #slot: SlotHolder
-  readonly #stop = new Stop()
+  readonly #stop = new AbortController()
   readonly #records: RailCallRecord[] = []
   readonly #start = performance.now()
   readonly #unfollow: () => void
@@ -89,7 +89,7 @@ export class GuardedCall {
       ? enterModelCall(ctx)
       : { parent: ctx, outer: undefined }
     const keeps = options.keepsSlot ? (operation === 'stream' ? 'streams' : 'calls') : undefined
-    this.#slot = new SlotHolder(engine.slots, parent, this.#stop, keeps)
+    this.#slot = new SlotHolder(engine.slots, parent, this.#stop.signal, keeps)
     const marked = this.#slot.context
     const resumes = operation === 'observe'
     this.engine = engine
@@ -116,7 +116,7 @@ export class GuardedCall {
       blocksMasks: options.blocksMasks,
       questions: new Questions(this.span, options.defersQuestions === true),
       parent: outer ? marked : this.span.context,
-      stop: this.#stop,
+      signal: this.#stop.signal,
       context: options.context,
       recall: new Recall(engine.memory, `${caller}\n${userId}\n${conversationId}`, options.context),
       restorer: this.restorer,
@@ -217,12 +217,12 @@ export class GuardedCall {
 
   /** Runs a framework's call to its model, with the IDs out of baggage. */
   async callModel<T>(call: () => T | PromiseLike<T>): Promise<T> {
-    return race(context.with(enterModel(this.#scope.parent), call), this.#stop)
+    return race(context.with(enterModel(this.#scope.parent), call), this.#stop.signal)
   }
 
   /** Reads a model's stream in the same way. It is closed when the reply is no longer needed. */
   readModel<T>(stream: AsyncIterable<T>): AsyncIterable<T> {
-    return readSource(stream, enterModel(this.#scope.parent), this.#stop)
+    return readSource(stream, enterModel(this.#scope.parent), this.#stop.signal)
   }
 
   /** Runs tool-call and output rails on a reply, and then restores the request's masks in it. */
@@ -249,6 +249,11 @@ export class GuardedCall {
         this.span.firstTextSeconds = this.#seconds()
       yield this.#note(checked)
     }
+  }
+
+  /** Stops what is still under way, such as a model's stream. The call itself does not end. */
+  abort(reason?: unknown): void {
+    this.#stop.abort(reason)
   }
 
   /** Runs `work`, and ends the call if that fails. */

@@ -1,5 +1,5 @@
 import { currentInstruments, measure } from '../telemetry/metrics.js'
-import { onAbort, type Stop } from '../util/abort.js'
+import { onAbort } from '../util/abort.js'
 import { RailsBusyError } from './errors.js'
 
 /**
@@ -25,7 +25,7 @@ export class Queue {
    * Gives the function that frees the caller's slot, at once or when it has one. An abort leaves the queue.
    * @throws RailsBusyError if too many are waiting, unless the caller's request `isAccepted` already.
    */
-  acquire(signal: Stop, isAccepted = false): (() => void) | Promise<() => void> {
+  acquire(signal: AbortSignal, isAccepted = false): (() => void) | Promise<() => void> {
     if (this.#active < this.#concurrency) return this.#take()
     const instruments = currentInstruments()
     if (this.#waiting.size >= this.#maxWaiting && !isAccepted) {

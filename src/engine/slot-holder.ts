@@ -1,5 +1,4 @@
 import type { Context } from '@opentelemetry/api'
-import type { Stop } from '../util/abort.js'
 import type { Queue } from './queue.js'
 import type { Slots, Ticket } from './slots.js'
 
@@ -12,7 +11,7 @@ export class SlotHolder {
   hasBegun = false
 
   readonly #slots: Slots
-  readonly #stop: Stop
+  readonly #signal: AbortSignal
   readonly #ticket: Ticket = { hasSlot: false }
   readonly #outer: Ticket | undefined
   readonly #keeps: 'calls' | 'streams' | undefined
@@ -20,17 +19,22 @@ export class SlotHolder {
   #release: (() => void) | undefined
 
   /** `keeps` names the queue of which the request holds a slot until it ends. */
-  constructor(slots: Slots, parent: Context, stop: Stop, keeps: 'calls' | 'streams' | undefined) {
+  constructor(
+    slots: Slots,
+    parent: Context,
+    signal: AbortSignal,
+    keeps: 'calls' | 'streams' | undefined,
+  ) {
     this.context = parent.setValue(slots.key, this.#ticket)
     this.#slots = slots
-    this.#stop = stop
+    this.#signal = signal
     this.#outer = parent.getValue(slots.key) as Ticket | undefined
     this.#keeps = keeps
   }
 
   /** @throws RailsClosedError, or RailsBusyError. */
   accept(): Promise<void> | undefined {
-    this.#stop.throwIfAborted()
+    this.#signal.throwIfAborted()
     if (this.#isAccepted) return undefined
     this.#slots.accept(this.#ticket, this.#outer)
     this.#isAccepted = true
@@ -60,14 +64,14 @@ export class SlotHolder {
       this.#release = release
       this.#ticket.hasSlot = this.hasBegun = true
     }
-    const slot = this.#outer?.hasSlot ? undefined : queue.acquire(this.#stop, isUnderWay)
+    const slot = this.#outer?.hasSlot ? undefined : queue.acquire(this.#signal, isUnderWay)
     if (!(slot instanceof Promise)) return void hold(slot)
     const start = performance.now()
     return slot.then((release) => {
       hold(release)
       this.waitedSeconds += (performance.now() - start) / 1000
-      if (this.#stop.aborted) this.#free()
-      this.#stop.throwIfAborted()
+      if (this.#signal.aborted) this.#free()
+      this.#signal.throwIfAborted()
     })
   }
 

@@ -58,7 +58,7 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
       if (!running) {
         stopListening()
         const call = new GuardedCall(engine, 'stream', parent, toCallOptions(request))
-        onAbort(call.caller.stop, closeUnread)
+        onAbort(call.caller.signal, closeUnread)
         running = call.runStream(streamReply(call, open))
       }
       return running.next()
@@ -74,16 +74,16 @@ export function stream(engine: Engine, request: StreamRequest): RailsStream {
 }
 
 async function askModel(call: GuardedCall, sent: Omit<ModelRequest, 'signal'>): Promise<Opened> {
-  const { stop } = call.caller
+  const { signal } = call.caller
   const model = getModel(call.engine, 'stream')
   const { inModel, end } = beginCall(call.caller, model, sent.messages, 'stream')
-  onAbort(stop, (error) => end({ error, cancelled: true }))
+  onAbort(signal, (error) => end({ error, cancelled: true }))
   try {
     const deltas = context.with(inModel, openStream, undefined, model, {
       ...sent,
-      signal: stop.signal,
+      signal,
     })
-    return { deltas: readSource(deltas, inModel, stop), end }
+    return { deltas: readSource(deltas, inModel, signal), end }
   } catch (error) {
     end({ error, cancelled: false })
     throw error

@@ -6,7 +6,6 @@ import { readDetails } from '../engine/checks/details.js'
 import { generateReply, type ModelCaller } from '../engine/model/call.js'
 import { modelSchema, policyShape } from '../engine/options.js'
 import type { Model, Rail, RailPolicy } from '../engine/types.js'
-import { follow, Stop } from '../util/abort.js'
 import { aKeyword, aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, block, quotingNothing } from '../verdict/outcome.js'
@@ -72,12 +71,10 @@ export function judgeRail(options: JudgeRailOptions): Rail {
     async check({ type, text, toolCall, signal }) {
       if (!text.trim()) return allow()
       const data = JSON.stringify({ type, tool: toolCall?.function.name, text })
-      const stop = new Stop()
-      follow(stop, signal)
       const { record } = readDetails(text)
       const caller: ModelCaller = {
         parent: joinOrOpenRoundTrip(currentContext(), 'check'),
-        stop,
+        signal: signal ?? new AbortController().signal,
         onRecord: record && ((call) => Object.assign(record, modelFields(call))),
       }
       const messages = [

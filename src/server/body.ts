@@ -1,7 +1,7 @@
 /** From a request's bytes to its JSON, within the server's limits. */
 
 import { parseExact } from '../content/exact-json.js'
-import { race, Stop } from '../util/abort.js'
+import { race } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import { BYTES_PER_VALUE, measureJson } from '../wire/limits.js'
 import { SMALL } from './budget.js'
@@ -54,13 +54,13 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
   const declared = Number(request.headers.get('content-length'))
   assertSize(declared)
   memory.assertRoom(declared || 0)
-  const stalled = new Stop()
+  const stalled = new AbortController()
   const timer = setTimeout(() => stalled.abort(tooSlow()), STALL_MS)
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined
   try {
     // Reading a web stream takes longer than all the rails, so a small body is taken whole.
     if (declared > 0 && declared <= SMALL) {
-      const bytes = await race(request.arrayBuffer(), stalled)
+      const bytes = await race(request.arrayBuffer(), stalled.signal)
       assertSize(bytes.byteLength)
       memory.add(bytes.byteLength)
       return new Uint8Array(bytes)
@@ -68,7 +68,7 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
     const chunks: Uint8Array[] = []
     reader = request.body?.getReader()
     for (let [size, due] = [0, SMALL]; reader; ) {
-      const { done, value } = await race(reader.read(), stalled)
+      const { done, value } = await race(reader.read(), stalled.signal)
       if (done) break
       assertSize((size += value.length))
       memory.add(value.length)
@@ -79,7 +79,7 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
     }
     return Buffer.concat(chunks)
   } catch (error) {
-    if (reader && !stalled.aborted) discardRest(reader).catch(() => {})
+    if (reader && !stalled.signal.aborted) discardRest(reader).catch(() => {})
     throw error
   } finally {
     clearTimeout(timer)

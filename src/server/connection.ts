@@ -1,6 +1,6 @@
 /** What the server needs of a client's connection: to know when it hangs up, and to stream to it. */
 import type { ServerResponse } from 'node:http'
-import { onAbort, Stop } from '../util/abort.js'
+import { onAbort } from '../util/abort.js'
 
 /** The body of a streamed reply, in the shape of a `ReadableStream`'s source. */
 export interface TextSource {
@@ -16,7 +16,7 @@ export interface TextSink {
 }
 
 export interface Connection {
-  readonly signal: AbortSignal | Stop
+  readonly signal: AbortSignal
   /** Answers with a 200, and takes text from `source` as fast as the client reads it. */
   stream(source: TextSource, headers: Record<string, string>): Response
 }
@@ -39,12 +39,13 @@ export function fromRequest({ signal }: Request): Connection {
 }
 
 /**
- * Writes streams straight to Node's response, and gives `sent` as their `Response`. A web stream and an
- * `AbortSignal` would take a tenth of a streamed request's time.
+ * Writes streams straight to Node's response, and gives `sent` as their `Response`. A web stream
+ * would take a tenth of a streamed request's time.
  */
 export function fromNodeResponse(response: ServerResponse, sent: Response): Connection {
-  const signal = new Stop()
-  response.on('close', () => response.writableFinished || signal.abort())
+  const hangUp = new AbortController()
+  const { signal } = hangUp
+  response.on('close', () => response.writableFinished || hangUp.abort())
 
   async function send(source: TextSource): Promise<void> {
     let resume: (() => void) | undefined

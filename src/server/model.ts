@@ -1,6 +1,6 @@
 /** Sends a chat request to the engine's model, for a configuration with no upstream. */
+import type { GuardedCall } from '../engine/guarded-call.js'
 import type { Model } from '../engine/types.js'
-import type { Stop } from '../util/abort.js'
 import { type Json, parseJson } from '../util/json.js'
 import { parseEvent } from '../wire/events.js'
 import type { Answer, Send } from '../wire/exchange.js'
@@ -9,24 +9,23 @@ import { findTransport } from '../wire/transport.js'
 import { silence } from './errors.js'
 import { IDLE_TIMEOUT_MS } from './upstream-options.js'
 
-export function sendToModel(model: Model, body: Json, roundTripId: string): Send {
+export function sendToModel(model: Model, body: Json, call: GuardedCall): Send {
   const transport = findTransport(model)
-  return async (_, stop, meter): Promise<Answer> => {
-    const { signal } = stop
+  return async (_, signal, meter): Promise<Answer> => {
     // The model is asked for its usage, for the span. The client gets it only if it asked too.
     const stream_options = body.stream ? { ...body.stream_options, include_usage: true } : undefined
     const answer = await (transport
       ? transport({ ...body, stream_options }, signal, meter)
-      : askModel(model, body, roundTripId, signal))
+      : askModel(model, body, call.span.roundTripId, signal))
     if ('events' in answer)
-      return { ...answer, events: screen(answer.events, body.stream_options?.include_usage, stop) }
+      return { ...answer, events: screen(answer.events, body.stream_options?.include_usage, call) }
     if (answer.text.includes('"error"')) assertNoError(parseJson(answer.text))
     return answer
   }
 }
 
-async function* screen(source: AsyncIterable<string[]>, wantsUsage: boolean, stop: Stop) {
-  const idle = setTimeout(() => stop.abort(silence(IDLE_TIMEOUT_MS)), IDLE_TIMEOUT_MS).unref()
+async function* screen(source: AsyncIterable<string[]>, wantsUsage: boolean, call: GuardedCall) {
+  const idle = setTimeout(() => call.abort(silence(IDLE_TIMEOUT_MS)), IDLE_TIMEOUT_MS).unref()
   function isWanted(raw: string): boolean {
     const { data } = /"error"|"usage": ?\{/.test(raw) ? parseEvent(raw) : { data: undefined }
     assertNoError(data)

@@ -1,10 +1,7 @@
-/** Sends requests on to the provider that a configuration names. */
-import { EventEmitter } from 'node:events'
 import { pipeline, type Readable } from 'node:stream'
 import { createBrotliDecompress, createUnzip } from 'node:zlib'
 import { context, ROOT_CONTEXT } from '@opentelemetry/api'
 import { buildConnector, EnvHttpProxyAgent } from 'undici'
-import { onAbort, Stop } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import { NO_MORE } from '../util/stream-lifetime.js'
 import { HttpError, refusedKey, silence } from './errors.js'
@@ -29,7 +26,7 @@ interface Outgoing {
   readonly body?: Uint8Array | undefined
   /** Default: the request's own. */
   readonly asked?: URL | undefined
-  readonly signal: AbortSignal | Stop
+  readonly signal: AbortSignal
 }
 
 export async function sendUpstream(
@@ -60,7 +57,7 @@ export async function sendUpstream(
       method: request.method,
       headers,
       body,
-      signal: signal instanceof Stop ? toEmitter(signal) : signal,
+      signal,
       headersTimeout: timeout,
       bodyTimeout: timeout,
     })
@@ -83,13 +80,6 @@ export async function sendUpstream(
     },
   }
   return { status, headers: toReturnedHeaders(response.headers), bytes }
-}
-
-/** undici takes this in place of an `AbortSignal`, which costs far more to make. */
-function toEmitter(stop: Stop): EventEmitter {
-  const emitter = new EventEmitter()
-  onAbort(stop, (reason) => Object.assign(emitter, { aborted: true, reason }).emit('abort'))
-  return emitter
 }
 
 /** The base URL stands for a client's `/v1`. Any other start, such as Azure's `/openai`, takes the place of the base's own. */

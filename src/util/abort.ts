@@ -1,66 +1,35 @@
 type Listener = (reason: unknown) => void
 
-/** The listeners of callers' signals, which railtrace does not write into. */
-const foreign = new WeakMap<AbortSignal, Set<Listener>>()
-
-/**
- * An `AbortController` for railtrace's own use. Node's signal costs as much as a span to make, and
- * again to listen to, so there is one only if someone else needs it.
- */
-export class Stop {
-  aborted = false
-  reason: unknown
-  readonly listeners = new Set<Listener>()
-  #controller: AbortController | undefined
-
-  get signal(): AbortSignal {
-    this.#controller ??= new AbortController()
-    if (this.aborted) this.#controller.abort(this.reason)
-    return this.#controller.signal
-  }
-
-  abort(reason: unknown = new DOMException('This operation was aborted', 'AbortError')): void {
-    if (this.aborted) return
-    this.aborted = true
-    this.reason = reason
-    this.#controller?.abort(reason)
-    for (const listener of this.listeners) listener(reason)
-  }
-
-  throwIfAborted(): void {
-    if (this.aborted) throw this.reason
-  }
-}
+const listeners = new WeakMap<AbortSignal, Set<Listener>>()
 
 /**
  * Calls `listener` when `signal` aborts, at once if it has. Returns the way to stop listening. A
  * signal gets at most one real listener, since Node warns when many calls each add their own.
  */
-export function onAbort(signal: AbortSignal | Stop | undefined, listener: Listener): () => void {
+export function onAbort(signal: AbortSignal | undefined, listener: Listener): () => void {
   if (signal?.aborted) listener(signal.reason)
   if (!signal || signal.aborted) return () => {}
-  const waiting =
-    signal instanceof Stop ? signal.listeners : (foreign.get(signal) ?? listenTo(signal))
+  const waiting = listeners.get(signal) ?? listenTo(signal)
   waiting.add(listener)
   return () => waiting.delete(listener)
 }
 
 function listenTo(signal: AbortSignal): Set<Listener> {
   const waiting = new Set<Listener>()
-  foreign.set(signal, waiting)
+  listeners.set(signal, waiting)
   signal.addEventListener('abort', () => {
     for (const listener of waiting) listener(signal.reason)
   })
   return waiting
 }
 
-/** Aborts `stop` when `signal` aborts. Returns the way to stop following. */
-export function follow(stop: Stop, signal: AbortSignal | Stop | undefined): () => void {
-  return onAbort(signal, (reason) => stop.abort(reason))
+/** Aborts `controller` when `signal` aborts. Returns the way to stop following. */
+export function follow(controller: AbortController, signal: AbortSignal | undefined): () => void {
+  return onAbort(signal, (reason) => controller.abort(reason))
 }
 
 /** Settles as `work` does, or rejects on an abort, so work that ignores its signal holds nothing up. */
-export function race<T>(work: T | PromiseLike<T>, signal: AbortSignal | Stop): Promise<T> {
+export function race<T>(work: T | PromiseLike<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const stop = onAbort(signal, reject)
     Promise.resolve(work).then(

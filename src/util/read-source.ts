@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream'
 import { type Context, context } from '@opentelemetry/api'
-import { onAbort, race, type Stop } from './abort.js'
+import { onAbort, race } from './abort.js'
 
 /**
  * Reads a model's stream in `ctx` until `signal` aborts, which closes it without waiting: a source
@@ -9,7 +9,7 @@ import { onAbort, race, type Stop } from './abort.js'
 export function readSource<T>(
   stream: AsyncIterable<T>,
   ctx: Context,
-  signal: AbortSignal | Stop,
+  signal: AbortSignal,
 ): AsyncIterable<T> {
   const source = context.with(ctx, openSource<T>, undefined, stream)
   const stopListening = onAbort(signal, () => context.with(ctx, source.close))

@@ -1,10 +1,10 @@
-import { follow, onAbort, Stop } from './abort.js'
+import { follow, onAbort } from './abort.js'
 
 export const NO_MORE = Object.freeze({ done: true, value: undefined } as const)
 
 interface Owner {
   /** The caller's. */
-  readonly signal: AbortSignal | Stop | undefined
+  readonly signal: AbortSignal | undefined
   cancel(reason: unknown): void
   readonly idleTimeoutMs: number
   fail(error: unknown): void
@@ -20,7 +20,7 @@ interface Owner {
  */
 export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: Owner) {
   const { idleTimeoutMs } = owner
-  const stop = new Stop()
+  const stop = new AbortController()
   let reads = 0
   let over = false
   let closing: Promise<void> | undefined
@@ -37,7 +37,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
     clearTimeout(idle)
     unfollow()
   }
-  onAbort(stop, (reason) => {
+  onAbort(stop.signal, (reason) => {
     stopWatching()
     owner.cancel(reason)
     const end = () => owner.fail(reason)
@@ -50,7 +50,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
       try {
         const step = await items.next()
         if (over) return NO_MORE
-        stop.throwIfAborted()
+        stop.signal.throwIfAborted()
         if (!step.done) return step
         over = true
         return step.value === undefined ? NO_MORE : { done: false, value: step.value }

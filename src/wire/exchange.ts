@@ -2,7 +2,6 @@
 import { context } from '@opentelemetry/api'
 import type { CheckResult } from '../engine/types.js'
 import type { NamedModel } from '../telemetry/chat-span.js'
-import type { Stop } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import { readSource } from '../util/read-source.js'
 import { readEvents } from './events.js'
@@ -10,7 +9,7 @@ import type { Budget, Meter } from './limits.js'
 import type { Match } from './routes.js'
 
 /** Sends the exchange's body. Unless that `isChanged`, the bytes which came can go on. */
-export type Send = (isChanged: boolean, stop: Stop, meter: Meter) => Promise<Answer>
+export type Send = (isChanged: boolean, signal: AbortSignal, meter: Meter) => Promise<Answer>
 
 /** What the provider answered. Reading its `events` fails as soon as the request stops. */
 export type Answer = { readonly status: number } & (
@@ -57,7 +56,7 @@ export function isEventStream(contentType: string | null | undefined, streams: b
 export async function fromResponse(
   response: Response,
   streams: boolean,
-  signal: AbortSignal | Stop,
+  signal: AbortSignal,
   meter: Meter,
 ): Promise<Answer> {
   const { status, headers, body } = response

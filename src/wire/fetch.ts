@@ -104,10 +104,10 @@ export function guardFetch<Context = AnyContext>(
     }
 
     let response: Response | undefined
-    const ask: Send = async (isChanged, stop, meter) => {
+    const ask: Send = async (isChanged, signal, meter) => {
       // Only a speculative request can be blocked before its body is there to be cancelled.
-      response = await send(write(isChanged), engine.speculative ? stop.signal : undefined)
-      return fromResponse(response, streams, stop, meter)
+      response = await send(write(isChanged), engine.speculative ? signal : undefined)
+      return fromResponse(response, streams, signal, meter)
     }
     // A stored reply's tokens were counted when it was made.
     const isCounted = holds === 'reply' || isCountedElsewhere(ctx)

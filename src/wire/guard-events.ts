@@ -146,7 +146,7 @@ export async function* guardEvents(
     return undefined
   } finally {
     // Closes a connection that the provider has left open.
-    call.caller.stop.abort()
+    call.abort()
   }
 }
 

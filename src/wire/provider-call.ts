@@ -35,12 +35,12 @@ export class ProviderCall {
   readonly #written: { text: string; calls: ToolCall[] } | undefined
 
   constructor(call: GuardedCall, exchange: Exchange, messages: readonly Message[]) {
-    const { parent, stop, onRecord } = call.caller
+    const { parent, signal, onRecord } = call.caller
     this.meter = new Meter(exchange.budget)
     this.#call = call
     this.#exchange = exchange
     this.#checks = new ModelCall(parent)
-    const caller = { parent: this.#checks.context, stop, onRecord }
+    const caller = { parent: this.#checks.context, signal, onRecord }
     this.#span = beginCall(
       caller,
       exchange.model,
@@ -48,14 +48,14 @@ export class ProviderCall {
       exchange.streams ? 'stream' : 'generate',
     )
     if (onRecord || settings().captureContent) this.#written = { text: '', calls: [] }
-    onAbort(stop, (error) => this.fail(error, true))
+    onAbort(signal, (error) => this.fail(error, true))
   }
 
   async send(isChanged: boolean): Promise<Answer> {
-    const { stop } = this.#call.caller
+    const { signal } = this.#call.caller
     try {
-      const send = () => this.#exchange.send(isChanged, stop, this.meter)
-      return await race(context.with(this.#span.inModel, send), stop)
+      const send = () => this.#exchange.send(isChanged, signal, this.meter)
+      return await race(context.with(this.#span.inModel, send), signal)
     } catch (error) {
       this.fail(error)
       throw error

@@ -304,6 +304,11 @@ describe('with Anthropic', () => {
       [{ type: 'compaction', content: 'Alice is [EMAIL_1].' }],
       ({ content }) => ({ messages: [{ role: 'assistant', content }, bob] }),
     ],
+    [
+      'signed thinking',
+      [{ type: 'thinking', thinking: 'She is [EMAIL_1].', signature: 'c2ln' }],
+      ({ content }) => ({ messages: [user(ADDRESS), { role: 'assistant', content }, bob] }),
+    ],
   ])('the process that made the token of %s restores it', async (_, before, toNext) => {
     const replies = [messagesReply({ text: 'Noted.', before }), mailing()]
     const { ask } = await start(() => replies.shift())

@@ -67,19 +67,19 @@ export class Questions {
 
 /** Asks the engine's `onAsk`, for each rail in turn, and records the answer. */
 export async function putQuestion(
-  { engine: { onAsk }, context, stop, parent }: CheckScope,
+  { engine: { onAsk }, context, signal, parent }: CheckScope,
   { conversationId, roundTripId, requestId }: SummarySpan,
   { toolCall, asks }: OpenQuestion,
 ): Promise<boolean> {
   if (!onAsk) return false
   const startTime = performance.now()
-  const given = { toolCall, context, signal: stop.signal, conversationId, roundTripId, requestId }
+  const given = { toolCall, context, signal, conversationId, roundTripId, requestId }
   let isApproved = true
   for (const ask of asks) {
     const answer = async () => (await onAsk({ ...given, ...ask })) === true
     isApproved &&= await race(
       answer().catch(() => false),
-      stop,
+      signal,
     )
   }
   const { id: toolCallId, function: called } = toolCall

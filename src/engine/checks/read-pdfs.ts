@@ -12,10 +12,10 @@ interface Known {
 }
 
 /** Gives the text of each PDF a field. One that cannot be read gets a field that says why. */
-export async function readPdfs({ engine, stop }: CheckScope, prompt: Prompt): Promise<void> {
+export async function readPdfs({ engine, signal }: CheckScope, prompt: Prompt): Promise<void> {
   for (const { data, add } of prompt.pdfs.splice(0)) {
     try {
-      const { text, hasBlankPage } = await race(read(data, engine.memory, stop), stop)
+      const { text, hasBlankPage } = await race(read(data, engine.memory, signal), signal)
       if (hasBlankPage) prompt.unread.add('pdf')
       if (text.length > 0) add(text.toString())
     } catch (error) {
@@ -28,13 +28,13 @@ export async function readPdfs({ engine, stop }: CheckScope, prompt: Prompt): Pr
 async function read(
   data: string | Uint8Array,
   memory: Memory,
-  stop: CheckScope['stop'],
+  signal: CheckScope['signal'],
 ): Promise<Known> {
   const key = `pdf ${digest(data)}`
   let known = memory.get<Known>(key)
   if (!known) {
     const bytes = typeof data === 'string' ? Buffer.from(data, 'base64') : data
-    const { text, hasBlankPage } = await extractPdfText(bytes, stop)
+    const { text, hasBlankPage } = await extractPdfText(bytes, signal)
     known = { text: Buffer.from(text), hasBlankPage }
     memory.set(key, known, known.text.length)
   }

@@ -1,8 +1,7 @@
 /** One run of one rail on one text. */
 import { type Context, context } from '@opentelemetry/api'
 import { type CheckEnding, fromOutcome } from '../../telemetry/check.js'
-import { onAbort, type Stop, withSignal } from '../../util/abort.js'
-import { setDeadline } from '../../util/deadline.js'
+import { onAbort, withSignal } from '../../util/abort.js'
 import { parseJson } from '../../util/json.js'
 import { Fault, noOutcome } from '../../verdict/fault.js'
 import { FAILED_OUTCOME, isOutcome, type RailOutcome } from '../../verdict/outcome.js'
@@ -16,7 +15,7 @@ export function runCheck(
   rail: ConfiguredRail,
   input: Omit<RailInput, 'signal'>,
   ctx: Context,
-  request: Stop | undefined,
+  request: AbortSignal | undefined,
   onEnd: (ending: CheckEnding) => void,
 ): CheckEnding | Promise<CheckEnding> {
   const enforced = rail.mode === 'enforce'
@@ -51,7 +50,7 @@ export function runCheck(
     function end(ending: CheckEnding) {
       if (known) return
       known = ending
-      callOff()
+      clearTimeout(timer)
       unfollow?.()
       onEnd(ending)
       resolve(ending)
@@ -60,9 +59,10 @@ export function runCheck(
       end(fail(reason))
       own.abort(reason)
     }
-    const callOff = setDeadline(rail.timeoutMs, enforced, () =>
-      giveUp(new Fault('RailTimeoutError', `timed out after ${rail.timeoutMs} ms`)),
-    )
+    const expire = () =>
+      giveUp(new Fault('RailTimeoutError', `timed out after ${rail.timeoutMs} ms`))
+    const timer = Number.isFinite(rail.timeoutMs) ? setTimeout(expire, rail.timeoutMs) : undefined
+    if (!enforced) timer?.unref()
     unfollow = onAbort(request, giveUp)
     Promise.resolve(returned).then(
       (outcome) => end(read(outcome)),

@@ -8,7 +8,6 @@ import type { Vault } from '../../content/vault.js'
 import { type CheckEnding, fromOutcome, isCaptured, type RailCheck } from '../../telemetry/check.js'
 import { HistorySpan } from '../../telemetry/history-span.js'
 import { type RailSpan, startRailSpan } from '../../telemetry/rail-span.js'
-import type { Stop } from '../../util/abort.js'
 import { forEachAtOnce } from '../../util/at-once.js'
 import { allow, block, FAILED_OUTCOME, type RailType } from '../../verdict/outcome.js'
 import { startTiming } from '../../verdict/record.js'
@@ -65,15 +64,15 @@ const MAX_AT_ONCE = 8
 /** What a check costs beside its text, in characters. */
 const CHECK_COST = 200
 
-/** Rails that run together share one `result`. A monitor has no `stop`: it goes on whatever becomes of the request. */
+/** Rails that run together share one `result`. A monitor has no `signal`: it goes on whatever becomes of the request. */
 export function runRail(
   scope: CheckScope,
   job: RailsJob,
   rail: ConfiguredRail,
   result: RailsResult,
-  stop?: Stop,
+  signal?: AbortSignal,
 ) {
-  const run = new RailRun(scope, job, rail, result, stop)
+  const run = new RailRun(scope, job, rail, result, signal)
   const tasks = job.select(rail)
   const [first] = tasks
   if (!first) return undefined
@@ -85,7 +84,7 @@ class RailRun {
   readonly #job: RailsJob
   readonly #rail: ConfiguredRail
   readonly #result: RailsResult
-  readonly #stop: Stop | undefined
+  readonly #signal: AbortSignal | undefined
   /** Once the rail has timed out on an earlier text, the request does not wait for it on the others. */
   #timeout: CheckEnding | undefined
   /** How much text it has checked since the event loop last had a turn. */
@@ -97,13 +96,13 @@ class RailRun {
     job: RailsJob,
     rail: ConfiguredRail,
     result: RailsResult,
-    stop?: Stop,
+    signal?: AbortSignal,
   ) {
     this.#scope = scope
     this.#job = job
     this.#rail = rail
     this.#result = result
-    this.#stop = stop
+    this.#signal = signal
   }
 
   async checkAll(tasks: readonly Task[]): Promise<void> {
@@ -138,7 +137,7 @@ class RailRun {
       this.#rail,
       this.#result,
     ]
-    if (result.block || this.#stop?.aborted) return
+    if (result.block || this.#signal?.aborted) return
     const enforces = rail.mode === 'enforce'
     const reveals = findRevealing(job, rail)
     const given = reveals ? reveal(field, reveals) : field
@@ -209,7 +208,7 @@ class RailRun {
     const details =
       (rail.detection || record || tokens) &&
       withDetails(span.context, { text, original, masks, window, vault, tokens, record })
-    return runCheck(rail, input, details?.context ?? span.context, this.#stop, (ran) => {
+    return runCheck(rail, input, details?.context ?? span.context, this.#signal, (ran) => {
       details?.clear()
       if ('outcome' in ran) job.recall?.set(rail, field, ran.outcome)
       else if ((ran.error as Error | undefined)?.name === 'RailTimeoutError') this.#timeout = ran

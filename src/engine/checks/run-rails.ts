@@ -1,4 +1,4 @@
-import { follow, Stop } from '../../util/abort.js'
+import { follow } from '../../util/abort.js'
 import { checksRequests } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import { type RailsJob, type RailsResult, runRail } from './run-rail.js'
@@ -32,21 +32,21 @@ export async function runRails(
       !job.select(rail).some(({ treatment }) => !treatment.blocks)
     )
       together.push(rail)
-    else await runRail(scope, job, rail, result, scope.stop)
+    else await runRail(scope, job, rail, result, scope.signal)
   }
 
   if (together.length > 0) {
-    const group = new Stop()
-    const unfollow = follow(group, scope.stop)
+    const group = new AbortController()
+    const unfollow = follow(group, scope.signal)
     const runs = await Promise.allSettled(
       together.map(async (rail) => {
-        await runRail(scope, job, rail, result, group)
+        await runRail(scope, job, rail, result, group.signal)
         if (result.block) group.abort()
       }),
     )
     unfollow()
     for (const run of runs) if (run.status === 'rejected') throw run.reason
   }
-  if (!result.block) scope.stop.throwIfAborted()
+  if (!result.block) scope.signal.throwIfAborted()
   return result
 }

@@ -1,7 +1,6 @@
 import type { Context } from '@opentelemetry/api'
 import type { Field } from '../../content/field.js'
 import type { Prompt } from '../../content/prompt.js'
-import type { Stop } from '../../util/abort.js'
 import type { RailOutcome, RailType } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
 import type { Engine } from '../engine.js'
@@ -13,7 +12,7 @@ import type { RailInput } from '../types.js'
 export interface CheckScope {
   readonly engine: Engine
   readonly parent: Context
-  readonly stop: Stop
+  readonly signal: AbortSignal
   readonly context: RailInput['context']
   readonly restorer: Restorer | undefined
   /** What the model is sent, as far as this call knows it. */

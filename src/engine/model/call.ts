@@ -7,7 +7,7 @@ import {
   serializePrompt,
 } from '../../content/messages.js'
 import { type ChatEnding, ChatSpan, type NamedModel } from '../../telemetry/chat-span.js'
-import { race, type Stop, withSignal } from '../../util/abort.js'
+import { race } from '../../util/abort.js'
 import { validate } from '../../util/validate.js'
 import { brokenOff, ENDED_IN_ERROR } from '../../verdict/fault.js'
 import { type RailCallRecord, startTiming } from '../../verdict/record.js'
@@ -17,7 +17,7 @@ import type { Model, ModelDelta, ModelRequest } from '../types.js'
 /** The request, or the rail, that calls a model. */
 export interface ModelCaller {
   readonly parent: Context
-  readonly stop: Stop
+  readonly signal: AbortSignal
   /** Receives the call's record, if a log is kept. */
   readonly onRecord: ((record: RailCallRecord) => void) | undefined
 }
@@ -28,21 +28,16 @@ export async function generateReply(
   messages: readonly Message[],
   params: ModelRequest['params'] = {},
 ): Promise<ModelReply> {
-  const { stop } = caller
+  const { signal } = caller
   const { inModel, end } = beginCall(caller, model, messages, 'generate')
   try {
-    const asked = context.with(
-      inModel,
-      model.generate,
-      model,
-      withSignal({ messages, params }, stop),
-    )
-    const reply = parseReply(await race(asked, stop))
+    const asked = context.with(inModel, model.generate, model, { messages, params, signal })
+    const reply = parseReply(await race(asked, signal))
     assertFinished(reply)
     end({ reply })
     return reply
   } catch (error) {
-    end({ error, cancelled: stop.aborted })
+    end({ error, cancelled: signal.aborted })
     throw error
   }
 }
@@ -72,12 +67,12 @@ async function* inOnePiece(model: Model, request: ModelRequest): AsyncGenerator<
 
 /** Opens the span and the record of a call. `end` closes both; only its first call counts. */
 export function beginCall(
-  { parent, stop, onRecord }: ModelCaller,
+  { parent, signal, onRecord }: ModelCaller,
   model: NamedModel,
   messages: readonly Message[],
   actionName: 'generate' | 'stream',
 ) {
-  stop.throwIfAborted()
+  signal.throwIfAborted()
   const span = new ChatSpan(model, messages, parent)
   const timing = onRecord && startTiming()
   function end(ending: ChatEnding): void {

@@ -48,7 +48,7 @@ function begin({ engine, params, model, defersQuestions }: Step, operation: 'gen
       ...(railtrace && { providerOptions }),
     })
     if ((await call.input(prompt)).block) return undefined
-    const abortSignal = operation === 'stream' ? call.caller.stop.signal : params.abortSignal
+    const abortSignal = operation === 'stream' ? call.caller.signal : params.abortSignal
     return call.callModel(() =>
       askProvider(model.provider, () => send({ ...toSend(), abortSignal })),
     )

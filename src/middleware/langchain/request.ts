@@ -61,7 +61,7 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
     const checked = await call.input(again.prompt, {
       skip: ({ original }) => known.has(original.text),
     })
-    if (checked.block) call.caller.stop.throwIfAborted()
+    if (checked.block) call.caller.signal.throwIfAborted()
     return again.write()
   }
   return {

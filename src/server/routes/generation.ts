@@ -98,7 +98,7 @@ export async function generation(
         const isStream = answer.status < 300 && isEventStream(headers['content-type'], streams)
         return toAnswer(answer.status, isStream, answer.bytes, meter)
       }
-    : sendToModel(model as Model, body, call.span.roundTripId)
+    : sendToModel(model as Model, body, call)
   const guarded = await guardRequest(call, {
     route,
     url,
