@@ -5,8 +5,11 @@ import { joinPlaces, type Place } from './places.js'
 
 export interface FieldOptions {
   readonly role: Role
-  /** What a message says, what stands beside that, a tool call's arguments, or a request's setting. */
-  readonly kind: 'said' | 'beside' | 'call' | 'setting'
+  /**
+   * What a message says, what stands beside that, or a tool call's arguments. Or, outside the messages: the
+   * definition of a tool or of the reply's format, what identifies the end user, or any other setting.
+   */
+  readonly kind: 'said' | 'beside' | 'call' | 'definition' | 'identity' | 'setting'
   /** Its message, unless it stands outside the messages. */
   readonly index?: number | undefined
   /** The call that it holds the arguments of, or that it answers. */
@@ -62,6 +65,11 @@ export class Field {
 
   get text(): string {
     return this.#rewrite ?? this.original.text
+  }
+
+  /** Whether it is a part of the request's set-up, which cannot be left out. */
+  get isSetting(): boolean {
+    return this.index === undefined && this.role === 'system'
   }
 
   get isFile(): boolean {

@@ -4,8 +4,8 @@ import { decodeEscapes } from './decode.js'
 import type { Edit } from './edits.js'
 import type { Findings } from './findings.js'
 
-/** Gives what stands in for a finding. `readValue` gives the text that it replaces, decoded. */
-export type ToMask = (label: string, readValue: () => string) => string
+/** Gives what stands in for a finding. `readValue` gives the text that it replaces, decoded from `depth` JSON strings. */
+export type ToMask = (label: string, readValue: () => string, depth: number) => string
 
 /** What one rail masks in a text, and with what. */
 export interface Mask {
@@ -39,7 +39,7 @@ export function forEachEdit(
     onEdit({
       start,
       end,
-      text: escapeJson(label === undefined ? '"' : toMask(label, readValue), depth),
+      text: escapeJson(label === undefined ? '"' : toMask(label, readValue, depth), depth),
     })
   })
 }

@@ -2,8 +2,9 @@
 import { isRecord, type Json } from '../util/json.js'
 import { unreadable } from '../verdict/fault.js'
 import { type Pdf, readMedia, toTextPart, type Unread } from './media.js'
-import { hasText, type Key, keys, type Place, placeAt, removeFrom, restOf, seal } from './places.js'
-import { isBlank, listOtherProse, listProse } from './prose.js'
+import { hasText, type Key, keys, type Place, placeAt, restOf } from './places.js'
+import { listOtherProse, listProse, readProse } from './prose.js'
+import { isHosted, listSignatures, nameCompaction } from './provider-words.js'
 import { findTextFile } from './text-files.js'
 import type { CallPlace } from './tool-calls.js'
 
@@ -35,6 +36,10 @@ export class MessageTexts {
   /** What the model reads beside that: names, titles, replayed reasoning, and fields that railtrace does not know. */
   readonly beside: Place[] = []
   readonly calls: CallPlace[] = []
+  /** The provider's own words, which no rail may edit. They were checked when they came. */
+  readonly providerWords: Json[] = []
+  /** The provider's names for earlier turns that a part of it stands for. */
+  readonly heldTurns: string[] = []
   /** Its PDFs, whose text is not known yet, and the kinds of what no rail can read. */
   readonly pdfs: Pdf[] = []
   readonly unread: Unread[] = []
@@ -44,6 +49,9 @@ export class MessageTexts {
   problem: TypeError | undefined
   /** Set if it has a text in a place where the rails for it would not look. */
   misplaced: TypeError | undefined
+
+  /** What may have a signature, if it is a reply. */
+  readonly #holders: Json[] = []
 
   constructor(role: Role) {
     this.role = role
@@ -78,11 +86,14 @@ export class MessageTexts {
 
   addPart(parts: Json[], part: Json): void {
     const isOwn = this.role === 'assistant'
-    this.hasRunTool ||= isOwn && /tool[_-](?:call_)?result$/.test(part.type)
-    if (MEDIA.test(part.type))
+    if (isOwn && isHosted(part)) this.addHosted(part)
+    else if (MEDIA.test(part.type))
       this.addFile(part, (other) => parts.splice(parts.indexOf(part), 1, (part = other)))
-    else if (isOwn && (isReasoning(part.type) || part.type === 'compaction'))
-      this.addReasoning(parts, part)
+    else if (
+      isOwn &&
+      (isReasoning(part.type) || part.type === 'compaction' || nameCompaction(part))
+    )
+      this.addReasoning(part)
     // By the field, not by `type`: providers also read `input_text` and the like as text.
     else if (typeof part.text === 'string') {
       this.said.push(textPart(parts, part))
@@ -100,22 +111,42 @@ export class MessageTexts {
     }
   }
 
-  /** The provider refuses signed reasoning that was edited, so a rewrite takes it out of `parts`. */
-  addReasoning(parts: Json[], part: Json): void {
-    const { signature, encrypted_content, providerOptions } = part
-    const isSigned =
-      !isBlank(part.type === 'compaction' ? [signature, encrypted_content] : signature) ||
-      /signature/i.test(JSON.stringify(providerOptions ?? ''))
-    const prose = listOtherProse(part)
-    this.beside.push(...(isSigned ? seal(prose, () => removeFrom(parts, part)) : prose))
+  /** Adds replayed reasoning or a compaction. The provider refuses a signed one that was edited or left out. */
+  addReasoning(part: Json): void {
+    if (listSignatures(part).length > 0) this.providerWords.push(part)
+    else this.beside.push(...listOtherProse(part))
+    const name = nameCompaction(part)
+    if (name) this.heldTurns.push(name)
+  }
+
+  /** Adds a call of one of the provider's own tools, or its result. */
+  addHosted(part: Json): void {
+    this.hasRunTool = true
+    this.providerWords.push(part)
+  }
+
+  /** Notes a part of a reply that rails may edit, and that may have a signature all the same. */
+  noteSigned(holder: Json): void {
+    this.#holders.push(holder)
+  }
+
+  readProviderWords(): string {
+    return this.providerWords.length > 0 ? readProse(this.providerWords) : ''
+  }
+
+  readSignatures(): string {
+    return listSignatures([this.providerWords, this.#holders]).join('\n')
   }
 
   /** Adds the fields of `holder` that the adapter does not know. */
   addOthers(holder: Json, known?: ReadonlySet<string>): this {
     const isOwn = this.role === 'assistant'
+    if (isOwn) this.noteSigned(holder)
     for (const key in holder) {
       if (known?.has(key) || MARKERS.has(key)) continue
-      listProse(holder, key, !isOwn && typeof holder[key] === 'object', this.beside)
+      if (isOwn && isReasoning(key) && typeof holder[key] === 'object')
+        for (const part of [holder[key]].flat().filter(isRecord)) this.addReasoning(part)
+      else listProse(holder, key, !isOwn && typeof holder[key] === 'object', this.beside)
     }
     return this
   }

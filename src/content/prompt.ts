@@ -1,9 +1,11 @@
 /** A request as the engine reads it. Each adapter fills one from its own format. */
+
+import { isRecord, type Json } from '../util/json.js'
 import { Field, type FieldOptions } from './field.js'
 import type { Pdf, Unread } from './media.js'
 import type { MessageTexts, Role } from './message-texts.js'
 import type { Message } from './messages.js'
-import type { Place } from './places.js'
+import { hasText, type Place, placeAt, restOf } from './places.js'
 import type { CallPlace } from './tool-calls.js'
 
 const ROLES = ['system', 'developer', 'assistant', 'tool', 'function'] as const
@@ -18,14 +20,24 @@ export function toRole(role: Message['role']): Role {
   return role === 'developer' ? 'system' : role === 'function' ? 'tool' : role
 }
 
+/** The settings that a provider puts before the messages, as it does the tools. */
+const DEFINITION = /format|schema|config/i
+/** The settings by which a provider tells one end user from another. */
+const IDENTITY = /^(?:user(?:_?id)?|safety_?identifier|prompt_?cache_?key)$/i
+
 export class Prompt {
+  /** In the order in which the model reads them. */
   readonly fields: Field[] = []
   /** A view for rails and results, kept up to date as fields are set. */
   readonly messages: Message[]
-  /** The provider's name for turns that the request does not repeat. */
-  hiddenHistory: string | undefined
+  /** By message: the model's earlier replies. */
+  readonly replies = new Map<number, MessageTexts>()
+  /** The provider's names for turns that it holds, each with the index of the message where those turns stand. */
+  readonly heldTurns = new Map<string, number>()
   /** Set if the request shows those turns all the same. */
-  showsHidden = false
+  showsHeld = false
+  /** Set if no later request will repeat these messages, so that their tokens may be numbered by chance. */
+  sendsOnlyNew = false
   /** Results from this message on may be new to the model, even if another call follows them. */
   newResultsFrom = Number.POSITIVE_INFINITY
   /** Set if the request has a shape in which text would pass its rails unseen. */
@@ -41,6 +53,9 @@ export class Prompt {
   readonly pdfs: { data: Pdf['data']; add(text: string, problem?: TypeError): void }[] = []
 
   readonly #calls = new Map<unknown, CallPlace>()
+  /** By message: how many replies have begun up to it. */
+  readonly #turns: number[] = []
+  #definitions = 0
 
   /** `earlier` are messages that rails see, and that have been checked. */
   constructor(earlier: readonly Message[] = []) {
@@ -49,7 +64,24 @@ export class Prompt {
 
   /** Whether the model reads text that `messages` does not show: earlier turns, or what a provider's own tool gave. */
   get hasHiddenText(): boolean {
-    return this.hasRunTool || (this.hiddenHistory !== undefined && !this.showsHidden)
+    return this.hasRunTool || (this.heldTurns.size > 0 && !this.showsHeld)
+  }
+
+  /** Notes that the request continues from a turn that the provider holds, and repeats none before it. */
+  continueFrom(name: unknown): void {
+    if (!name) return
+    this.heldTurns.set(String(name), 0)
+    this.sendsOnlyNew = true
+  }
+
+  /** Which request of the conversation was the first to send this message. */
+  findTurn(index: number | undefined): number {
+    return index === undefined || this.sendsOnlyNew ? 0 : (this.#turns[index] ?? 0)
+  }
+
+  /** Where a protocol gives a call no ID, its tool's name stands in. */
+  isCallId(id: string): boolean {
+    return this.#calls.get(id)?.call.function.name !== id
   }
 
   /** Adds a message. `view` gives it in the chat format, from the adapter's copy as that is then. */
@@ -57,6 +89,10 @@ export class Prompt {
     const { role, said, beside, calls, problem } = texts
     const message = view()
     const index = this.messages.push(message) - 1
+    const startsTurn = role === 'assistant' && this.messages[index - 1]?.role !== 'assistant'
+    this.#turns[index] = (this.#turns[index - 1] ?? 0) + Number(startsTurn)
+    if (role === 'assistant') this.replies.set(index, texts)
+    for (const name of texts.heldTurns) this.heldTurns.set(name, index)
     const onSet = () => {
       this.isChanged = true
       this.messages[index] = view()
@@ -91,9 +127,30 @@ export class Prompt {
     this.#addMedia(texts, { role: 'user', kind: 'said', onSet: () => void (this.isChanged = true) })
   }
 
-  /** Adds what else the provider gets, such as the tools' definitions. */
-  addSetting(places: readonly Place[]): void {
-    this.#addOutside(places, { role: 'system', kind: 'setting' })
+  /** Adds the definitions of tools, which the model reads before all else. */
+  addDefinitions(places: readonly Place[]): void {
+    if (places.length === 0) return
+    this.addSetting(places, 'definition')
+    this.fields.splice(this.#definitions++, 0, this.fields.pop() as Field)
+  }
+
+  /** Adds what else the provider gets. */
+  addSetting(places: readonly Place[], kind: FieldOptions['kind'] = 'setting'): void {
+    this.#addOutside(places, { role: 'system', kind })
+  }
+
+  /** Adds the setting at `holder[key]`, if it has any text. */
+  addSettingAt(holder: Json, key: string): void {
+    const value = holder[key]
+    if (typeof value === 'number' || !hasText(value)) return
+    const ids =
+      key === 'metadata' && isRecord(value)
+        ? Object.keys(value).filter((name) => IDENTITY.test(name))
+        : []
+    for (const name of ids) this.addSetting([placeAt(value, name)], 'identity')
+    if (ids.length > 0) this.addSetting(restOf(value, new Set(ids)))
+    else if (DEFINITION.test(key)) this.addDefinitions([placeAt(holder, key)])
+    else this.addSetting([placeAt(holder, key)], IDENTITY.test(key) ? 'identity' : 'setting')
   }
 
   /** Makes the first `count` parts of `field` a field of their own, and returns that. */

@@ -1,4 +1,5 @@
 /** Runs a detector over a text as its reader will see it: in JSON, that is each decoded value. */
+import { parseJson } from '../util/json.js'
 import { type Decoded, decodeEscapes, decodeSigns, removeInvisible, toRawEnd } from './decode.js'
 import { JSON_START, type JsonState, scanJson } from './json-text.js'
 
@@ -13,6 +14,8 @@ export interface Detector {
   readonly findAcross?: Find | undefined
   /** Set if no match depends on more characters than this. A long text is then searched in slices. */
   readonly reach?: number | undefined
+  /** Reads a text that only begins like JSON as prose. Without this, it counts as JSON that was cut off. */
+  readonly needsWholeJson?: boolean
   /** Runs a whole search of a text with this length, if that has to be held to a time. */
   readonly limit?: ((length: number, search: () => void) => void) | undefined
 }
@@ -51,7 +54,10 @@ function searchAt(
   onFound: OnFound,
 ): void {
   const mayBeJson = json && depth < MAX_DEPTH && (depth === 0 || /^\s*[[{]\s*["[{\d]/.test(text))
-  if (!mayBeJson || !scanJson(text, json)) {
+  const state = mayBeJson ? scanJson(text, json) : undefined
+  const isWhole = () =>
+    depth === 0 ? state?.depth === 0 && !state.inString : parseJson(text) !== undefined
+  if (!json || !state || (detector.needsWholeJson && !isWhole())) {
     searchProse(detector, text, depth, onFound)
     return
   }

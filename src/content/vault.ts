@@ -1,204 +1,119 @@
-import { randomInt } from 'node:crypto'
-import type { Field } from './field.js'
-import { Findings } from './findings.js'
-import { JSON_START, type JsonState } from './json-text.js'
-import { createValueFinder } from './known-values.js'
-import { applyMasks, type ToMask } from './masks.js'
-import { type Find, search } from './search.js'
+import { parseJson } from '../util/json.js'
+import { JSON_START } from './json-text.js'
+import { KnownValues, replaceMatches } from './known-values.js'
+import type { Find } from './search.js'
+import { readNumber, TOKEN, TOKEN_IN_MARKDOWN } from './tokens.js'
 
-const TOKEN = /\[[A-Z\d_]{1,64}_\d{1,9}\]/g
-/** A token as a model may change it: in another case, percent-encoded, or with no brackets. */
-const LIKE_TOKEN = /(?:(\[|%5B)|(?<![a-z\d_]))([a-z][a-z\d_]{0,63})[_ ](\d{1,9})(?![a-z\d_])/gi
-/** The backslashes that Markdown puts into a token. */
-const ESCAPES = /\\{1,8}(?=[[\]_])/g
-const MIN_RANDOM = 100_000
+/** A value that a token stands for. */
+export interface Hidden {
+  readonly token: string
+  readonly value: string
+  /** If not, the value is withheld, and only goes back into one of its `files`. */
+  readonly restores: boolean
+  /** The files that a withheld value was read from. */
+  readonly files?: readonly string[] | undefined
+}
 
-/** A token, and the value that it stands for. */
-export type Pair = readonly [token: string, value: string]
+export interface RestoreOptions {
+  /** `json` for a tool's arguments. A `piece` of a reply is never read as JSON. Default `json`. */
+  readonly form?: 'json' | 'reply' | 'piece'
+  /** Whether withheld values are put back too. */
+  readonly withWithheld?: boolean
+  readonly onRestored?: (hidden: Hidden) => void
+}
 
-/** The values that a request's numbered masks stand for. A token never stands for two of them. */
+/** What an entry takes beside its value's characters. */
+const ENTRY_BYTES = 300
+
+/** The tokens of one request, of one call of `checkTexts`, or of one MCP transport. A number stands for one value. */
 export class Vault {
-  /** By token, and by value. */
-  readonly #values = new Map<string, string>()
-  readonly #tokens = new Map<string, string>()
-  /** The label of each value that has to be hidden, also of one that has no token yet. */
-  readonly #labels = new Map<string, string>()
-  /** The tokens whose numbers may still change. */
-  readonly #fresh = new Set<string>()
-  readonly #last = new Map<string, number>()
-  /** The tokens that the request had as it came. No other value may get one. */
-  readonly taken = new Set<string>()
-  readonly #fields: readonly Field[]
-  readonly #first: number
-  #known:
-    | { size: number; find: ReturnType<typeof createValueFinder>; needsEscapes: boolean }
-    | undefined
+  readonly values = new KnownValues()
+  /** Whether any value goes back into a reply's text. */
+  restoresAny = false
+  /** About how much memory it takes. */
+  bytes = 0
 
-  /** If the provider holds earlier turns, their tokens may not be known here, so numbers start at random. */
-  constructor(fields: readonly Field[], hasHiddenHistory: boolean) {
-    for (const { original } of fields)
-      for (const token of (original.text.includes('[') && original.text.match(TOKEN)) || [])
-        this.taken.add(token)
-    this.#fields = fields
-    this.#first = hasHiddenHistory ? randomInt(MIN_RANDOM, 10 * MIN_RANDOM) : 1
+  /** The one that was used longest ago comes first. */
+  readonly #byNumber = new Map<number, Hidden>()
+  readonly #byValue = new Map<string, Hidden>()
+
+  get size(): number {
+    return this.#byNumber.size
   }
 
-  get isEmpty(): boolean {
-    return this.#values.size === 0
+  findByNumber(number: number): Hidden | undefined {
+    return this.#byNumber.get(number)
   }
 
-  get pairs(): Pair[] {
-    return [...this.#values]
+  findByToken(token: string): Hidden | undefined {
+    const hidden = this.#byNumber.get(readNumber(token))
+    return hidden?.token === token ? hidden : undefined
   }
 
-  /**
-   * Takes over the tokens of an earlier request. With `hidesOnly`, it only notes that their values must be masked,
-   * under new tokens.
-   */
-  learn(pairs: readonly Pair[], hidesOnly = false): void {
-    for (const [token, value] of pairs) {
-      this.#labels.set(value, toLabel(token))
-      if (!hidesOnly) this.#add(token, value)
+  findByValue(value: string): Hidden | undefined {
+    return this.#byValue.get(value)
+  }
+
+  /** If the token is known, its value only gains the files of `hidden`. */
+  add(hidden: Hidden): void {
+    const number = readNumber(hidden.token)
+    const known = this.#byNumber.get(number)
+    if (known && known.value !== hidden.value) return
+    const files = known?.files && [...new Set([...known.files, ...(hidden.files ?? [])])]
+    const entry = files ? { ...hidden, files } : hidden
+    if (known) this.#byNumber.delete(number)
+    else this.bytes += ENTRY_BYTES + 2 * hidden.value.length
+    this.#byNumber.set(number, entry)
+    this.#byValue.set(hidden.value, entry)
+    this.values.add(hidden.value)
+    this.restoresAny ||= hidden.restores
+  }
+
+  /** Forgets the oldest values until it takes no more than `bytes`. */
+  shrinkTo(bytes: number): void {
+    for (const [number, { value }] of this.bytes > bytes ? this.#byNumber : []) {
+      if (this.bytes <= bytes) return
+      this.#byNumber.delete(number)
+      this.#byValue.delete(value)
+      this.values.delete(value)
+      this.bytes -= ENTRY_BYTES + 2 * value.length
     }
   }
 
-  toToken(label: string, value: string): string {
-    let token = this.#tokens.get(value)
-    if (token !== undefined) return token
-    const name = toName(label)
-    do {
-      this.#last.set(name, (this.#last.get(name) ?? this.#first - 1) + 1)
-      token = `[${name}_${this.#last.get(name)}]`
-    } while (this.taken.has(token) || this.#values.has(token))
-    this.#labels.set(value, name)
-    this.#fresh.add(token)
-    this.#add(token, value)
-    return token
-  }
-
-  #add(token: string, value: string): void {
-    this.#values.set(token, value)
-    this.#tokens.set(value, token)
-  }
-
-  /** Hides each known value where no rail has found it. Then numbers the tokens by their first appearance, so that no new turn changes an old one's. */
-  close(fields: readonly Field[]): void {
-    if (this.#labels.size === 0) return
-    for (const field of fields) field.set(this.hide(field.text, field.role === 'assistant'))
-    const fresh = new Map(
-      [...this.#fresh].map((token) => [token, this.#values.get(token) as string]),
-    )
-    for (const [token, value] of fresh) {
-      this.#values.delete(token)
-      this.#tokens.delete(value)
-    }
-    this.#last.clear()
-    const renumber = (token: string) =>
-      fresh.has(token) ? this.toToken(toLabel(token), fresh.get(token) as string) : token
-    if (fresh.size > 0)
-      for (const field of fields)
-        if (field.isChanged) field.set(field.text.replace(TOKEN, renumber))
-    this.#fresh.clear()
-  }
-
-  /** `text` with its token in the place of each known value. With `anywhere`, also inside a word. */
-  hide(text: string, anywhere: boolean): string {
-    if (this.#labels.size === 0) return text
-    const findValues = this.#readKnown().find(anywhere)
-    let mayHave = text.includes('\\') && (/\\[u/]/.test(text) || this.needsEscapes)
-    if (!mayHave) findValues(text, () => (mayHave = true))
-    if (!mayHave) return text
-    // A short value may stand inside a token.
-    const find: Find = (value, onMatch) =>
-      findValues(
-        value.replace(TOKEN, ({ length }) => '\0'.repeat(length)),
-        onMatch,
-      )
-    return replace(text, JSON_START, find, (_, read) => {
-      const label = this.#labels.get(read())
-      return label ? this.toToken(label, read()) : '[MASKED]'
-    })
-  }
-
-  /** Whether a value has to be written in another way inside JSON. */
-  get needsEscapes(): boolean {
-    return this.#readKnown().needsEscapes
-  }
-
-  #readKnown() {
-    if (this.#known?.size === this.#labels.size) return this.#known
-    const values = [...this.#labels.keys()]
-    const needsEscapes = values.some((value) => JSON.stringify(value).length > value.length + 2)
-    return (this.#known = { size: values.length, find: createValueFinder(values), needsEscapes })
+  /** `text` with its token in the place of each value, also inside a word. */
+  hide(text: string): string {
+    const toToken = (value: string) => (this.#byValue.get(value) as Hidden).token
+    return this.values.hide(text, () => 'anywhere', toToken)
   }
 
   /** For a text that is only searched, and so need not stay valid JSON. */
   restoreInProse(text: string): string {
-    return this.isEmpty ? text : text.replace(TOKEN, (token) => this.#values.get(token) ?? token)
-  }
-
-  /** `onRestored` hears of each token that is replaced. */
-  restore(
-    text: string,
-    json: JsonState | null = JSON_START,
-    onRestored?: (pair: Pair) => void,
-  ): string {
-    if (this.isEmpty || !/\[|\\u/.test(text)) return text
-    const find: Find = (value, onMatch) => {
-      for (const { index, 0: token } of value.matchAll(TOKEN))
-        if (this.#values.has(token)) onMatch('', index, index + token.length)
-    }
-    return replace(text, json, find, (_, read) => {
-      const value = this.#values.get(read()) ?? read()
-      onRestored?.([read(), value])
-      return value
+    if (!this.restoresAny) return text
+    return text.replace(TOKEN, (token) => {
+      const hidden = this.findByToken(token)
+      return hidden?.restores ? hidden.value : token
     })
   }
 
-  /**
-   * Whether `text`, which has been restored, still has a token: one whose value is not known here,
-   * or one that the model has changed. `labels` are those that rails make, if they can say.
-   */
-  hasLostToken(text: string, labels: readonly string[] | undefined): boolean {
-    const names = new Set([...(labels ?? []).map(toName), ...this.#labels.values()])
-    const seen = new Set<string>()
-    for (const match of text.replace(ESCAPES, '').matchAll(LIKE_TOKEN)) {
-      const { 0: found, 1: bracket, 2: name = '', 3: number } = match
-      const token = `[${name.toUpperCase()}_${number}]`
-      const isExact = found.endsWith(token.slice(1, -1))
-      const isOurs = names.has(name.toUpperCase()) || (!labels && this.#first > 1 && isExact)
-      if (!isOurs || seen.has(found)) continue
-      seen.add(found)
-      const asked = this.#fields.filter(({ role }) => role !== 'assistant')
-      // Another rail may have rewritten the token before the model got it.
-      const isToken = bracket
-        ? isExact || this.#values.has(token) || asked.some((field) => field.text.includes(found))
-        : isExact && (Number(number) >= MIN_RANDOM || this.#values.has(token))
-      const isTyped = ({ original }: Field) => original.text.replace(ESCAPES, '').includes(found)
-      if (isToken && !asked.some(isTyped)) return true
+  restore(text: string, { form = 'json', withWithheld, onRestored }: RestoreOptions = {}): string {
+    if (this.size === 0 || !/\[|\\u/.test(text)) return text
+    const lookUp = (written: string) => this.findByToken(written.replaceAll('\\', ''))
+    const find: Find = (value, onMatch) => {
+      for (const { index, 0: found } of value.matchAll(
+        form === 'json' ? TOKEN : TOKEN_IN_MARKDOWN,
+      )) {
+        const hidden = lookUp(found)
+        if (hidden && (hidden.restores || withWithheld)) onMatch('', index, index + found.length)
+      }
     }
-    return false
+    const json = form === 'piece' ? null : JSON_START
+    return replaceMatches(text, json, { find, needsWholeJson: true }, (_, read, depth) => {
+      const hidden = lookUp(read())
+      if (!hidden) return read()
+      onRestored?.(hidden)
+      // A key that was read from the numbered lines of a JSON file has that file's escapes already.
+      const isInJsonFile = !hidden.restores && depth > 1
+      return (isInJsonFile && parseJson(`"${hidden.value}"`)) || hidden.value
+    })
   }
-}
-
-/** Whether `text` ends in what may yet become a token. */
-export function endsInOpenToken(text: string): boolean {
-  return /\[[A-Z\d_]{0,74}$/.test(text.slice(-75))
-}
-
-function toName(label: string): string {
-  return label
-    .toUpperCase()
-    .replace(/[^A-Z\d]/g, '_')
-    .slice(0, 64)
-}
-
-function toLabel(token: string): string {
-  return token.slice(1, token.lastIndexOf('_'))
-}
-
-function replace(text: string, json: JsonState | null, find: Find, toMask: ToMask): string {
-  const findings = new Findings()
-  search({ find }, text, json, (...found) => findings.add(...found))
-  return applyMasks(text, [{ findings, toMask }])
 }

@@ -106,6 +106,13 @@ export function findTargets(given: string, isAddress = false): Target[] {
   return found
 }
 
+/** Whether all of an argument is an address, an account, a URL or a host. */
+export function isTarget(key: string, text: string): boolean {
+  return (
+    /^[^\s=?]+(?:\?\S*)?$/.test(text.trim()) && findTargets(text, /host|url/i.test(key)).length > 0
+  )
+}
+
 /** The host as a client would look it up. */
 export function toHost(text: string): string | undefined {
   return URL.parse(`http://${text}`)?.hostname.replace(/^www\.|\.$/g, '')

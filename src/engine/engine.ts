@@ -2,8 +2,10 @@
 import { declareRequests } from '../telemetry/metrics.js'
 import { validate } from '../util/validate.js'
 import { RAIL_TYPES, type RailType } from '../verdict/outcome.js'
-import { Memory } from './memory.js'
-import { optionsSchema } from './options.js'
+import { Cache } from './cache.js'
+import { createFacts } from './facts.js'
+import type { HiddenValues } from './hidden-values.js'
+import { DEFAULT_REFUSAL, optionsSchema } from './options.js'
 import { type ConfiguredRail, groupRails, type RailGroups, toRailGroups } from './rail-groups.js'
 import { Slots } from './slots.js'
 import { planStreams } from './streaming/plan.js'
@@ -12,7 +14,7 @@ import type { Model, RailsOptions } from './types.js'
 export type Engine = ReturnType<typeof configure>
 
 export function configure(options: RailsOptions) {
-  const { parallel, speculative, refusedTurns, refusal, streaming, queue } = validate(
+  const { parallel, speculative, refusedTurns, refusal, streaming, queue, maskKey } = validate(
     optionsSchema,
     options,
     'createRails',
@@ -35,7 +37,9 @@ export function configure(options: RailsOptions) {
     refusal,
     streaming,
     plan: planStreams(rails.output, streaming),
-    memory: new Memory(),
+    maskKey: maskKey ?? (process.env.RAILTRACE_MASK_KEY?.trim() || undefined),
+    cache: new Cache(),
+    facts: createFacts(),
     concurrency: queue.concurrency,
     slots: new Slots(queue),
   }
@@ -51,8 +55,20 @@ function listCallRails({ toolCall = [], output = [] }: RailsOptions) {
   ]
 }
 
-export function listRestoring({ rails }: Engine): ConfiguredRail[] {
-  return [...rails.tool_result.restoring, ...rails.input.restoring]
+/** The rails that keep values from the model. */
+export function listDataRails({ rails }: Engine): ConfiguredRail[] {
+  return [...rails.tool_result.dataRails, ...rails.input.dataRails]
+}
+
+export function listTokenRails(engine: Engine): ConfiguredRail[] {
+  return listDataRails(engine).filter(({ detection }) => detection?.makesTokens)
+}
+
+/** The refusal for a stopped call. The default one ends with `advice`. The user's own wording stays as it is. */
+export function toRefusal({ refusal }: Engine, failed: boolean, advice: string): string {
+  const kind = failed ? 'failed' : 'blocked'
+  if (refusal[kind] !== DEFAULT_REFUSAL[kind]) return refusal[kind]
+  return `${refusal[kind].replace(' Please try again.', '')} ${advice}`
 }
 
 export function hasRails({ rails }: Engine, type: RailType): boolean {
@@ -70,7 +86,14 @@ export function checksReplies({ rails }: Engine): boolean {
 
 /** Whether a reply may leave in another form than it came, or not at all. */
 export function changesReplies(engine: Engine): boolean {
-  return checksReplies(engine) || listRestoring(engine).length > 0
+  return checksReplies(engine) || listDataRails(engine).some(({ detection }) => detection?.restores)
+}
+
+/** The same for one request. A call with a withheld value's token is stopped even if no rail checks replies. */
+export function changesReply(engine: Engine, values: HiddenValues | undefined): boolean {
+  return (
+    changesReplies(engine) || (listTokenRails(engine).length > 0 && values?.mayHaveTokens === true)
+  )
 }
 
 const NO_RAILS = toRailGroups([])

@@ -2,6 +2,7 @@
 import { type Context, context } from '@opentelemetry/api'
 import type { Message } from '../content/messages.js'
 import type { Prompt } from '../content/prompt.js'
+import type { Vault } from '../content/vault.js'
 import { joinOrOpenRoundTrip } from '../context/round-trip.js'
 import { enterModel, getScope } from '../context/scope.js'
 import { enterModelCall } from '../telemetry/model-call.js'
@@ -13,22 +14,22 @@ import { Pending } from '../util/pending.js'
 import { readSource } from '../util/read-source.js'
 import { tieToRequest } from '../util/stream-lifetime.js'
 import type { RailCallRecord } from '../verdict/record.js'
-import { type CheckedReply, checkReply, type ReplyScope } from './checks/check-reply.js'
-import { checkRequest, type InputOptions, type RequestScope } from './checks/check-request.js'
-import { changesReply } from './checks/plain-masks.js'
+import { Answers } from './checks/answers.js'
+import { type CheckedReply, checkReply, type ReplyState } from './checks/check-reply.js'
+import { checkRequest, type InputOptions } from './checks/check-request.js'
 import { type OpenQuestion, putQuestion, Questions } from './checks/questions.js'
-import { Recall } from './checks/recall.js'
+import { RefusedTexts } from './checks/refused.js'
 import type { RailsResult } from './checks/run-rail.js'
-import type { Refused } from './checks/scope.js'
-import { type Engine, listRestoring } from './engine.js'
+import type { Refused, RequestState } from './checks/state.js'
+import { changesReply, type Engine, listDataRails } from './engine.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
+import { Facts } from './facts.js'
+import { HiddenValues } from './hidden-values.js'
 import { buildLog } from './log.js'
-import { Held } from './memory.js'
 import type { ModelCaller } from './model/call.js'
 import { startMonitor } from './monitors.js'
 import { joinText, type Part } from './parts.js'
 import { restoreReply, restoreStream } from './restore-reply.js'
-import { Restorer } from './restorer.js'
 import { buildResult, type Decision } from './result.js'
 import { SlotHolder } from './slot-holder.js'
 import { guardStream } from './streaming/guard-stream.js'
@@ -45,29 +46,34 @@ export interface CallOptions {
   /** Set by a method of the engine, which holds a slot from its start to its end. Others hold one only while rails run. */
   readonly keepsSlot?: boolean | undefined
   /** The caller's key for its provider. What is remembered for one caller is never used for another. */
-  readonly caller?: string | undefined
+  readonly apiKey?: string | undefined
+  /** The tokens that this call shares with others, as the calls of one MCP transport do. */
+  readonly vault?: Vault | undefined
   /** Set by an adapter whose framework puts a rail's question to a person. It finds them in `questions`. */
   readonly defersQuestions?: boolean | undefined
   /** Set if the caller may drop a rewrite of the reply, so that only a block protects it. */
   readonly blocksMasks?: boolean | undefined
+  /** Gets the call as it is made, for an adapter that needs its IDs even if it fails. */
+  readonly onOpen?: ((call: GuardedCall) => void) | undefined
   /** Gets the verdict once, also if the call fails after its input has been checked. */
   readonly onResult?: ((result: CheckResult) => void) | undefined
 }
 
 const AT_ONCE = 8
+/** By request: what the outermost guard around its model call has hidden. */
+const valuesOf = new WeakMap<SummarySpan, HiddenValues>()
 
 /** One request's life in the engine: its round trip, its span and its slot. Each step returns its verdict. */
 export class GuardedCall {
   readonly engine: Engine
   /** The IDs, and the context for what the request runs. */
   readonly span: SummarySpan
-  readonly held: Held
-  /** Set if the engine has masks that are restored. */
-  readonly restorer: Restorer | undefined
+  readonly facts: Facts
+  /** Set if the engine has data rails on the way to the model. */
+  readonly values: HiddenValues | undefined
 
   readonly #options: CallOptions
-  readonly #scope: RequestScope &
-    ReplyScope & { prompt: readonly Message[]; restorer: Restorer | undefined }
+  readonly #state: RequestState & ReplyState & { prompt: readonly Message[] }
   readonly #decision: Decision = { messages: [], modified: false, block: undefined }
   readonly #slot: SlotHolder
   readonly #stop = new AbortController()
@@ -75,7 +81,7 @@ export class GuardedCall {
   readonly #start = performance.now()
   readonly #unfollow: () => void
   readonly #ownsSpan: boolean
-  readonly #restoresReply: boolean
+  readonly #isCheck: boolean
   #monitors: Pending | undefined
   /** Aborted by the caller or the reader, as opposed to a block or a failure. */
   #isCancelled = false
@@ -101,15 +107,19 @@ export class GuardedCall {
       )
     this.span.model ??=
       options.model ?? (resumes || operation === 'check' ? undefined : engine.model?.name)
-    const { caller = '' } = options
+    const { apiKey = '' } = options
     const { conversationId, userId } = getScope(marked)
-    this.held = new Held(engine.memory, caller)
-    this.restorer = listRestoring(engine).length > 0 ? new Restorer(this.held) : undefined
+    const conversation = JSON.stringify([userId, conversationId])
+    this.facts = new Facts(engine.facts, apiKey)
+    if (listDataRails(engine).length > 0) {
+      const outerValues = valuesOf.get(this.span)
+      this.values = new HiddenValues(this.facts, engine.maskKey, options.vault, outerValues?.vault)
+      if (!outerValues) valuesOf.set(this.span, this.values)
+    }
     this.#ownsSpan = !outer
-    // In a plain check no model has seen this request's masks, so there is nothing to restore in the reply.
-    this.#restoresReply = operation !== 'check'
+    this.#isCheck = operation === 'check'
     this.#options = options
-    this.#scope = {
+    this.#state = {
       engine,
       prompt: [],
       hasHiddenHistory: false,
@@ -118,47 +128,49 @@ export class GuardedCall {
       parent: outer ? marked : this.span.context,
       signal: this.#stop.signal,
       context: options.context,
-      recall: new Recall(engine.memory, `${caller}\n${userId}\n${conversationId}`, options.context),
-      restorer: this.restorer,
+      apiKey,
+      answers: new Answers(engine.cache, conversation + apiKey, options.context),
+      refused: new RefusedTexts(this.facts, conversation),
+      values: this.values,
       onRecord: options.log ? (record) => this.#records.push(record) : undefined,
       watch: (...args) => startMonitor(...args, this.span, (this.#monitors ??= new Pending())),
       inSlot: (type, work) => (engine.rails[type].mayWait ? this.#slot.run(work, true) : work()),
     }
     this.#unfollow = onAbort(options.signal, this.#cancel)
+    options.onOpen?.(this)
   }
 
   /** For a call to the model. It stops when the request does, and when the reply is no longer needed. */
   get caller(): ModelCaller {
-    return this.#scope
+    return this.#state
   }
 
   /** The reply's calls that must not run until a person has said yes. */
   get questions(): readonly OpenQuestion[] {
-    return this.#scope.questions.open
+    return this.#state.questions.open
   }
 
   /** Puts such a question to the engine's `onAsk`. */
   putQuestion(question: OpenQuestion): Promise<boolean> {
-    return putQuestion(this.#scope, this.span, question)
+    return putQuestion(this.#state, this.span, question)
   }
 
   /** Whether the reply may leave in another form than it came, or not at all. Ask after the input rails. */
   get changesReply(): boolean {
-    return (this.#changesReply ??= changesReply(this.#scope))
+    return (this.#changesReply ??= changesReply(this.engine, this.values))
   }
 
   get isBlocked(): boolean {
     return this.#decision.block !== undefined
   }
 
-  /** Has the engine accept the request. Replies are then checked as answers to `messages`. */
-  async begin(prompt: Partial<Prompt> & Pick<Prompt, 'messages' | 'hasHiddenText'>): Promise<void> {
+  /** Waits for a slot, and throws if the engine is closed or its queue is full. Replies are then checked as answers to `messages`. */
+  async begin(prompt: Pick<Prompt, 'messages' | 'hasHiddenText'>): Promise<void> {
     // Await even if there is nothing to wait for. The request then runs in an async frame of its own, so a value
     // that a rail enters into an `AsyncLocalStorage` cannot leak to the caller.
     await this.#slot.accept()
-    this.#decision.messages = this.#scope.prompt = prompt.messages
-    this.#scope.hasHiddenHistory ||= prompt.hasHiddenText
-    this.#scope.request ??= prompt
+    this.#decision.messages = this.#state.prompt = prompt.messages
+    this.#state.hasHiddenHistory ||= prompt.hasHiddenText
   }
 
   /** Calls `begin`, and runs the tool-result and input rails, which edit `prompt`. */
@@ -169,15 +181,15 @@ export class GuardedCall {
   ): Promise<RailsResult> {
     await this.begin(prompt)
     const { input, tool_result } = this.engine.rails
-    const check = () => checkRequest(this.#scope, prompt, options, onRewritten)
+    const check = () => checkRequest(this.#state, prompt, options, onRewritten)
     const checked = await (input.mayWait || tool_result.mayWait
       ? this.#slot.run(check, this.#hasInput)
       : check())
-    if (this.#hasInput) this.#addFields(prompt)
     this.#hasInput = true
+    // In a plain check no model has seen this request's tokens, so there is nothing to restore in the reply.
+    if (this.#isCheck) this.#state.values = undefined
     this.#changesReply = undefined
     if (!checked.block) for (const kind of prompt.unread) this.span.unchecked.add(kind)
-    if (!this.#restoresReply) this.#scope.restorer = undefined
     return this.#note(checked)
   }
 
@@ -186,9 +198,8 @@ export class GuardedCall {
     await this.begin({ messages: [], hasHiddenText: false })
     const results: RailsResult[] = []
     const check = async (prompt: Prompt, at: number) =>
-      (results[at] = await checkRequest(this.#scope, prompt, { mayIgnoreEdits: true }))
-    // Masks that are restored get their numbers one text after the other.
-    await this.#slot.run(() => forEachAtOnce(prompts, this.restorer ? 1 : AT_ONCE, check), true)
+      (results[at] = await checkRequest(this.#state, prompt, { mayIgnoreEdits: true }))
+    await this.#slot.run(() => forEachAtOnce(prompts, AT_ONCE, check), true)
     return results.map((result) => this.#note(result).block)
   }
 
@@ -217,34 +228,31 @@ export class GuardedCall {
 
   /** Runs a framework's call to its model, with the IDs out of baggage. */
   async callModel<T>(call: () => T | PromiseLike<T>): Promise<T> {
-    return race(context.with(enterModel(this.#scope.parent), call), this.#stop.signal)
+    return race(context.with(enterModel(this.#state.parent), call), this.#stop.signal)
   }
 
   /** Reads a model's stream in the same way. It is closed when the reply is no longer needed. */
   readModel<T>(stream: AsyncIterable<T>): AsyncIterable<T> {
-    return readSource(stream, enterModel(this.#scope.parent), this.#stop.signal)
+    return readSource(stream, enterModel(this.#state.parent), this.#stop.signal)
   }
 
-  /** Runs tool-call and output rails on a reply, and then restores the request's masks in it. */
+  /** Runs tool-call and output rails on a reply, and then restores the request's tokens in it. */
   async output<S>(parts: readonly Part<S>[]): Promise<CheckedReply<S>> {
-    noteModelAnswered(this.#scope.parent)
-    const { restorer, questions } = this.#scope
-    let checked = await checkReply(this.#scope, parts)
+    noteModelAnswered(this.#state.parent)
+    const { values, questions } = this.#state
+    let checked = await checkReply(this.#state, parts)
     const block =
-      checked.block || questions.isEmpty ? undefined : await questions.settle(this.#scope)
+      checked.block || questions.isEmpty ? undefined : await questions.settle(this.#state)
     if (block) checked = { parts: [], modified: false, block }
-    return this.#note(
-      restorer?.vault?.isEmpty === false ? restoreReply(restorer, checked) : checked,
-    )
+    return this.#note(values?.vault.size ? restoreReply(values, checked) : checked)
   }
 
   /** As `output`, for a stream. Each item is a list of the parts that arrived together. A block comes last. */
   async *outputStream<S>(parts: AsyncIterable<readonly Part<S>[]>) {
-    noteModelAnswered(this.#scope.parent)
-    const { restorer } = this.#scope
-    const stream = guardStream(this.#scope, parts, this.changesReply)
-    const restores = restorer?.vault?.isEmpty === false
-    for await (const checked of restores ? restoreStream(restorer, stream) : stream) {
+    noteModelAnswered(this.#state.parent)
+    const { values } = this.#state
+    const stream = guardStream(this.#state, parts, this.changesReply)
+    for await (const checked of values?.vault.size ? restoreStream(values, stream) : stream) {
       if (this.span.firstTextSeconds === undefined && joinText(checked.parts))
         this.span.firstTextSeconds = this.#seconds()
       yield this.#note(checked)
@@ -299,19 +307,16 @@ export class GuardedCall {
     if (this.#hasInput) this.#options.onResult?.(buildResult(this.span, this.#decision, ''))
   }
 
-  /** The model also reads what a middleware further in has added. */
-  #addFields(added: Prompt): void {
-    const { fields = [], hiddenHistory } = this.#scope.request ?? {}
-    this.#scope.request = { fields: [...fields, ...added.fields], hiddenHistory }
-  }
-
   #close(ending: WorkEnding): void {
     if (this.#ended) return
     this.#ended = true
     this.#unfollow()
     if (this.#decision.modified) this.span.summary.addStatus('modified')
     this.span.queuedSeconds += this.#slot.waitedSeconds
-    if (this.#ownsSpan) this.span.end(ending)
+    if (this.#ownsSpan) {
+      this.span.end(ending)
+      valuesOf.delete(this.span)
+    }
     this.#slot.leave()
   }
 

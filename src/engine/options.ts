@@ -41,9 +41,14 @@ export const modelSchema = z.object({
 export const railShape = { rewrites: z.boolean().optional(), ...policyShape }
 const railsSchema = z.array(z.object({ name: aName, check: aFunction(), ...railShape })).optional()
 
+export const DEFAULT_REFUSAL = {
+  blocked: "Sorry, I can't help with that.",
+  failed: 'Sorry, a safety check could not be completed. Please try again.',
+}
+
 const refusalSchema = z.strictObject({
-  blocked: z.string().default("Sorry, I can't help with that."),
-  failed: z.string().default('Sorry, a safety check could not be completed. Please try again.'),
+  blocked: z.string().default(DEFAULT_REFUSAL.blocked),
+  failed: z.string().default(DEFAULT_REFUSAL.failed),
 })
 
 export const optionsSchema = z
@@ -54,6 +59,7 @@ export const optionsSchema = z
     toolCall: railsSchema,
     toolResult: railsSchema,
     onAsk: aFunction().optional(),
+    maskKey: z.string().trim().min(1, 'expected a secret').optional(),
     parallel: z.boolean().default(false),
     speculative: z.boolean().default(false),
     refusedTurns: z.enum(['drop', 'keep']).default('drop'),

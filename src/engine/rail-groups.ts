@@ -17,9 +17,11 @@ export interface ConfiguredRail {
   readonly running: Pending
   readonly name: string
   readonly detection: Detection | undefined
-  /** Whether it gets a tool call with numbered masks in it, and not their values. */
+  /** Whether it gets a tool call with tokens in it, and not their values. */
   readonly getsTokens: boolean
   readonly asks: boolean
+  /** Whether it is known to send its text nowhere. */
+  readonly isLocal: boolean
   readonly roles: readonly Role[] | undefined
   readonly scope: Rail['scope']
   readonly contextSize: number | undefined
@@ -60,6 +62,7 @@ export function groupRails(type: RailType, sources: readonly Rail[] = []): RailG
       detection,
       getsTokens,
       asks: source.asks === true,
+      isLocal: source.asks === true || detection?.hide !== undefined,
       rewrites,
       ...policy,
     }
@@ -71,24 +74,19 @@ export function toRailGroups(rails: readonly ConfiguredRail[]) {
   const enforcing = rails.filter(({ mode }) => mode === 'enforce')
   const monitors = rails.filter(({ mode }) => mode === 'monitor')
   const rewriting = captureLast(rails.filter((rail) => rail.rewrites))
-  const nonRewriting = [...monitors, ...enforcing].filter((rail) => !rail.rewrites)
-  const all = [...rewriting, ...nonRewriting]
   const blockers = enforcing.filter((rail) => !rail.rewrites)
+  const lastData = blockers.findLastIndex(({ detection }) => detection?.guardsData)
+  const hiding = [...rewriting, ...blockers.slice(0, lastData + 1).filter(({ isLocal }) => isLocal)]
+  const judging = [...monitors, ...blockers].filter((rail) => !hiding.includes(rail))
+  const all = [...hiding, ...judging]
   return {
-    /** In the order in which they run: those that rewrite, the other monitors, and the rest. */
+    /** In the order in which they run. */
     all,
-    rewriting,
-    nonRewriting,
-    /** Those that only block, with the detectors first, so that no service gets what they withhold. */
-    withholding: [
-      ...blockers.filter((rail) => rail.detection),
-      ...blockers.filter((rail) => !rail.detection),
-    ],
-    /** Those that neither rewrite nor detect, and so may send a text elsewhere as it is. */
-    judges: nonRewriting.filter((rail) => !rail.detection),
+    /** Those that rewrite, and then the other data rails, each after the local rails that are listed before it. */
+    hiding,
+    /** The rest, with the monitors first. They get a text as the model will. */
+    judging,
     dataRails: all.filter(({ mode, detection }) => mode === 'enforce' && detection?.guardsData),
-    /** Those whose masks are restored. */
-    restoring: enforcing.filter((rail) => rail.detection?.restores),
     /** Whether any of them is no monitor. */
     enforces: enforcing.length > 0,
     /** Whether any such rail rewrites. */

@@ -1,67 +1,96 @@
-/** Puts the values of a request's numbered masks back into its reply, once that has passed its rails. */
-import { JSON_START } from '../content/json-text.js'
+/** Puts the values of a request's tokens back into its reply, once that has passed its rails. */
 import { spreadRewrite } from '../content/spread.js'
+import { endsInOpenToken, MAX_TOKEN_LENGTH } from '../content/tokens.js'
 import { withArguments } from '../content/tool-calls.js'
-import { endsInOpenToken, type Pair, type Vault } from '../content/vault.js'
+import type { Hidden } from '../content/vault.js'
 import { GrowingText } from '../util/growing-text.js'
 import type { CheckedReply } from './checks/check-reply.js'
-import { joinText, type Part, withText } from './parts.js'
-import type { Restorer } from './restorer.js'
+import { writesBack } from './file-calls.js'
+import type { HiddenValues } from './hidden-values.js'
+import { type Part, withText } from './parts.js'
 
 /** One reply. Reasoning keeps its tokens, since a signature may cover it. So does a call that the provider has run. */
 class Restoring<S> {
-  readonly #restorer: Restorer
-  readonly #vault: Vault
-  readonly #text = new GrowingText()
-  readonly #pairs = new Map<string, string>()
+  readonly #values: HiddenValues
+  /** By choice: its text so far, and the values that are in it. */
+  readonly #choices = new Map<number, { text: GrowingText; hidden: Set<Hidden> }>()
+  /** The calls that were restored, by their blocks. */
+  readonly #calls = new Map<unknown, Part<S> & { type: 'tool_call' }>()
 
-  constructor(restorer: Restorer) {
-    this.#restorer = restorer
-    this.#vault = restorer.vault as Vault
+  constructor(values: HiddenValues) {
+    this.#values = values
   }
 
   /** `isWhole` says that the parts have all of their text, so that JSON in it can be read as such. */
   restore(checked: CheckedReply<S>, isWhole: boolean): CheckedReply<S> {
+    const restored = new Map<Part<S>, Part<S>>()
     const texts = checked.parts.filter((part) => part.type === 'text')
-    const restored = new Map<unknown, Part<S>>()
     for (const choice of new Set(texts.map((part) => part.choice ?? 0))) {
       const own = texts.filter((part) => (part.choice ?? 0) === choice)
-      const pieces = own.map(({ text }) => text)
-      const whole = this.#vault.restore(pieces.join(''), isWhole ? JSON_START : null, (pair) =>
-        this.#pairs.set(...pair),
+      const rewrites = this.#restoreText(
+        choice,
+        own.map(({ text }) => text),
+        isWhole,
       )
-      const rewrites = spreadRewrite(pieces, whole, '')
       for (const [at, part] of own.entries())
         restored.set(part, withText(part, rewrites[at] as string))
     }
     for (const part of checked.parts) {
-      if (part.type !== 'tool_call' || part.hasRun) continue
-      const pairs: Pair[] = []
-      const json = this.#vault.restore(part.call.function.arguments, JSON_START, (pair) =>
-        pairs.push(pair),
-      )
-      if (pairs.length === 0) continue
-      this.#restorer.noteRestored(part.call.id, new Map(pairs))
-      const whole = { ...part, call: withArguments(part.call, json), changed: true }
-      restored.set(part, whole).set(part.block ?? part, whole)
+      if (part.type === 'tool_call' && !part.hasRun) restored.set(part, this.#restoreCall(part))
+      else if (part.restores && 'text' in part)
+        restored.set(part, withText(part, this.#restoreWhole(part)))
     }
     const parts = checked.parts.map((part) => {
-      const whole = part.type === 'tool_piece' && restored.get(part.block)
-      return whole && 'call' in whole
-        ? { ...part, call: whole.call, changed: true }
-        : (restored.get(part) ?? part)
-    }) as Part<S>[]
-    this.#text.add(joinText(parts))
+      const whole = part.type === 'tool_piece' && this.#calls.get(part.block)
+      return whole ? { ...part, call: whole.call, changed: true } : (restored.get(part) ?? part)
+    })
     return { ...checked, parts, modified: checked.modified || parts.some(({ changed }) => changed) }
   }
 
+  #restoreText(choice: number, pieces: string[], isWhole: boolean): string[] {
+    const own = this.#choices.get(choice) ?? { text: new GrowingText(), hidden: new Set() }
+    this.#choices.set(choice, own)
+    const whole = this.#values.vault.restore(pieces.join(''), {
+      form: isWhole ? 'reply' : 'piece',
+      onRestored: (hidden) => own.hidden.add(hidden),
+    })
+    own.text.add(whole)
+    return spreadRewrite(pieces, whole, '')
+  }
+
+  #restoreWhole({ type, text }: { type: string; text: string }): string {
+    const hidden = new Set<Hidden>()
+    const whole = this.#values.vault.restore(text, {
+      form: 'reply',
+      onRestored: (each) => hidden.add(each),
+    })
+    // A summary comes back without the messages that it sums up.
+    if (type === 'reasoning') this.#values.noteRestored('said', whole, hidden)
+    return whole
+  }
+
+  #restoreCall(part: Part<S> & { type: 'tool_call' }): Part<S> {
+    const { vault } = this.#values
+    const hidden = new Set<Hidden>()
+    const json = vault.restore(part.call.function.arguments, {
+      withWithheld: writesBack(part.call, vault),
+      onRestored: (each) => hidden.add(each),
+    })
+    if (hidden.size === 0) return part
+    this.#values.noteRestored('call', json, hidden)
+    const whole = { ...part, call: withArguments(part.call, json), changed: true }
+    this.#calls.set(part.block ?? part, whole)
+    return whole
+  }
+
   end(): void {
-    this.#restorer.noteRestored(this.#text.toString(), this.#pairs)
+    for (const { text, hidden } of this.#choices.values())
+      this.#values.noteRestored('said', text.toString(), hidden)
   }
 }
 
-export function restoreReply<S>(restorer: Restorer, checked: CheckedReply<S>): CheckedReply<S> {
-  const restoring = new Restoring<S>(restorer)
+export function restoreReply<S>(values: HiddenValues, checked: CheckedReply<S>): CheckedReply<S> {
+  const restoring = new Restoring<S>(values)
   const restored = restoring.restore(checked, true)
   restoring.end()
   return restored
@@ -69,33 +98,37 @@ export function restoreReply<S>(restorer: Restorer, checked: CheckedReply<S>): C
 
 /** The same for a stream. Parts wait while their text ends in what may be half a token. */
 export async function* restoreStream<S>(
-  restorer: Restorer,
+  values: HiddenValues,
   stream: AsyncIterable<CheckedReply<S>>,
 ) {
-  const restoring = new Restoring<S>(restorer)
+  const { vault } = values
+  const restoring = new Restoring<S>(values)
   const tails = new Map<number, string>()
   /** How a value with a quote or a backslash is written in JSON depends on all the text around it, so such a reply waits whole. */
-  let waitsWhole = restorer.vault?.needsEscapes ? undefined : false
+  let waitsWhole = vault.restoresAny && vault.values.hasEscapes ? undefined : false
   let waiting: Part<S>[] = []
   let modified = false
-  for await (const checked of stream) {
-    for (const part of checked.parts) {
-      waiting.push(part)
-      if (part.type !== 'text') continue
-      if (part.text.trim()) waitsWhole ??= /^\s*[[{"`]/.test(part.text)
-      tails.set(part.choice ?? 0, ((tails.get(part.choice ?? 0) ?? '') + part.text).slice(-75))
+  try {
+    for await (const checked of stream) {
+      for (const part of checked.parts) {
+        waiting.push(part)
+        if (part.type !== 'text' || !vault.restoresAny) continue
+        if (part.text.trim()) waitsWhole ??= /^\s*[[{"`]/.test(part.text)
+        const tail = (tails.get(part.choice ?? 0) ?? '') + part.text
+        tails.set(part.choice ?? 0, tail.slice(-MAX_TOKEN_LENGTH))
+      }
+      modified ||= checked.modified
+      if (!checked.block && (waitsWhole || [...tails.values()].some(endsInOpenToken))) continue
+      const restored = restoring.restore(
+        { parts: waiting, modified, block: checked.block },
+        waitsWhole === true,
+      )
+      ;[waiting, modified] = [[], restored.modified]
+      yield restored
     }
-    modified ||= checked.modified
-    if (!checked.block && (waitsWhole || [...tails.values()].some(endsInOpenToken))) continue
-    const restored = restoring.restore(
-      { parts: waiting, modified, block: checked.block },
-      waitsWhole === true,
-    )
-    ;[waiting, modified] = [[], restored.modified]
-    if (checked.block) restoring.end()
-    yield restored
+    const rest = restoring.restore({ parts: waiting, modified }, waitsWhole === true)
+    if (rest.parts.length > 0) yield rest
+  } finally {
+    restoring.end()
   }
-  const rest = restoring.restore({ parts: waiting, modified }, waitsWhole === true)
-  restoring.end()
-  if (rest.parts.length > 0) yield rest
 }

@@ -3,7 +3,7 @@ import type { Message } from '../content/messages.js'
 import type { FinishedCheck } from '../telemetry/check.js'
 import type { SummarySpan } from '../telemetry/summary-span.js'
 import { clientReason, OUTCOME } from '../verdict/reasons.js'
-import type { Refused } from './checks/scope.js'
+import type { Refused } from './checks/state.js'
 import type { CheckResult, CheckSummary } from './types.js'
 
 /** What the rails have decided of a request so far. */

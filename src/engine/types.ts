@@ -1,3 +1,5 @@
+import type { Hiding } from '../content/masking.js'
+import type { ToMask } from '../content/masks.js'
 import type {
   AssistantMessage,
   Message,
@@ -58,11 +60,11 @@ export interface Rail<Context = AnyContext> extends RailPolicy {
   check(input: RailInput<Context>): RailOutcome | Promise<RailOutcome>
   /** Declares that it may return `transform()`. */
   rewrites?: boolean | undefined
-  /** Set by the built-in detectors, so that a copy of such a rail is still one. */
+  /** @internal Set by the built-in detectors, so that a copy of such a rail is still one. */
   detection?: Detection | undefined
-  /** Set by `judgeRail`: in a tool call it gets numbered masks, and not the values that they stand for. */
+  /** @internal Set by `judgeRail`: in a tool call it gets tokens, and not the values that they stand for. */
   getsTokens?: boolean | undefined
-  /** Set by `toolRail`: LangChain's middleware then puts the questions of one reply into one interrupt. */
+  /** @internal Set by `toolRail`: LangChain's middleware then puts the questions of one reply into one interrupt. */
   asks?: boolean | undefined
 }
 
@@ -70,7 +72,9 @@ export interface Rail<Context = AnyContext> extends RailPolicy {
 export interface Detection {
   /** Of the options that decide what it finds. A rail's `version` may be the user's own. */
   readonly digest: string
-  /** Whether its masks are numbered, and put back into the reply. */
+  /** Whether it hides a value behind a token, and not behind a fixed mask. */
+  readonly makesTokens: boolean
+  /** Whether that value is put back into the reply. */
   readonly restores: boolean
   /** Whether it is a data rail: one that keeps values from crossing. */
   readonly guardsData: boolean
@@ -84,11 +88,12 @@ export interface Detection {
   readonly labels?: readonly string[] | undefined
   /** Whether it also checks the model's tool calls when it is listed under `output`. */
   readonly checksCalls?: boolean | undefined
-  /** The mask for a finding. A mask that is restored gets its token from `numbers`. */
-  toMask(numbers?: {
-    toToken(label: string, value: string): string
-  }): (label: string, readValue: () => string) => string
+  /** What stands in for its findings. In a request, `hide` decides. Elsewhere there are no tokens. */
+  toMask(hide?: Hide): ToMask
 }
+
+/** Gives what stands for a value in the text that is being checked. */
+export type Hide = (value: string, hiding: Hiding) => string
 
 /** What `onAsk` is given when a rail has returned `ask()`. */
 export interface Question<Context = AnyContext>
@@ -160,6 +165,8 @@ export interface RailsOptions<Context = AnyContext> {
   toolResult?: readonly Rail<Context>[] | undefined
   /** Decides on a tool call that a rail asks about. Only `true` lets it run. With nobody to ask, the call is blocked. */
   onAsk?: ((question: Question<Context>) => boolean | PromiseLike<boolean>) | undefined
+  /** A secret that all replicas share. A value then has the same token everywhere. Default: `RAILTRACE_MASK_KEY`. */
+  maskKey?: string | undefined
   /** Runs the rails that do not rewrite together. The first block aborts the others. */
   parallel?: boolean | undefined
   /** Starts the model beside the input rails that do not rewrite. It then sees unchecked text. */

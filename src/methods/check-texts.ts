@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { type Message, toAssistantMessage } from '../content/messages.js'
+import { Vault } from '../content/vault.js'
 import { type Engine, hasRails } from '../engine/engine.js'
 import type { CheckResult, CheckTextsOptions } from '../engine/types.js'
 import { forEachAtOnce } from '../util/at-once.js'
@@ -34,12 +35,18 @@ export async function checkTexts(
       )
   }
   const results: CheckResult[] = []
+  // The texts may end up in one prompt, where two values must not have one token.
+  const vault = new Vault()
   await forEachAtOnce(texts, Math.min(MAX_AT_ONCE, engine.concurrency), async (text, at) => {
-    const result = await check(engine, {
-      ...rest,
-      messages: [toLoneMessage(type, text)],
-      types: [type],
-    })
+    const result = await check(
+      engine,
+      {
+        ...rest,
+        messages: [toLoneMessage(type, text)],
+        types: [type],
+      },
+      { vault },
+    )
     const json =
       result.status !== 'blocked' && result.messages[0]?.tool_calls?.[0]?.function.arguments
     results[at] = typeof json === 'string' ? Object.assign(result, { content: json }) : result

@@ -2,14 +2,14 @@ import { joinTextParts, type Message } from '../content/messages.js'
 import { toRole } from '../content/prompt.js'
 import { currentContext } from '../context/manager.js'
 import { type Engine, withRails } from '../engine/engine.js'
-import { GuardedCall } from '../engine/guarded-call.js'
+import { type CallOptions, GuardedCall } from '../engine/guarded-call.js'
 import { checkSchema } from '../engine/schemas.js'
 import type { CheckRequest, CheckResult } from '../engine/types.js'
 import { validate } from '../util/validate.js'
 import { unreadable } from '../verdict/fault.js'
 import type { RailType } from '../verdict/outcome.js'
 import { readReply, writeBack } from './reply.js'
-import { readRequest, toCallOptions } from './request.js'
+import { readCallerRequest, toCallOptions } from './request.js'
 
 const TYPES: Record<ReturnType<typeof toRole>, readonly RailType[]> = {
   user: ['input'],
@@ -18,11 +18,10 @@ const TYPES: Record<ReturnType<typeof toRole>, readonly RailType[]> = {
   assistant: ['tool_call', 'output'],
 }
 
-/** `onOpen` gets the call, for a caller that needs its IDs even if it fails. */
 export async function check(
   engine: Engine,
   request: CheckRequest,
-  onOpen?: (call: GuardedCall) => void,
+  options?: CallOptions,
 ): Promise<CheckResult> {
   const { messages: given, types: asked } = validate(checkSchema, request, 'check')
   const readsSystem = engine.rails.input.all.some(({ roles }) => roles?.includes('system'))
@@ -40,14 +39,11 @@ export async function check(
     throw unreadable(`check: messages: ${problem}`)
   }
 
-  const { prompt, messages } = readRequest(given)
-  const call = new GuardedCall(
-    withRails(engine, types),
-    'check',
-    currentContext(),
-    toCallOptions(request),
-  )
-  onOpen?.(call)
+  const { prompt, messages } = readCallerRequest(given)
+  const call = new GuardedCall(withRails(engine, types), 'check', currentContext(), {
+    ...toCallOptions(request),
+    ...options,
+  })
   return call.run(async () => {
     const { block } = await call.input(prompt, {
       findsTurns: asked !== undefined,

@@ -8,12 +8,12 @@ import type { GenerateRequest, GenerateResult, Model } from '../engine/types.js'
 import { copyJson } from '../util/json.js'
 import { validate } from '../util/validate.js'
 import { readReply, toResultMessage, writeBack } from './reply.js'
-import { readRequest, toCallOptions } from './request.js'
+import { readCallerRequest, toCallOptions } from './request.js'
 
 export async function generate(engine: Engine, request: GenerateRequest): Promise<GenerateResult> {
   const given = validate(generateSchema, request, 'generate')
   const model = getModel(engine, 'generate')
-  const { prompt, toSend } = readRequest(given.messages, given.params)
+  const { prompt, toSend } = readCallerRequest(given.messages, given.params)
   const call = new GuardedCall(engine, 'generate', currentContext(), toCallOptions(request))
   return call.run(async () => {
     const reply = await call.ask(prompt, {}, () => {

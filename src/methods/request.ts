@@ -7,7 +7,7 @@ import { copyJson } from '../util/json.js'
 import { readMessage, readParams } from '../wire/protocols/chat/request.js'
 
 /** Rails edit copies. `toSend` gives what the model is to get. */
-export function readRequest(given: readonly Message[], params: ModelRequest['params'] = {}) {
+export function readCallerRequest(given: readonly Message[], params: ModelRequest['params'] = {}) {
   const prompt = new Prompt()
   const [messages, edited] = [copyJson(given), copyJson(params)]
   for (const message of messages) readMessage(message, prompt)

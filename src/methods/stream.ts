@@ -19,7 +19,7 @@ import { validate } from '../util/validate.js'
 import type { Piece } from '../wire/protocol.js'
 import { endGeneration, getModel } from './generate.js'
 import { readReply } from './reply.js'
-import { readRequest, toCallOptions } from './request.js'
+import { readCallerRequest, toCallOptions } from './request.js'
 
 /** A reply that has begun. `end` closes the span of the model call, if railtrace made it. */
 interface Opened {
@@ -30,7 +30,7 @@ interface Opened {
 /** Nothing starts before the first read, so a stream that is never read holds no slot or span. */
 export function stream(engine: Engine, request: StreamRequest): RailsStream {
   const { messages, params, source, signal } = validate(streamSchema, request, 'stream')
-  const { prompt, toSend } = readRequest(messages, params)
+  const { prompt, toSend } = readCallerRequest(messages, params)
   if (!source) getModel(engine, 'stream')
   const parent = currentContext()
 

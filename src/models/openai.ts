@@ -15,7 +15,7 @@ import { aFunction, aName, validate } from '../util/validate.js'
 import { brokenOff, Fault } from '../verdict/fault.js'
 import { DONE, writeEvent } from '../wire/events.js'
 import { type Answer, fromResponse } from '../wire/exchange.js'
-import { firstChoice, readFacts } from '../wire/protocols/chat/facts.js'
+import { describeReply, firstChoice } from '../wire/protocols/chat/describe.js'
 import { setTransport } from '../wire/transport.js'
 
 /** The options of `openaiModel`. */
@@ -78,7 +78,7 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
       // Azure leaves the message out when it has filtered all of it.
       const message =
         choice.message ?? (choice.finish_reason === 'content_filter' && { content: '' })
-      return { message: message as Message, ...readFacts(completion) }
+      return { message: message as Message, ...describeReply(completion) }
     },
 
     async *stream(request): AsyncGenerator<ModelDelta> {
@@ -139,5 +139,5 @@ function toDelta(chunk: OpenAI.ChatCompletionChunk): ModelDelta {
   const { role: _, content, tool_calls, ...fields } = firstChoice(chunk)?.delta ?? {}
   const text = typeof content === 'string' ? content : undefined
   const rest = text === undefined ? { ...fields, content } : fields
-  return { text, toolCalls: tool_calls ?? undefined, fields: rest, ...readFacts(chunk) }
+  return { text, toolCalls: tool_calls ?? undefined, fields: rest, ...describeReply(chunk) }
 }

@@ -26,7 +26,7 @@ import { deriveVersion } from './version.js'
 export interface FindingOptions extends RailPolicy {
   /** Masks instead of blocking. `true` writes the label, as in `[EMAIL]`. */
   mask?: boolean | string | ((label: string) => string) | undefined
-  /** Numbers the masks of a request, as in `[EMAIL_1]`, and puts the values back into its reply. */
+  /** Hides each value behind a token, such as `[EMAIL_482913]`, and puts it back into the reply. */
   restore?: boolean | undefined
   /** Values to leave alone, in any letter case and spacing. */
   allow?: readonly string[] | undefined
@@ -60,17 +60,26 @@ export function createDetectorRail(
 ): Rail {
   if (restore && (mask ?? true) !== true)
     throw new TypeError(
-      `railtrace: ${rail.name}: restore numbers its own masks, so mask can only be true`,
+      `railtrace: ${rail.name}: restore makes its own tokens, so mask can only be true`,
     )
   const { labels = [] } = traits
   const rewrites = restore || (mask ?? false) !== false
   const spared = allowed?.length ? new Set(allowed.map(toComparable)) : undefined
 
-  const toMask: Detection['toMask'] = (vault) => {
-    if (restore && vault) return (label, readValue) => vault.toToken(label, readValue())
-    if (typeof mask === 'function') return (label) => mask(label)
-    return (label) => (typeof mask === 'string' ? mask : `[${label.toUpperCase()}]`)
+  const makesTokens = restore || !rewrites
+
+  function toFixedMask(label: string): string {
+    if (typeof mask === 'function') return mask(label)
+    return typeof mask === 'string' ? mask : `[${label.toUpperCase()}]`
   }
+  const toMask: Detection['toMask'] = (hide) => (label, readValue) =>
+    hide
+      ? hide(readValue(), {
+          label,
+          restores: restore,
+          mask: makesTokens ? undefined : toFixedMask(label),
+        })
+      : toFixedMask(label)
 
   function* decide(found: Detector, input: RailInput, details: CheckDetails, masks: boolean) {
     const detector = spared ? sparing(found, spared) : found
@@ -94,7 +103,7 @@ export function createDetectorRail(
       const text = masks
         ? applyMasks(original.text, [
             ...(earlier ?? []),
-            { findings, toMask: toMask(details.vault) },
+            { findings, toMask: toMask(details.hide) },
           ])
         : undefined
       const outcome = text === undefined ? block({ metadata }) : transform(text, { metadata })
@@ -128,6 +137,7 @@ export function createDetectorRail(
       ...traits,
       digest,
       toMask,
+      makesTokens,
       restores: restore,
       guardsData: rewrites || guardsData,
       hide: isLocal ? hide : undefined,

@@ -1,5 +1,5 @@
 /** Which configurations a request may use, and which of them it gets. */
-import { digest } from '../engine/memory.js'
+import { digest } from '../util/digest.js'
 import { KEY_HEADERS } from '../wire/surroundings.js'
 import type { Config } from './configs.js'
 import { HttpError } from './errors.js'

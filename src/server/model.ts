@@ -9,9 +9,10 @@ import { findTransport } from '../wire/transport.js'
 import { silence } from './errors.js'
 import { IDLE_TIMEOUT_MS } from './upstream-options.js'
 
-export function sendToModel(model: Model, body: Json, call: GuardedCall): Send {
+export function sendToModel(model: Model, body: Json): Send {
   const transport = findTransport(model)
-  return async (_, signal, meter): Promise<Answer> => {
+  return async (_, call, meter): Promise<Answer> => {
+    const { signal } = call.caller
     // The model is asked for its usage, for the span. The client gets it only if it asked too.
     const stream_options = body.stream ? { ...body.stream_options, include_usage: true } : undefined
     const answer = await (transport

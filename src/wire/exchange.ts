@@ -1,5 +1,6 @@
 /** One request on the wire, and its answer. */
 import { context } from '@opentelemetry/api'
+import type { GuardedCall } from '../engine/guarded-call.js'
 import type { CheckResult } from '../engine/types.js'
 import type { NamedModel } from '../telemetry/chat-span.js'
 import type { Json } from '../util/json.js'
@@ -9,7 +10,7 @@ import type { Budget, Meter } from './limits.js'
 import type { Match } from './routes.js'
 
 /** Sends the exchange's body. Unless that `isChanged`, the bytes which came can go on. */
-export type Send = (isChanged: boolean, signal: AbortSignal, meter: Meter) => Promise<Answer>
+export type Send = (isChanged: boolean, call: GuardedCall, meter: Meter) => Promise<Answer>
 
 /** What the provider answered. Reading its `events` fails as soon as the request stops. */
 export type Answer = { readonly status: number } & (
@@ -23,9 +24,13 @@ export interface Exchange {
   readonly headers: Headers
   /** railtrace's own copy, which rails edit. */
   readonly body: Json
-  readonly streams: boolean
-  readonly model: NamedModel
+  /** Default: the one that the request names, at the protocol's provider. */
+  readonly model?: NamedModel | undefined
+  /** Set if another instrumentation counts this call's tokens. */
+  readonly isCounted?: boolean
   readonly send: Send
+  /** The same for a request whose reply has no text for rails, and goes to the client as it comes. */
+  pass(isChanged: boolean): Promise<Response>
   readonly budget?: Budget
   /** Lets through what rails cannot see, and checks the rest. */
   readonly passesUnchecked?: boolean
@@ -36,8 +41,10 @@ export interface Exchange {
 }
 
 /** What goes to the client. A stream ends its request itself, also when it is left early. */
-export type Guarded = { readonly status: number } & (
+export type Guarded = { readonly call: GuardedCall } & (
+  | { readonly passed: Response; readonly result: CheckResult }
   | {
+      readonly status: number
       readonly text: string
       readonly result: CheckResult
       /** The media type, if the body is railtrace's own. */
@@ -45,6 +52,16 @@ export type Guarded = { readonly status: number } & (
     }
   | { readonly stream: AsyncIterator<string, undefined> }
 )
+
+/** Keeps the request's tokens under the names that a reply, or an event of one, gives its turn. */
+export function keepTurn(
+  { values }: GuardedCall,
+  { route: { protocol }, body }: Exchange,
+  data: Json = {},
+): void {
+  if (protocol.listHeld)
+    values?.turns.keep(protocol.listHeld(data, body), protocol.findConversation?.(data, body))
+}
 
 /** Whether a 2xx answer is a stream. Clients go by what they asked for, so only a clear type overrules that. */
 export function isEventStream(contentType: string | null | undefined, streams: boolean): boolean {

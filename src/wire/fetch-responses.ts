@@ -14,9 +14,10 @@ export function toResponse(
   guarded: Guarded,
   theirs: Response | undefined,
   protocol: Protocol,
-  ids: { roundTripId: string },
 ): Response {
-  if ('stream' in guarded) return withIds(toBody(guarded.stream, protocol), theirs as Response, ids)
+  if ('passed' in guarded) return withIds(guarded.passed.body, guarded.passed, guarded.result)
+  if ('stream' in guarded)
+    return withIds(toBody(guarded.stream, protocol), theirs as Response, guarded.call.span)
   const { status, text, type, result } = guarded
   if (!type) return withIds(text || null, theirs as Response, result)
   const response = withIds(text, { status, ...(theirs && { headers: theirs.headers }) }, result)
@@ -25,7 +26,7 @@ export function toResponse(
   return response
 }
 
-export function withIds(
+function withIds(
   body: string | ReadableStream | null,
   head: Head,
   { roundTripId, status: verdict }: { roundTripId: string; status?: string },

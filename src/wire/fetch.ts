@@ -4,21 +4,18 @@ import { parseExact, stringifyExact } from '../content/exact-json.js'
 import { currentContext } from '../context/manager.js'
 import { hideIdsFromProvider } from '../context/scope.js'
 import { checksReplies, checksRequests, getEngine } from '../engine/engine.js'
-import { GuardedCall } from '../engine/guarded-call.js'
 import type { AnyContext, CheckResult, Rails } from '../engine/types.js'
-import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
 import { unawaited } from '../telemetry/errors.js'
 import { declareRequests } from '../telemetry/metrics.js'
 import { isRecord, type Json } from '../util/json.js'
 import { aFunction, validate } from '../util/validate.js'
 import { uncheckedFeature, unreadable } from '../verdict/fault.js'
-import { fromResponse, type Send } from './exchange.js'
-import { toErrorResponse, toResponse, withIds } from './fetch-responses.js'
-import { guardPrompt, guardRequest } from './guard-request.js'
+import { type Exchange, fromResponse } from './exchange.js'
+import { toErrorResponse, toResponse } from './fetch-responses.js'
+import { guardRequest } from './guard-request.js'
 import { describeProblem } from './problems.js'
 import { carriesText, findRoute, guessProtocol, type Match, rewind } from './routes.js'
 import { isCountedElsewhere, readKeys, toSentHeaders } from './surroundings.js'
-import { toProblem } from './verdict.js'
 
 /** The options of `guardFetch`. */
 export interface GuardFetchOptions<Context = AnyContext> {
@@ -76,57 +73,43 @@ export function guardFetch<Context = AnyContext>(
   const onResult = settings.onResult && unawaited(settings.onResult, 'the onResult of guardFetch')
 
   async function guard(route: Match, { url, text, headers, signal, send }: Outgoing) {
-    const { protocol, holds } = route
-    const body = holds === 'reply' ? {} : parseExact(text)
+    const body = route.holds === 'reply' ? {} : parseExact(text)
     if (!isRecord(body)) {
       if (passesAll) return send()
       throw uncheckedFeature('a body that is no JSON object')
     }
     const railsContext = settings.context && (await settings.context({ url, body }))
     const ctx = currentContext()
-    const { model, streams } = protocol.describe(url, body)
-    const operation = holds === 'prompt' ? 'check' : streams ? 'stream' : 'generate'
-    const call = new GuardedCall(engine, operation, ctx, {
-      signal,
-      isInner: true,
-      caller: url.origin + readKeys(headers, url),
-      model,
-      context: railsContext,
-      onResult,
-    })
     const write = (isChanged: boolean) => (isChanged ? stringifyExact(body) : undefined)
-
-    if (holds === 'prompt') {
-      const { result, isChanged } = await guardPrompt(call, { route, url, body, passesUnchecked })
-      const problem = result.status === 'blocked' && toProblem(result, blocksWithError ? 403 : 400)
-      const response = problem ? toErrorResponse(protocol, problem) : await send(write(isChanged))
-      return withIds(response.body, response, result)
-    }
-
     let response: Response | undefined
-    const ask: Send = async (isChanged, signal, meter) => {
-      // Only a speculative request can be blocked before its body is there to be cancelled.
-      response = await send(write(isChanged), engine.speculative ? signal : undefined)
-      return fromResponse(response, streams, signal, meter)
-    }
-    // A stored reply's tokens were counted when it was made.
-    const isCounted = holds === 'reply' || isCountedElsewhere(ctx)
-    const guarded = await guardRequest(call, {
+    const exchange: Exchange = {
       route,
       url,
       headers,
       body,
-      streams,
-      model: {
-        name: model ?? '',
-        provider: protocol.provider,
-        [COUNTED_ELSEWHERE]: () => isCounted,
-      },
-      send: ask,
       passesUnchecked,
       blocksWithError,
+      isCounted: isCountedElsewhere(ctx),
+      pass: (isChanged) => send(write(isChanged)),
+      async send(isChanged, { caller }, meter) {
+        // Only a speculative request can be blocked before its body is there to be cancelled.
+        response = await send(write(isChanged), engine.speculative ? caller.signal : undefined)
+        return fromResponse(
+          response,
+          route.protocol.describe(url, body).streams,
+          caller.signal,
+          meter,
+        )
+      },
+    }
+    const guarded = await guardRequest(engine, ctx, exchange, {
+      signal,
+      isInner: true,
+      apiKey: url.origin + readKeys(headers, url),
+      context: railsContext,
+      onResult,
     })
-    return toResponse(guarded, response, protocol, call.span)
+    return toResponse(guarded, response, route.protocol)
   }
 
   return async (input, init = {}) => {

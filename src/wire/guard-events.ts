@@ -5,7 +5,7 @@ import { readToFinish } from '../util/finished-stream.js'
 import { GrowingText } from '../util/growing-text.js'
 import { brokenOff } from '../verdict/fault.js'
 import { DONE, parseEvent, type ServerEvent, writeEvent } from './events.js'
-import type { Exchange } from './exchange.js'
+import { type Exchange, keepTurn } from './exchange.js'
 import { readFailedGeneration } from './pieces.js'
 import type { Delta, Piece } from './protocol.js'
 import type { ProviderCall } from './provider-call.js'
@@ -20,10 +20,18 @@ const BACKLOG = 256
 /** Guards a streamed reply. Each event leaves once its pieces have passed, as it came unless a rail has changed the reply. */
 export async function* guardEvents(
   call: GuardedCall,
-  { route: { protocol }, url, headers, body, blocksWithError, showsVerdict }: Exchange,
+  exchange: Exchange,
   provider: ProviderCall,
   source: AsyncIterable<string[]>,
 ): AsyncGenerator<string, string | undefined> {
+  const {
+    route: { protocol },
+    url,
+    headers,
+    body,
+    blocksWithError,
+    showsVerdict,
+  } = exchange
   const reader = protocol.readStream(body, url)
   const stream = readToFinish(source, () => reader.isComplete)
   /** From the event at which a client may stop reading, they wait until the request has ended. */
@@ -73,7 +81,7 @@ export async function* guardEvents(
 
   function readAll(events: readonly ServerEvent[]): Piece[] {
     const pieces = events.flatMap(toPieces)
-    provider.keep(pieces)
+    provider.record(pieces)
     return pieces
   }
 
@@ -101,7 +109,7 @@ export async function* guardEvents(
       throw error
     }
     const pieces = reader.end()
-    provider.keep(pieces)
+    provider.record(pieces)
     provider.end()
     yield pieces
   }
@@ -110,13 +118,17 @@ export async function* guardEvents(
     isEdited = modified
     content.add(joinText(parts))
     for (const part of parts) part.source?.(part, modified)
-    isHeld &&= !parts.some((part) => part.type === 'tool_call' || ('text' in part && part.text))
+    isHeld &&= !parts.some(
+      (part) =>
+        part.type === 'tool_call' ||
+        (part.type !== 'echo' && part.type !== 'other' && 'text' in part && part.text),
+    )
     if (block) {
       const result = await call.end()
       const events = blocksWithError
         ? [protocol.toError(toProblem(result)).event]
-        : reader.refuse(toRefusal(result, call.held, headers), isHeld)
-      call.restorer?.keep(protocol.listHeld?.(events.at(-1)?.data ?? {}, body) ?? [])
+        : reader.refuse(toRefusal(result, call.facts, headers), isHeld)
+      keepTurn(call, exchange, events.at(-1)?.data)
       return (isHeld ? '' : leaving) + events.map((event) => writeEvent(event)).join('')
     }
     if (isHeld) continue

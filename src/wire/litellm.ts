@@ -8,7 +8,7 @@ import { type Json, toList } from '../util/json.js'
 import { unreadable } from '../verdict/fault.js'
 import type { Piece } from './protocol.js'
 import { readWholeChoice } from './protocols/chat/message.js'
-import { readRequest } from './protocols/chat/request.js'
+import { readChatRequest } from './protocols/chat/request.js'
 import { readPrompt } from './routes.js'
 
 /**
@@ -24,7 +24,11 @@ export async function checkRequestTexts(
 ): Promise<string[]> {
   const texts = [...given]
   const body = { messages: structured ?? [] }
-  const prompt = readPrompt({ readRequest }, body, { url: undefined, held: call.held, refusal: '' })
+  const prompt = readPrompt({ readRequest: readChatRequest }, body, {
+    url: undefined,
+    facts: call.facts,
+    refusal: '',
+  })
   const own = toList(body.messages).flatMap(listOwnTexts).reverse()
   const free = new Map<string, Place[]>(own.map(({ text }) => [text, []]))
   for (const place of own) free.get(place.text)?.push(place)
@@ -37,10 +41,10 @@ export async function checkRequestTexts(
   const { block } = await call.input(prompt, { showsLookBack: true })
   if (!block && prompt.isChanged && readRest() !== rest) throw cannotGoBack()
   if (!block && callId) {
-    call.restorer?.keep([callId])
+    call.values?.turns.keep([callId])
     // Tool-call rails judge a call by the conversation, which the webhook's second call does not have.
-    if (call.engine.rails.tool_call.judges.length > 0)
-      call.held.set('prompt', [callId], prompt.messages)
+    if (call.engine.rails.tool_call.judging.some(({ detection }) => !detection))
+      call.facts.set('prompt', [callId], prompt.messages)
   }
   return texts.map((text, at) => places[at]?.text ?? text)
 }
@@ -55,10 +59,10 @@ export async function checkReplyTexts(
   tool_calls: readonly Json[],
   callId: unknown,
 ): Promise<string[]> {
-  const prompt = new Prompt(callId ? call.held.get<Message[]>('prompt', callId) : [])
+  const prompt = new Prompt(callId ? call.facts.get<Message[]>('prompt', callId) : [])
   // LiteLLM does not say whether the provider holds earlier turns.
-  prompt.hiddenHistory = String(callId)
-  call.restorer?.open(prompt)
+  prompt.continueFrom(callId ?? 'unknown')
+  call.values?.open(prompt)
   await call.begin(prompt)
   const { parts, block } = await call.output([
     ...texts.map((text, choice): Piece => ({ type: 'text', text, choice })),

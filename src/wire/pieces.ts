@@ -2,9 +2,13 @@
 import { stringifyExact } from '../content/exact-json.js'
 import { joinPlaces, type Key, type Place } from '../content/places.js'
 import { listProse } from '../content/prose.js'
+import { isCompaction } from '../content/provider-words.js'
 import { type Arguments, fromArguments, toToolCall } from '../content/tool-calls.js'
 import { isRecord, type Json } from '../util/json.js'
 import type { Piece } from './protocol.js'
+
+/** The fields that quote the request or the reply's text for the application to read. */
+const QUOTING = /^(?:metadata|citations?|annotations?|groundingSupports)$/
 
 type Where = { block?: unknown; choice?: number | undefined }
 
@@ -58,14 +62,21 @@ export function sealed(
   const source = (checked: Piece) =>
     checked.changed &&
     (isSigned() ? drop() : place.text && place.set((checked as { text: string }).text))
-  return { type: 'reasoning', text: place.text, sealed: true, block, source }
+  // Nothing names the turns behind a summary with no signature, so it has to carry their values itself.
+  const restores = isCompaction(value) && !isSigned()
+  return { type: 'reasoning', text: place.text, sealed: true, restores, block, source }
 }
 
 /** A field that a protocol does not know. In a list, a verdict on one item spares the others. */
 export function fieldOf(holder: Json, key: string): Piece[] {
   const value = holder[key]
   const isList = Array.isArray(value) && listProse(holder, key).length > 1
-  return isList ? value.flatMap((_, at) => proseAt(value, at)) : proseAt(holder, key)
+  const pieces = isList ? value.flatMap((_, at) => proseAt(value, at)) : proseAt(holder, key)
+  return QUOTING.test(key) ? pieces.map(restoring) : pieces
+}
+
+export function restoring(piece: Piece): Piece {
+  return { ...piece, restores: true }
 }
 
 export function othersIn(holder: Json, known?: ReadonlySet<string>): Piece[] {

@@ -1,7 +1,7 @@
 /** What a provider's HTTP format has to say for `guardRequest` to guard it. A protocol edits the JSON that it is given. */
 import type { ModelReply } from '../content/messages.js'
 import type { Prompt } from '../content/prompt.js'
-import type { Held } from '../engine/memory.js'
+import type { Facts } from '../engine/facts.js'
 import type { Part } from '../engine/parts.js'
 import type { Json } from '../util/json.js'
 import type { HostedCheck } from '../verdict/hosted.js'
@@ -34,9 +34,13 @@ export interface Protocol {
   readReply(body: Json): Piece[]
   readStream(request: Json, url: URL): StreamReader
   /** What a reply, or an event of it, says of itself. */
-  readFacts(data: Json): Omit<ModelReply, 'message'>
+  describeReply(data: Json): Omit<ModelReply, 'message'>
   /** The names under which the provider holds this reply, or this event's part of it, for later requests. */
   listHeld?(data: Json, request: Json): unknown[]
+  /** The name that now stands for this reply, and stood for the turn before until the provider took the request. */
+  findConversation?(data: Json, request: Json): unknown
+  /** Hears of a reply, or an event of it, that is no error. */
+  noteAnswer?(data: Json, request: Json, facts: Facts): void
   /** The provider's own verdicts in a reply or an event. */
   readHostedChecks(data: Json): readonly HostedCheck[]
   /** The reply that stands for a block. `reply` is the provider's, if it was asked. */
@@ -53,6 +57,8 @@ export interface Route {
   readonly holds: 'generation' | 'prompt' | 'reply'
   /** Set if this route's reply cannot hold a refusal, so that a block is a 400. */
   readonly refusesWithError?: boolean
+  /** For a `prompt` that the provider stores: the name that its reply gives it. */
+  nameStored?(reply: Json): string | undefined
   /**
    * Adds the request's texts to `prompt`.
    * @throws TypeError for a request that rails cannot read.
@@ -65,7 +71,7 @@ export interface Around {
   readonly url: URL | undefined
   /** The engine's wording for a block. */
   readonly refusal: string
-  readonly held: Held
+  readonly facts: Facts
 }
 
 /** One streamed reply. It reads each event as it arrives, and writes it when its pieces have passed. */
@@ -102,7 +108,7 @@ export interface Refusal {
   readonly id: string
   /** The reply's `guardrails` field. */
   readonly guardrails: { readonly rail?: string | undefined }
-  readonly held: Held
+  readonly facts: Facts
   /** The request's, which say what client has to understand the refusal. */
   readonly headers: Headers
 }

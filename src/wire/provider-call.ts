@@ -9,12 +9,13 @@ import type { GuardedCall } from '../engine/guarded-call.js'
 import { beginCall } from '../engine/model/call.js'
 import { joinText, listToolCalls } from '../engine/parts.js'
 import { readOpenAIError } from '../outcomes/openai-replies.js'
+import { COUNTED_ELSEWHERE } from '../telemetry/chat-span.js'
 import { ModelCall } from '../telemetry/model-call.js'
 import { settings } from '../telemetry/settings.js'
 import { onAbort, race } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import { brokenOff, ENDED_IN_ERROR, Fault } from '../verdict/fault.js'
-import type { Answer, Exchange } from './exchange.js'
+import { type Answer, type Exchange, keepTurn } from './exchange.js'
 import { Meter } from './limits.js'
 import type { Piece } from './protocol.js'
 
@@ -31,7 +32,7 @@ export class ProviderCall {
   readonly #exchange: Exchange
   readonly #checks: ModelCall
   readonly #span: ReturnType<typeof beginCall>
-  readonly #facts: Omit<ModelReply, 'message'> = {}
+  readonly #reply: Omit<ModelReply, 'message'> = {}
   readonly #written: { text: string; calls: ToolCall[] } | undefined
 
   constructor(call: GuardedCall, exchange: Exchange, messages: readonly Message[]) {
@@ -41,12 +42,15 @@ export class ProviderCall {
     this.#exchange = exchange
     this.#checks = new ModelCall(parent)
     const caller = { parent: this.#checks.context, signal, onRecord }
-    this.#span = beginCall(
-      caller,
-      exchange.model,
-      messages,
-      exchange.streams ? 'stream' : 'generate',
-    )
+    const { route, url, body, isCounted } = exchange
+    const { model: name = '', streams } = route.protocol.describe(url, body)
+    const model = exchange.model ?? {
+      name,
+      provider: route.protocol.provider,
+      // A stored reply's tokens were counted when it was made.
+      [COUNTED_ELSEWHERE]: () => isCounted === true || route.holds === 'reply',
+    }
+    this.#span = beginCall(caller, model, messages, streams ? 'stream' : 'generate')
     if (onRecord || settings().captureContent) this.#written = { text: '', calls: [] }
     onAbort(signal, (error) => this.fail(error, true))
   }
@@ -54,7 +58,7 @@ export class ProviderCall {
   async send(isChanged: boolean): Promise<Answer> {
     const { signal } = this.#call.caller
     try {
-      const send = () => this.#exchange.send(isChanged, signal, this.meter)
+      const send = () => this.#exchange.send(isChanged, this.#call, this.meter)
       return await race(context.with(this.#span.inModel, send), signal)
     } catch (error) {
       this.fail(error)
@@ -78,18 +82,19 @@ export class ProviderCall {
       this.failure ??= Object.assign(new Fault('ModelReplyError', message), fields)
     }
     if (!data || status >= 300) return
-    this.#call.restorer?.keep(protocol.listHeld?.(data, this.#exchange.body) ?? [])
+    keepTurn(this.#call, this.#exchange, data)
+    if (!error) protocol.noteAnswer?.(data, this.#exchange.body, this.#call.facts)
     this.#checks.add(protocol.readHostedChecks, data)
-    const { id, model, finishReason, usage } = protocol.readFacts(data)
-    if (id) this.#facts.id ||= id
-    if (model) this.#facts.model ||= model
-    if (finishReason) this.#facts.finishReason = finishReason
+    const { id, model, finishReason, usage } = protocol.describeReply(data)
+    if (id) this.#reply.id ||= id
+    if (model) this.#reply.model ||= model
+    if (finishReason) this.#reply.finishReason = finishReason
     if (finishReason === 'error' && !this.failure) this.failure = brokenOff(ENDED_IN_ERROR)
-    if (usage) this.#facts.usage = { ...this.#facts.usage, ...usage }
+    if (usage) this.#reply.usage = { ...this.#reply.usage, ...usage }
   }
 
   /** Keeps what the model wrote, if a log or content capture wants it. */
-  keep(pieces: readonly Piece[]): void {
+  record(pieces: readonly Piece[]): void {
     if (!this.#written) return
     this.#written.text += joinText(pieces)
     this.#written.calls.push(...listToolCalls(pieces))
@@ -102,7 +107,7 @@ export class ProviderCall {
     }
     this.#checks.end()
     const message = toAssistantMessage(this.#written?.text ?? '', this.#written?.calls)
-    this.#span.end({ reply: { message, ...this.#facts } })
+    this.#span.end({ reply: { message, ...this.#reply } })
   }
 
   fail(error: unknown, cancelled = false): void {

@@ -2,10 +2,11 @@
 
 import { MessageTexts } from '../content/message-texts.js'
 import type { Message } from '../content/messages.js'
-import { hasText, placeAt, restOf } from '../content/places.js'
+import { type Place, restOf } from '../content/places.js'
 import { type Prompt, toRole } from '../content/prompt.js'
 import { isRecord, type Json, toList } from '../util/json.js'
 import { unreadable } from '../verdict/fault.js'
+import type { Around } from './protocol.js'
 
 /** What the provider needs in order to reach a tool server for the application. */
 const CREDENTIALS = new Set(['authorization', 'headers', 'server_url'])
@@ -16,6 +17,11 @@ export function describeByBody({ searchParams }: URL, { model, stream }: Json) {
     model: typeof model === 'string' ? model : undefined,
     streams: Boolean(stream) || searchParams.get('stream') === 'true',
   }
+}
+
+/** A stored reply may have the tokens of the request that it answers. */
+export function readStored(_body: Json, prompt: Prompt, { url }: Around): void {
+  prompt.continueFrom(/\/(?:responses|completions)\/([^/]+)/i.exec(url?.pathname ?? '')?.[1])
 }
 
 /** Adds the content at `holder[key]` as a message, and with `known`, the holder's other fields too. */
@@ -41,21 +47,17 @@ export function readSettings(
   prompt: Prompt,
   credentials?: ReadonlySet<string>,
 ): void {
-  addTools(prompt, body, credentials)
-  for (const key in body) {
-    const isRead = known.has(key) || (key === 'tools' && Array.isArray(body.tools))
-    if (!isRead && typeof body[key] !== 'number' && hasText(body[key]))
-      prompt.addSetting([placeAt(body, key)])
-  }
+  prompt.addDefinitions(listTools(body, credentials))
+  for (const key in body)
+    if (!known.has(key) && !(key === 'tools' && Array.isArray(body.tools)))
+      prompt.addSettingAt(body, key)
 }
 
-/** Adds the definitions that a request has, or an item of its conversation. */
-export function addTools(prompt: Prompt, { tools }: Json, credentials?: ReadonlySet<string>): void {
-  prompt.addSetting(
-    toList(tools)
-      .filter(isRecord)
-      .flatMap((tool) => restOf(tool, tool.type === 'mcp' ? CREDENTIALS : credentials)),
-  )
+/** The definitions that a request has, or an item of its conversation. */
+export function listTools({ tools }: Json, credentials?: ReadonlySet<string>): Place[] {
+  return toList(tools)
+    .filter(isRecord)
+    .flatMap((tool) => restOf(tool, tool.type === 'mcp' ? CREDENTIALS : credentials))
 }
 
 /** @throws TypeError, naming `path`, for anything but a list of objects. */

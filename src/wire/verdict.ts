@@ -1,6 +1,6 @@
 /** A request's result, as a client gets it. */
 
-import type { Held } from '../engine/memory.js'
+import type { Facts } from '../engine/facts.js'
 import type { CheckResult, GenerationLog } from '../engine/types.js'
 import { errorType } from '../telemetry/errors.js'
 import type { RailCallRecord } from '../verdict/record.js'
@@ -10,12 +10,12 @@ export function toVerdict({ status, rail, reason, failed, log }: CheckResult) {
   return { status, rail, reason, failed: failed || undefined, log: log && toSendableLog(log) }
 }
 
-export function toRefusal(result: CheckResult, held: Held, headers: Headers): Refusal {
+export function toRefusal(result: CheckResult, facts: Facts, headers: Headers): Refusal {
   return {
     text: result.content,
     id: result.roundTripId,
     guardrails: toVerdict(result),
-    held,
+    facts,
     headers,
   }
 }

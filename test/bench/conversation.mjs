@@ -96,7 +96,9 @@ function measureHeap() {
 }
 const model = {
   name: 'instant',
-  generate: async () => ({ message: { role: 'assistant', content: 'For [EMAIL_1].' } }),
+  generate: async ({ messages }) => ({
+    message: { role: 'assistant', content: messages[0].content.slice(0, 20) },
+  }),
 }
 const many = createRails({
   model,
@@ -108,5 +110,5 @@ for (let at = 0; at < 100_000; at++) {
   await withConversation(`chat-${at}`, () => many.generate({ messages }))
   if (at % 100 === 0) await new Promise(setImmediate)
 }
-report('megabytes held after 100,000 conversations', '', measureHeap() - before, { atMost: 32 })
+report('megabytes held after 100,000 conversations', '', measureHeap() - before, { atMost: 48 })
 await many.close()

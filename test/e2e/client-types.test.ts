@@ -48,6 +48,8 @@ const UNREAD = {
     /\.(?:image_url(?:\.url)?|file_data|file_url|fileUri)$|(?:audio|inlineData|source\(base64\))\.data$|source\(url\)\.url$|\(image_generation_call\)\.result$/,
   'It is signed or encrypted.':
     /\.(?:thoughtSignature|continuationToken)$|\(redacted_thinking\)\.data$/,
+  'The provider wrote it, and has to get it back as it came. It was checked as output.':
+    /_request\..*(?:\((?:thinking|(?:server|mcp)_tool_\w+|\w+_tool_result|(?:web_search|file_search|code_interpreter|mcp|multi_agent)_call|program)\)\.|contents\(model\)\.parts\.(?:executableCode|codeExecutionResult|toolCall|toolResponse)\.)/,
   'The provider needs it in order to reach another service.':
     /_request\..*tools\(mcp\)\.(?:authorization|headers|server_url)|_request\.mcp_servers|_request\.tools\.(?:mcpServers|retrieval|exaAiSearch|parallelAiSearch|googleMaps)\./,
   'It repeats the request, which has been checked.':

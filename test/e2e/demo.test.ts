@@ -9,7 +9,9 @@ test('the demo shows each kind of verdict, and says that its model is a script',
   expect(code).toBe(0)
   expect(stdout).toMatch(/a script, not a language model/)
   expect(stdout).toMatch(/client is the openai package/)
-  expect(stdout).toMatch(/sent +Send the receipt to \[EMAIL_1\]\n +reply .* to pat@example\.com/)
+  expect(stdout).toMatch(
+    /sent +Send the receipt to \[EMAIL_\d{6}\]\n +reply .* to pat@example\.com/,
+  )
   expect(stdout).toMatch(/reply +Write to \[EMAIL\] for a label/)
   for (const row of [
     /→ input +legal +block \(monitor\)/,

@@ -32,5 +32,5 @@ test("the rail for Presidio masks the service's ranges, also after an emoji", as
       console.log((await createRails({ input: [names] }).checkTexts(['👋👋 I am Kim.']))[0].content)`,
   })
   const { stdout } = await runNode([join(folder, 'app.mjs')], { PRESIDIO_URL })
-  expect(stdout).toBe('👋👋 I am [PERSON_1].\n')
+  expect(stdout).toMatch(/^👋👋 I am \[PERSON_\d{6}\]\.\n$/)
 })

@@ -19,6 +19,7 @@ import {
   words,
 } from '../support/fixtures.ts'
 import { startSdk } from '../support/sdk.ts'
+import { counted } from '../support/tokens.ts'
 
 const model = { name: 'fake', generate: async () => ({ message: assistant('Done.') }) }
 const loop = (turns) => [
@@ -42,7 +43,7 @@ test('turn 300 of a tool loop makes few spans, cold or warm, and the same reques
     expect(sdk.spans.splice(0).length).toBeLessThanOrEqual(10)
   }
   expect(sent[1]).toEqual(sent[0])
-  expect(sent[1].at(-1).content).toBe('File 299 is of [EMAIL_300]')
+  expect(counted(sent[1]).at(-1).content).toBe('File 299 is of [EMAIL_300]')
 })
 
 test('a remote detector is called for each new text, and for a table once', async () => {

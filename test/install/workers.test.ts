@@ -51,7 +51,7 @@ const toConfig = (port) => `
 test('a Worker that Wrangler has bundled masks, restores and blocks in workerd', async () => {
   const provider = await startProvider(({ messages }) => {
     const sent = JSON.stringify(messages)
-    return sent.includes('Leak') ? 'FORBIDDEN' : `To ${/\[\w+_1]/.exec(sent)}`
+    return sent.includes('Leak') ? 'FORBIDDEN' : `To ${/\[\w+_\d{6}]/.exec(sent)}`
   })
   const [app, port] = [emptyApp(22), await freePort()]
   await app.npm('install', '--ignore-scripts', tarball, 'openai', 'wrangler@4')

@@ -129,7 +129,7 @@ describe.each([
     ["in a tool's result", ['owner'], []],
     ['that a later middleware added', [], [retrieval]],
   ])('%s', async (_, before, later) => {
-    const queries = [...before, 'OVERWRITE [EMAIL]']
+    const queries = [...before, 'OVERWRITE [EMAIL_1]']
     const { agent, on, searched } = await startAgent(
       [railsMiddleware(createRails({ input: [piiRail()] })), ...later],
       {
@@ -139,7 +139,7 @@ describe.each([
     )
     const events = await toArray(await agent[method](saying('hi'), { ...on(), ...mode }))
     expect(searched).toEqual(before)
-    expect(JSON.stringify(events)).toMatch(/could not be completed/)
+    expect(JSON.stringify(events)).toMatch(/edit only its other lines/)
     expect(JSON.stringify(events)).not.toContain('OVERWRITE')
   })
 })

@@ -6,6 +6,7 @@ import { railsMiddleware } from 'railtrace/langchain'
 import { expect, test } from 'vitest'
 import { ADDRESS, assistant, REFUSAL, saying, user, words } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
+import { counted } from '../support/tokens.ts'
 import { chatModel, startAgent } from './agent.ts'
 
 const guard = (options = { mask: true }) =>
@@ -44,7 +45,7 @@ test.each([
 ])('a message that a later middleware adds is masked: %j', async (options, mask) => {
   const { ask, requests } = await startAgent([guard(options), adding(`Also ${ADDRESS}`)])
   await ask('I am kim@example.com')
-  expect(requests[0].body.messages.at(-1)).toEqual(user(`Also ${mask}`))
+  expect(counted(requests[0].body).messages.at(-1)).toEqual(user(`Also ${mask}`))
 })
 
 test('a message that a later middleware adds can be blocked', async () => {

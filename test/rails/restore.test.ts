@@ -10,6 +10,7 @@ import { startAgent } from '../integrations/agent.ts'
 import { assistant, drain, everyType, LONG, saying, toolCall, user } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
 import { startSdk } from '../support/sdk.ts'
+import { asRead, counted } from '../support/tokens.ts'
 import { fromSse } from '../support/wire.ts'
 import { PATHS } from '../traffic/paths.ts'
 import { CLIENTS, openaiOn } from '../wire/clients.ts'
@@ -30,9 +31,11 @@ describe.each(PATHS)('through %s', (_, start) => {
     async (_, rails, fresh) => {
       const sdk = startSdk()
       const said = `${LONG}[EMAIL_2], [EMAIL_1], new@example.org, [EMAIL_9] and [EMA`
-      const { ask, requests } = await start(rails(), () => ({ chunks: [...said] }))
+      const { ask, requests } = await start(rails(), (body) => ({
+        chunks: [...asRead(body, said)],
+      }))
       const reply = await ask([user(KIM), assistant(`Noted, ${KIM}.`), user(`${LEE} or ${KIM}`)])
-      expect(requests[0].body.messages.map(({ content }) => content)).toEqual([
+      expect(counted(requests[0].body).messages.map(({ content }) => content)).toEqual([
         '[EMAIL_1]',
         'Noted, [EMAIL_1].',
         '[EMAIL_2] or [EMAIL_1]',
@@ -52,7 +55,9 @@ describe.each(PATHS)('through %s', (_, start) => {
     ['the model has escaped', [], '\\[EMAIL\\_1\\]'],
     ['another rail has changed', [lowering], '[email_1]'],
   ])('a tool does not run with a token that %s', async (_, more, to) => {
-    const script = () => ({ toolCalls: [toolCall({ to })] })
+    const script = (body) => ({
+      toolCalls: [toolCall({ to: to.replace('1', /_(\d{6})/.exec(JSON.stringify(body))[1]) })],
+    })
     const { ask } = await start({ input: [restoring(), ...more] }, script)
     const reply = await ask([user(`Mail ${KIM}`)])
     expect([reply.tool_calls, reply.content]).toEqual([
@@ -66,7 +71,7 @@ describe.each(PATHS)('through %s', (_, start) => {
       { input: [restoring()] },
       ({ messages }) => `${messages[0].content}.`,
     )
-    expect((await ask([user(`[EMAIL_1] ${KIM}`)])).content).toBe(`[EMAIL_1] ${KIM}.`)
+    expect((await ask([user(`[EMAIL_100001] ${KIM}`)])).content).toBe(`[EMAIL_100001] ${KIM}.`)
     expect((await ask([user('[EMAIL_2]')])).content).toBe('[EMAIL_2].')
   })
 })
@@ -137,18 +142,22 @@ test.each([generateText, streamText])("the AI SDK's tools get the value with %o"
 })
 
 test('two interleaved tool calls each stay valid JSON, with a value that needs escapes', async () => {
-  const input = { deep: [{ to: '[NAME_1]' }] }
-  const { events } = messagesReply({
-    input,
-    before: [{ type: 'tool_use', id: 'c0', name: 'search', input }],
-  })
-  const [first, second] = [0, 1].map((index) => events.filter((event) => event.index === index))
-  const mixed = [
-    events[0],
-    ...first.flatMap((event, at) => [event, second[at]]),
-    ...events.slice(-2),
-  ]
-  const { post } = await startGuarded(() => ({ events: mixed }), {}, { input: [quoting()] })
+  function script(body) {
+    const input = asRead(body, { deep: [{ to: '[NAME_1]' }] })
+    const { events } = messagesReply({
+      input,
+      before: [{ type: 'tool_use', id: 'c0', name: 'search', input }],
+    })
+    const [first, second] = [0, 1].map((index) => events.filter((event) => event.index === index))
+    return {
+      events: [
+        events[0],
+        ...first.flatMap((event, at) => [event, second[at]]),
+        ...events.slice(-2),
+      ],
+    }
+  }
+  const { post } = await startGuarded(script, {}, { input: [quoting()] })
   const got = fromSse(
     await (await post('/messages', saying('Kim "K\\" Lee', { stream: true }))).text(),
   )
@@ -160,7 +169,7 @@ test('two interleaved tool calls each stay valid JSON, with a value that needs e
 
 test('a token of a turn that only the provider holds is never restored to a new value', async () => {
   const guarded = await startGuarded(
-    inAnyProtocol(({ input }) => ({ text: `[EMAIL_1] ${input}` })),
+    inAnyProtocol(({ input }) => ({ text: `[EMAIL_123456] ${input}` })),
     {},
     { input: [restoring()] },
   )
@@ -168,7 +177,7 @@ test('a token of a turn that only the provider holds is never restored to a new 
     input: LEE,
     previous_response_id: 'resp_0',
   })
-  expect(output_text).toBe(`[EMAIL_1] ${LEE}`)
+  expect(output_text).toBe(`[EMAIL_123456] ${LEE}`)
 })
 
 test('any text comes back as it was, however the reply is cut, and no value reaches the model', async () => {
@@ -178,7 +187,7 @@ test('any text comes back as it was, however the reply is cut, and no value reac
         ` ${KIM} `,
         ` ${LEE} `,
         'Kim "K\\" Lee',
-        '[EMAIL_1]',
+        '[EMAIL_100001]',
         '[',
         'word ',
         '😀',

@@ -13,6 +13,7 @@ import {
   words,
 } from '../support/fixtures.ts'
 import { CONVERSATION, distinct, pairs, ROUND_TRIP, startSdk } from '../support/sdk.ts'
+import { asRead } from '../support/tokens.ts'
 import { posting } from '../support/wire.ts'
 import { strict } from '../wire/guarded.ts'
 
@@ -166,14 +167,18 @@ test('a tool call with the mask of a withheld value is blocked', async () => {
   const served = createRails({ input: [piiRail()] })
   const mailing = async (to) =>
     (await call(replying([], { tool_calls: [toolCall({ to })] }), { served })).action
-  expect([await mailing('[EMAIL]'), await mailing('the board')]).toEqual(['BLOCKED', 'NONE'])
+  expect([await mailing('[EMAIL_482913]'), await mailing('the board')]).toEqual(['BLOCKED', 'NONE'])
 })
 
 test('masks are restored, and toolRail knows the request', async () => {
   const served = createRails({ input: [piiRail({ restore: true })], toolCall: [toolRail()] })
   const ids = { litellm_call_id: 'c1', litellm_version: '1.82.6' }
-  await call(asking([user(`I am ${ADDRESS} of docs.example.com`)], ids), { served })
-  expect((await call(replying(['Hi [EMAIL_1]'], ids), { served })).texts).toEqual([`Hi ${ADDRESS}`])
+  const { texts } = await call(asking([user(`I am ${ADDRESS} of docs.example.com`)], ids), {
+    served,
+  })
+  expect((await call(replying([asRead(texts, 'Hi [EMAIL_1]')], ids), { served })).texts).toEqual([
+    `Hi ${ADDRESS}`,
+  ])
   const opening = async (url) =>
     (await call(replying([], { ...ids, tool_calls: [toolCall({ url })] }), { served })).action
   expect([

@@ -12,10 +12,13 @@ export const GUIDES = readdirSync(join(ROOT, 'docs/guides')).map((name) => `docs
 /** The folder has the packages already, and a test has no Docker. */
 const SKIPPED = /^(?:npm (?:install|ci)|docker) .*\n/gm
 
-/** Without what differs from run to run: IDs, times and the widths of columns. */
+/** Without what differs from run to run: IDs, tokens' numbers, times and the widths of columns. */
 const toLines = (text) =>
   text
-    .replace(/\b[\da-f]{8}-[\da-f-]{27}\b|\b[\da-f]{16}\b|[\d-]{10} [\d:]{8}Z|[\d.]+ ms/g, '…')
+    .replace(
+      /\b[\da-f]{8}-[\da-f-]{27}\b|\b[\da-f]{16}\b|[\d-]{10} [\d:]{8}Z|[\d.]+ ms|(?<=_)\d{6}(?=\])/g,
+      '…',
+    )
     .split('\n')
     .map((line) => line.trim().replace(/ +/g, ' '))
 

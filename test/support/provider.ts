@@ -1,6 +1,7 @@
 import OpenAI from 'openai'
 import { openaiModel } from 'railtrace/openai'
 import { listen, sendJson } from './listen.ts'
+import { asRead } from './tokens.ts'
 import { toSse } from './wire.ts'
 
 export const USAGE = { prompt_tokens: 7, completion_tokens: 3, total_tokens: 10 }
@@ -8,7 +9,7 @@ export const USAGE = { prompt_tokens: 7, completion_tokens: 3, total_tokens: 10 
 /**
  * The one fake: a model behind OpenAI's protocol, on loopback. `script(body, path)` gives a string, or
  * `{ content | chunks, toolCalls, extra, status, hang, cut }`, or the raw `{ body, events, status,
- * ending }`, whose stream may be left `open` or be `reset`.
+ * ending }`, whose stream may be left `open` or be `reset`. In a text or a call, `[EMAIL_1]` stands for the first token that it read.
  */
 export async function startProvider(script = () => 'Hello.') {
   const requests = []
@@ -28,6 +29,7 @@ export async function startProvider(script = () => 'Hello.') {
       id: `reply-${++count}`,
       ...(typeof scripted === 'string' ? { content: scripted } : scripted),
     }
+    for (const key of ['content', 'toolCalls']) reply[key] &&= asRead(body, reply[key])
     reply.chunks ??= reply.content?.match(/.{1,4}/gsu) ?? []
     reply.content ??= reply.chunks.join('') || null
     reply.finish = reply.toolCalls ? 'tool_calls' : 'stop'

@@ -189,7 +189,8 @@ export async function startChats(protocol, streams, say) {
         `"$1_${count}"`,
       ),
     )
-    held.set(made.body.id, [...earlier, ...items, made.body.output ?? made.body.content])
+    if (made.body.id)
+      held.set(made.body.id, [...earlier, ...items, made.body.output ?? made.body.content])
     return made
   })
 
@@ -212,6 +213,7 @@ export async function startChats(protocol, streams, say) {
     return {
       say: (fetch, text) => turns.push([]) && go(fetch, user(text)),
       answer: (fetch, call, text) => go(fetch, result(call, text)),
+      dropFirst: () => turns[0].shift(),
       keepLast: (count) => turns.splice(0, turns.length - count),
     }
   }
@@ -219,7 +221,3 @@ export async function startChats(protocol, streams, say) {
 }
 
 export const replica = (options = readme()) => guardFetch(createRails(options))
-
-/** The tokens of one label in a text, in their order. */
-export const tokensIn = (text, label = 'EMAIL') =>
-  text.match(new RegExp(`\\[${label}_\\d+\\]`, 'g')) ?? []

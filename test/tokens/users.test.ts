@@ -1,6 +1,7 @@
 /** Users who share an API key. */
 import { describe, expect, test } from 'vitest'
-import { CHATS, replica, startChats, tokensIn } from './chats.ts'
+import { tokensIn } from '../support/tokens.ts'
+import { CHATS, replica, startChats } from './chats.ts'
 
 const [KIM, LEE] = ['kim@example.org', 'lee@example.org']
 
@@ -12,13 +13,16 @@ function thinking(read) {
 }
 
 describe.each(CHATS)('in %s (streamed: %s)', (protocol, streams) => {
-  test("two users who open with the same words never get each other's address", async () => {
+  test('two users who open with the same words each get their own address', async () => {
     const { open } = await startChats(protocol, streams, thinking)
     const fetch = replica()
     const chats = [KIM, LEE].map((address) => open({ system: `The user is ${address}.` }))
     for (const chat of chats) await chat.say(fetch, 'Hi')
-    for (const [at, other] of [LEE, KIM].entries())
-      expect(JSON.stringify(await chats[at].say(fetch, 'Mail me'))).not.toContain(other)
+    for (const [at, address] of [KIM, LEE].entries())
+      expect(await chats[at].say(fetch, 'Mail me')).toMatchObject({
+        text: `To ${address}.`,
+        call: { input: { to: address } },
+      })
   })
 
   test("a user who types another's token gets it back as it was typed", async () => {

@@ -1,4 +1,5 @@
 /** An agent's conversation, with the README's rails and the like, on every path. */
+
 import { allow, block, judgeRail, patternRail, piiRail, secretsRail } from 'railtrace'
 import { describe, expect, test, vi } from 'vitest'
 import {
@@ -14,6 +15,7 @@ import {
 } from '../support/fixtures.ts'
 import { startSdk } from '../support/sdk.ts'
 import { API_KEYS } from '../support/secrets.ts'
+import { counted } from '../support/tokens.ts'
 import { EVERY_PATH, pathsWith } from './paths.ts'
 
 const KEY = API_KEYS[4]
@@ -51,7 +53,7 @@ describe.each(pathsWith(({ streams }) => !streams))('through %s', (_, start) => 
     const { ask, requests } = await start(readme())
     for (const _time of ['asked', 'remembered']) {
       expect((await ask(messages)).content).toBe('Hello.')
-      expect(lastSent(requests)).toMatch(/^(?!.*4242).*\[CARD\]/)
+      expect(lastSent(requests)).toMatch(/^(?!.*4242 ?4242).*\[CARD_\d{6}\]/)
     }
   })
 
@@ -64,7 +66,7 @@ describe.each(pathsWith(({ streams }) => !streams))('through %s', (_, start) => 
       toolResult: [piiRail(options)],
     })
     await ask([...mailed.with(-1, toolResult(CARD)), assistant('Done.'), user('Thanks.')])
-    expect(lastSent(requests)).toMatch(/^(?!.*4242).*\[CARD\]/)
+    expect(lastSent(requests)).toMatch(/^(?!.*4242 ?4242).*\[CARD_\d{6}\]/)
   })
 
   test("a data rail with the scope 'turn' leaves earlier turns", async () => {
@@ -89,7 +91,10 @@ describe.each(pathsWith(({ streams }) => !streams))('through %s', (_, start) => 
       { type: 'function', function: { name: 'pay', description: `Pays with ${CARD}`, parameters } },
     ]
     expect((await ask([user('hi')], { tools })).content).toBe('Hello.')
-    expect(lastSent(requests).match(/4242|\[CARD\]/g)).toEqual(['[CARD]', '[CARD]'])
+    expect(counted(lastSent(requests)).match(/4242 |\[CARD_\d+\]/g)).toEqual([
+      '[CARD_1]',
+      '[CARD_1]',
+    ])
   })
 
   test.each([
@@ -177,7 +182,7 @@ describe.each(pathsWith(({ streams }) => !streams))('through %s', (_, start) => 
     const check = vi.fn(() => allow())
     const { ask } = await start({ ...readme(), toolResult: [{ name: 'service', check }] })
     await ask([user('hi'), assistant(null, [toolCall({})]), toolResult(`Paid: ${CARD}`)])
-    expect(check.mock.calls.map(([{ text }]) => text)).toEqual(['Paid: [CARD]'])
+    expect(check.mock.calls.map(([{ text }]) => counted(text))).toEqual(['Paid: [CARD_1]'])
   })
 })
 
@@ -195,22 +200,23 @@ describe.each(EVERY_PATH)('through %s', (_, start) => {
       toolResult(file),
     ]
     const guarding = (options) => ({ input: [piiRail(options), secretsRail(options)] })
-    const MASKED = 'TOKEN=[API_KEY]'
+    const MASKED = 'TOKEN=[API_KEY_1]'
+    const SAVED = 'TOKEN=[API_KEY_730154]'
 
     test.each([
       ['with no rail on the reply', MASKED],
-      ['beside output rails', 'Owner:\n[EMAIL]', reading(), { output: [secretsRail()] }],
-      ['in Markdown', '\\[API\\_KEY\\]'],
-      ['in a URL', 'mailto%3A%5BEMAIL%5D'],
-      ['also if the user has quoted it', MASKED, reading('Why does it say [API_KEY]?')],
-      ['also if the result was saved with it', MASKED, reading(undefined, MASKED)],
+      ['beside output rails', 'Owner:\n[EMAIL_1]', reading(), { output: [secretsRail()] }],
+      ['in Markdown', '\\[API\\_KEY\\_1\\]'],
+      ['in a URL', 'mailto%3A%5BEMAIL_1%5D'],
+      ['also if only a summary has it', SAVED, [user(`So far: ${SAVED}`)]],
+      ['also if the result was saved with it', SAVED, reading(undefined, SAVED)],
     ])(
       'a call that would write its mask back is not delivered, %s',
       async (_, text, messages = reading(), more = {}) => {
         const { ask } = await start({ ...guarding(), ...more }, calling({ text }))
         const { content, tool_calls } = await ask(messages)
         expect([content, tool_calls]).toEqual([
-          expect.stringMatching(/could not be completed/),
+          expect.stringMatching(/edit only its other lines/),
           undefined,
         ])
       },
@@ -219,8 +225,8 @@ describe.each(EVERY_PATH)('through %s', (_, start) => {
     test.each([
       ['that the model was not given', 'Call [PHONE].'],
       ['that is a subscript', 'settings[API_KEY]'],
-      ["that is a template's, as the user says", MASKED, reading('Keep [API_KEY].', MASKED)],
-      ['of a rail that is set to mask', MASKED, reading(), { mask: true }],
+      ["that is a template's", 'TOKEN=[API_KEY]', reading(undefined, 'TOKEN=[API_KEY]')],
+      ['of a rail that is set to mask', 'TOKEN=[API_KEY]', reading(), { mask: true }],
     ])(
       'a call with a mask %s is delivered',
       async (_, text, messages = reading(), options = {}) => {
@@ -244,7 +250,7 @@ describe.each(EVERY_PATH)('through %s', (_, start) => {
       )
       expect((await ask([user('Mail kim@evil.example.')])).content).toBe(REFUSAL)
       const span = sdk.span('guardrails.tool_call domains')
-      expect(JSON.stringify(span.attributes)).toMatch(/^(?!.*evil).*EMAIL_1/)
+      expect(JSON.stringify(span.attributes)).toMatch(/^(?!.*evil).*EMAIL_\d{6}/)
       expect((await ask([user(`Mail ${ADDRESS}.`)])).tool_calls[0].function.arguments).toBe(
         `{"to":"${ADDRESS}"}`,
       )
@@ -255,7 +261,7 @@ describe.each(EVERY_PATH)('through %s', (_, start) => {
       const asking = judgeRail({ name: 'j', model: { name: 'm', generate }, policy: 'No spam.' })
       const { ask } = await start(restoring({ toolCall: [asking] }), calling({ to: '[EMAIL_1]' }))
       await ask([user(`Mail ${ADDRESS}.`)])
-      expect(generate.mock.calls[0][0].messages[1].content).toContain('[EMAIL_1]')
+      expect(counted(generate.mock.calls[0][0].messages[1].content)).toContain('[EMAIL_1]')
     })
 
     test.each(['[EMAIL_2]', '[EMAIL_429320]', '[email_1]', 'EMAIL_1', 'mailto:%5BEMAIL_1%5D'])(
@@ -329,10 +335,10 @@ describe.each(pathsWith(({ protocol, kind }) => protocol === 'responses' && kind
 describe.each(pathsWith(({ kind, protocol }) => kind !== 'framework' && protocol !== 'gemini'))(
   'through %s',
   (_, start) => {
-    test("a card in a request's metadata is masked", async () => {
+    test("a card in a request's metadata is hidden", async () => {
       const { ask, requests } = await start(readme())
-      await ask([user('hi')], { metadata: { user_id: CARD } })
-      expect(requests[0].body.metadata).toEqual({ user_id: '[CARD]' })
+      await ask([user('hi')], { metadata: { note: CARD } })
+      expect(counted(requests[0].body.metadata)).toEqual({ note: '[CARD_1]' })
     })
   },
 )

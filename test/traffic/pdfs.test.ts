@@ -14,6 +14,7 @@ import {
 } from '../support/fixtures.ts'
 import { encryptedPdf, makePdf, pdfPart } from '../support/pdf.ts'
 import { startSdk } from '../support/sdk.ts'
+import { counted } from '../support/tokens.ts'
 import { pathsWith } from './paths.ts'
 
 const BILL = makePdf(['Invoice 7', `Paid with ${CARD}`])
@@ -31,7 +32,7 @@ test.each(pathsWith(({ streams }) => !streams))(
     const messages = [asking(pdfPart(BILL, traits))]
     const before = structuredClone(messages)
     expect((await ask(messages)).content).toBe(`By ${CARD}.`)
-    const sent = JSON.stringify(requests[0].body)
+    const sent = counted(JSON.stringify(requests[0].body))
     expect([sent.includes('Invoice 7\\n\\nPaid with [CARD_1]'), /JVBER|4242/.test(sent)]).toEqual([
       true,
       false,
@@ -55,8 +56,8 @@ test("a rail that blocks does so on the user's new PDF, and masks a tool's", asy
   const rails = createRails({ input: [piiRail()] })
   expect((await rails.check({ messages: [asking(pdfPart(BILL))] })).content).toBe(REFUSAL)
   const messages = [user('Read it.'), assistant(null, [toolCall({})]), toolResult([pdfPart(BILL)])]
-  expect((await rails.check({ messages })).messages[2].content).toEqual([
-    { type: 'text', text: 'Invoice 7\n\nPaid with [CARD]' },
+  expect(counted((await rails.check({ messages })).messages[2].content)).toEqual([
+    { type: 'text', text: 'Invoice 7\n\nPaid with [CARD_1]' },
   ])
 })
 

@@ -1,4 +1,5 @@
 /** Anthropic's clients for Bedrock and Vertex, with the line that the docs give. Each gets its credentials, so none looks for any. */
+
 import { readFileSync } from 'node:fs'
 import { crc32 } from 'node:zlib'
 import { AnthropicBedrock } from '@anthropic-ai/bedrock-sdk'
@@ -8,6 +9,7 @@ import { guardFetch } from 'railtrace/fetch'
 import { describe, expect, test } from 'vitest'
 import { ADDRESS, REFUSAL, user, words } from '../support/fixtures.ts'
 import { startSdk } from '../support/sdk.ts'
+import { counted } from '../support/tokens.ts'
 import { startRaw } from '../support/wire.ts'
 import { messagesReply } from './replies.ts'
 
@@ -76,7 +78,10 @@ describe.each(Object.entries(CLIENTS))('%s', (name, make) => {
       REFUSAL,
       REFUSAL,
     ])
-    expect(requests.map(({ body }) => body.messages[0].content)).toEqual(['To [EMAIL_1]', 'Say'])
+    expect(requests.map(({ body }) => counted(body.messages[0].content))).toEqual([
+      'To [EMAIL_1]',
+      'Say',
+    ])
     expect(requests[0].url).toMatch(
       name === 'Bedrock' ? /^\/model\/claude\/invoke/ : /claude:\w*rawPredict$/i,
     )

@@ -1,4 +1,5 @@
 /** Conversations whose earlier turns the provider holds. */
+
 import fc from 'fast-check'
 import { createRails, piiRail, secretsRail } from 'railtrace'
 import { guardFetch } from 'railtrace/fetch'
@@ -6,6 +7,7 @@ import { createHandler } from 'railtrace/server'
 import { describe, expect, test } from 'vitest'
 import { ADDRESS, LONG, REFUSAL, user, words } from '../support/fixtures.ts'
 import { API_KEYS } from '../support/secrets.ts'
+import { asRead, tokensIn } from '../support/tokens.ts'
 import { startRaw } from '../support/wire.ts'
 import { anthropicOn, openaiOn } from './clients.ts'
 import { startGuarded } from './guarded.ts'
@@ -41,7 +43,7 @@ async function startStoring(say) {
       read.push(JSON.stringify(items))
       count++
       const reply = JSON.parse(
-        JSON.stringify(responsesReply(say(read.at(-1)))).replace(
+        JSON.stringify(responsesReply(asRead(items, say(read.at(-1))))).replace(
           /"(resp|msg|fc|call)_1"/g,
           `"$1_${count}"`,
         ),
@@ -169,19 +171,19 @@ describe.each(
   })
 
   test('no process lets a tool write back the mask of an earlier turn', async () => {
-    const replies = [{ input: {} }, { text: 'Read.' }, { input: { text: 'TOKEN=[API_KEY]' } }]
+    const replies = [{ input: {} }, { text: 'Read.' }, { input: { text: 'TOKEN=[API_KEY_1]' } }]
     const { ask, restart } = await start(() => replies.shift(), { input: [secretsRail()] })
     const first = await ask('Read the file.')
     const { next } = await ask(answering(first.call, `TOKEN=${KEY}`), first.next)
     restart()
     expect(await ask('Add a line.', next)).toMatchObject({
-      text: expect.stringMatching(/could not be completed/),
+      text: expect.stringMatching(/edit only its other lines/),
       call: undefined,
     })
   })
 
   test.each([
-    ['a withheld value', secretsRail(), '[API_KEY]'],
+    ['a withheld value', secretsRail(), '[API_KEY_1]'],
     ['a value that is not known', piiRail({ restore: true }), '[EMAIL_9]'],
   ])(
     'with no rail on the reply, any process goes on after a call with the mask of %s',
@@ -192,7 +194,7 @@ describe.each(
       const failed = await ask(answering(first.call, `${ADDRESS} ${KEY}`), first.next)
       restart()
       expect([failed.text, (await ask('Go on.', failed.next)).text]).toEqual([
-        expect.stringMatching(/could not be completed/),
+        expect.stringMatching(/did not run/),
         'Fine.',
       ])
     },
@@ -255,7 +257,7 @@ test('a background response is restored when it is fetched', async () => {
 })
 
 describe('with Anthropic', () => {
-  const mailing = () => messagesReply({ input: { to: '[EMAIL_1]' } })
+  const mailing = (to) => messagesReply({ input: { to } })
   async function start(script) {
     const guarded = await startGuarded(script, {}, rails())
     const { messages } = anthropicOn(guarded)
@@ -268,7 +270,10 @@ describe('with Anthropic', () => {
     [
       {
         messages: [
-          { role: 'assistant', content: [{ type: 'compaction', content: 'Alice is [EMAIL_1].' }] },
+          {
+            role: 'assistant',
+            content: [{ type: 'compaction', content: 'Alice is [EMAIL_482913].' }],
+          },
           bob,
         ],
       },
@@ -279,14 +284,14 @@ describe('with Anthropic', () => {
           user('hi'),
           {
             role: 'assistant',
-            content: [{ type: 'thinking', thinking: '[EMAIL_1]', signature: 'c2ln' }],
+            content: [{ type: 'thinking', thinking: '[EMAIL_482913]', signature: 'c2ln' }],
           },
           bob,
         ],
       },
     ],
   ])("a token of hidden history is never another person's address: %j", async (body) => {
-    const { ask } = await start(mailing)
+    const { ask } = await start(() => mailing('[EMAIL_482913]'))
     expect(await ask(body)).toMatchObject({
       stop_reason: 'refusal',
       guardrails: { failed: true, reason: expect.stringMatching(/mask whose value/) },
@@ -301,7 +306,7 @@ describe('with Anthropic', () => {
     ],
     [
       'a compaction',
-      [{ type: 'compaction', content: 'Alice is [EMAIL_1].' }],
+      [{ type: 'compaction', content: 'Alice is [EMAIL_1].', signature: 'c2ln' }],
       ({ content }) => ({ messages: [{ role: 'assistant', content }, bob] }),
     ],
     [
@@ -310,20 +315,23 @@ describe('with Anthropic', () => {
       ({ content }) => ({ messages: [user(ADDRESS), { role: 'assistant', content }, bob] }),
     ],
   ])('the process that made the token of %s restores it', async (_, before, toNext) => {
-    const replies = [messagesReply({ text: 'Noted.', before }), mailing()]
-    const { ask } = await start(() => replies.shift())
+    const { ask, requests } = await start((body) =>
+      requests.length === 1
+        ? messagesReply({ text: 'Noted.', before: asRead(body, before) })
+        : mailing(tokensIn(requests[0].text)[0]),
+    )
     const first = await ask({ thread: { type: 'create' }, messages: [user(ADDRESS)] })
     expect((await ask(toNext(first))).content[0].input).toEqual({ to: ADDRESS })
   })
 
-  test('signed thinking with a finding is left out, and not edited', async () => {
+  test('signed thinking with a finding goes back as it came', async () => {
     const { ask, requests } = await start(() => messagesReply({ text: 'Hi.' }))
     const content = [
       { type: 'thinking', thinking: ADDRESS, signature: 'c2ln' },
       { type: 'text', text: 'Yes?' },
     ]
     await ask({ messages: [user('hi'), { role: 'assistant', content }, user('Go on.')] })
-    expect(requests[0].body.messages[1].content).toEqual([content[1]])
+    expect(requests[0].body.messages[1].content).toEqual(content)
   })
 })
 

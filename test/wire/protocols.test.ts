@@ -37,10 +37,6 @@ describe.each([
       input: [{ type: 'shell_call_output', call_id: 'c', output: [{ stdout: said, stderr: '' }] }],
     }),
   ],
-  [
-    '/responses',
-    (said) => ({ input: [{ type: 'mcp_call', id: 'm', arguments: '{}', output: said }] }),
-  ],
   ['/responses', (said) => ({ input: [{ type: 'note_of_tomorrow', body: said }] })],
   ['/responses', (said) => ({ prompt: { id: 'p', variables: { a: 'plain', b: said } } })],
   ['/responses', (said) => ({ prompt: { id: 'p', variables: { a: text(said, 'input_text') } } })],

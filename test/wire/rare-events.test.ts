@@ -55,13 +55,13 @@ describe('Responses', () => {
 
   test('a stream that is resumed at any event has no part of a call with a withheld mask', async () => {
     const { events, resume } = await startResuming(
-      { input: { text: 'TOKEN=[API_KEY]' } },
+      { input: { text: 'TOKEN=[API_KEY_730154]' } },
       { input: [secretsRail()] },
     )
     for (const after of [...events.keys()].slice(0, -1)) {
       const resumed = await resume(`&starting_after=${after}`)
       expect(JSON.stringify(resumed)).not.toMatch(/function_call/)
-      expect(JSON.stringify(resumed.at(-1))).toMatch(/could not be completed/)
+      expect(JSON.stringify(resumed.at(-1))).toMatch(/edit only its other lines/)
     }
   })
 

@@ -1,5 +1,6 @@
 /** One reply in each protocol, whole and as a stream. It says `text`, and may ask for the tool `search` with `input`. */
 import { rawReply, USAGE } from '../support/provider.ts'
+import { asRead } from '../support/tokens.ts'
 
 const cut = (text) => text.match(/.{1,5}/gsu) ?? []
 
@@ -210,6 +211,6 @@ export const inAnyProtocol =
       enerateContent: geminiReply,
     }
     const make = makers[/messages|responses|enerateContent/.exec(url)] ?? chatReply
-    const json = JSON.stringify(make(say(body)))
+    const json = JSON.stringify(make(asRead(body, say(body))))
     return JSON.parse(json.replace(/"(reply|(?:msg|resp)_1)"/g, `"$1_${++count}"`))
   }

@@ -5,37 +5,30 @@ import type { Vault } from '../../content/vault.js'
 import { collectEvidence } from '../../verdict/evidence.js'
 import { QUOTES_NOTHING, type RailOutcome } from '../../verdict/outcome.js'
 import type { ConfiguredRail } from '../rail-groups.js'
+import type { Hide } from '../types.js'
 import type { FoundOutcome } from './details.js'
 
 /** Stands where a text was that a rail keeps from the model. */
 export const WITHHELD = '[removed by a guardrail]'
 
-/**
- * Applies a rail's rewrite to `field`, and returns whether that changed it. `given` is what the rail saw: the
- * field itself, or a copy with its masks restored.
- */
+/** Applies a rail's rewrite to `field`. */
 export function applyOutcome(
   field: Field,
-  given: Field,
   { detection }: ConfiguredRail,
   { text, found }: FoundOutcome,
-  vault?: Vault,
-): boolean {
-  const before = field.text
-  if (given !== field)
-    field.set(text === given.text ? before : (vault?.hide(text as string, true) as string))
-  else if (!found || !detection || found.text !== text) field.set(text as string)
+  hide: Hide | undefined,
+): void {
+  if (!found || !detection || found.text !== text) field.set(text as string)
   else {
     const masks = [
       ...(field.masks ?? []),
-      { findings: found.findings, toMask: detection.toMask(vault) },
+      { findings: found.findings, toMask: detection.toMask(hide) },
     ]
     field.set(
-      text ?? applyMasks(field.masks ? field.original.text : before, masks),
+      text ?? applyMasks(field.masks ? field.original.text : field.text, masks),
       field.masks && masks,
     )
   }
-  return field.text !== before
 }
 
 /**
@@ -46,11 +39,11 @@ export async function withhold(
   field: Field,
   rail: ConfiguredRail,
   outcome: FoundOutcome | undefined,
-  vault: Vault | undefined,
+  hide: Hide | undefined,
   objects: (part: Field) => Promise<boolean>,
 ): Promise<boolean> {
-  if (outcome?.found && rail.detection?.guardsData) applyOutcome(field, field, rail, outcome, vault)
-  else if (field.kind === 'setting') return false
+  if (outcome?.found && rail.detection?.guardsData) applyOutcome(field, rail, outcome, hide)
+  else if (field.isSetting) return false
   // A user's name may have no spaces, and a tool's arguments have to be JSON.
   else if (field.kind !== 'said') field.replace(field.kind === 'call' ? '{}' : '[removed]')
   else {
@@ -67,11 +60,7 @@ export async function withhold(
 export function hideValues(outcome: RailOutcome, vault: Vault): RailOutcome {
   if (QUOTES_NOTHING in outcome) return outcome
   const hide = (value: unknown): unknown =>
-    Array.isArray(value)
-      ? value.map(hide)
-      : typeof value === 'string'
-        ? vault.hide(value, true)
-        : value
+    Array.isArray(value) ? value.map(hide) : typeof value === 'string' ? vault.hide(value) : value
   const { entries } = collectEvidence(outcome.metadata, (_, value) => hide(value) as never)
   const metadata = Object.fromEntries(entries.map(([key, value]) => [hide(key), value]))
   return {

@@ -10,14 +10,13 @@ import { CallPlace, JSON_ARGUMENTS, withArguments } from '../../content/tool-cal
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import { findLostValue } from './lost-values.js'
 import type { Questions } from './questions.js'
 import type { RailsJob } from './run-rail.js'
 import { runRails } from './run-rails.js'
-import type { Block, CheckScope } from './scope.js'
+import type { Block, CallState } from './state.js'
+import { findStrayToken } from './stray-tokens.js'
 
-const REPLY = { blocks: true, failsClosed: true }
-const HAS_RUN = { ...REPLY, hasRun: true }
+const REPLY = { age: 'new', blocks: true } as const
 
 /** What the rails made of a reply, or of the next parts of a stream. */
 export interface CheckedReply<S> {
@@ -29,7 +28,7 @@ export interface CheckedReply<S> {
 }
 
 /** The request that a reply answers. */
-export interface ReplyScope extends CheckScope {
+export interface ReplyState extends CallState {
   readonly prompt: readonly Message[]
   /** Whether the model has read more than `prompt` and the reply show. */
   hasHiddenHistory: boolean
@@ -44,10 +43,10 @@ interface TextJob extends Pick<RailsJob, 'part' | 'window'> {
   readonly rails?: readonly ConfiguredRail[]
 }
 
-function toTextJob({ prompt }: ReplyScope, text: string, { calls, part, window }: TextJob) {
+function toTextJob({ prompt }: ReplyState, text: string, { calls, part, window }: TextJob) {
   const reply = toAssistantMessage(text, calls)
   const field = new Field([placeAt(reply, 'content')], { role: 'assistant', kind: 'said' })
-  const tasks = [{ field, treatment: REPLY }]
+  const tasks = [{ ...REPLY, field }]
   const job: RailsJob = {
     type: 'output',
     messages: [...prompt, reply],
@@ -59,10 +58,10 @@ function toTextJob({ prompt }: ReplyScope, text: string, { calls, part, window }
 }
 
 /** Runs output rails on one text, as if it were the reply. */
-async function checkText(scope: ReplyScope, text: string, options: TextJob) {
-  const { field, job } = toTextJob(scope, text, options)
-  const rails = text ? (options.rails ?? scope.engine.rails.output.all) : []
-  const { block } = await scope.inSlot('output', () => runRails(scope, job, rails))
+async function checkText(state: ReplyState, text: string, options: TextJob) {
+  const { field, job } = toTextJob(state, text, options)
+  const rails = text ? (options.rails ?? state.engine.rails.output.all) : []
+  const { block } = await state.inSlot('output', () => runRails(state, job, rails))
   return { text: field.text, masks: field.masks, block }
 }
 
@@ -71,16 +70,16 @@ async function checkText(scope: ReplyScope, text: string, options: TextJob) {
  * rails' masks.
  */
 export function watchText(
-  scope: ReplyScope,
+  state: ReplyState,
   monitors: readonly ConfiguredRail[],
   part: TextJob['part'],
   written: string,
   checked = written,
 ): void {
-  const { field, job } = toTextJob(scope, written, { part })
+  const { field, job } = toTextJob(state, written, { part })
   field.set(checked)
   // If the request has been stopped, this rejects after it has started the monitors.
-  runRails(scope, job, monitors).catch(() => {})
+  runRails(state, job, monitors).catch(() => {})
 }
 
 /**
@@ -88,16 +87,16 @@ export function watchText(
  * apart, so if a word lies across two blocks, the rails check both readings. `edits` is set if the only changes
  * were masks.
  */
-export async function checkBlocks(scope: ReplyScope, blocks: readonly string[], job: TextJob) {
+export async function checkBlocks(state: ReplyState, blocks: readonly string[], job: TextJob) {
   const written = blocks.join('')
-  const { text, masks, block } = await checkText(scope, written, job)
+  const { text, masks, block } = await checkText(state, written, job)
   const texts = spreadRewrite(blocks, text, '')
   if (block || texts.length === 1 || !hasSeamInWord(texts)) {
     const edits: Edit[] = []
     if (masks && job.rails) forEachEdit(written, masks, (edit) => edits.push(edit))
     return { texts, block, edits: masks && edits }
   }
-  const apart = await checkText(scope, texts.join('\n'), job)
+  const apart = await checkText(state, texts.join('\n'), job)
   return { texts: spreadRewrite(texts, apart.text, '\n'), block: apart.block }
 }
 
@@ -108,13 +107,13 @@ function hasSeamInWord(blocks: readonly string[]): boolean {
 
 /** Checks tool calls, then text, then the rest. `streamed` is the text of this reply that has left already. */
 export async function checkReply<S>(
-  scope: ReplyScope,
+  state: ReplyState,
   given: readonly Part<S>[],
   streamed = '',
 ): Promise<CheckedReply<S>> {
   const parts = [...given]
   const calls = listToolCalls(parts)
-  const block = calls.length > 0 ? await checkCalls(scope, parts, streamed) : undefined
+  const block = calls.length > 0 ? await checkCalls(state, parts, streamed) : undefined
   if (block) return { parts: [], modified: false, block }
 
   const { texts, beside } = findTexts(parts)
@@ -122,7 +121,7 @@ export async function checkReply<S>(
     const isText = parts[places[0] as number]?.type === 'text'
     const job: TextJob = isText ? { calls: listToolCalls(parts) } : { part: 'reasoning' }
     const checked = await checkBlocks(
-      scope,
+      state,
       places.map((at) => readPart(parts[at])),
       job,
     )
@@ -131,7 +130,7 @@ export async function checkReply<S>(
       parts[at] = rewritePart(parts[at] as Part<S>, checked.texts[index] as string)
     })
   }
-  if (beside.length > 0) await checkBeside(scope, parts, beside)
+  if (beside.length > 0) await checkBeside(state, parts, beside)
   return { parts, modified: parts.some(({ changed }) => changed) }
 }
 
@@ -149,7 +148,7 @@ function findTexts(parts: readonly Part<unknown>[]) {
   return { texts: choices.filter(Boolean).concat(reasoning), beside }
 }
 
-async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: string) {
+async function checkCalls<S>(state: ReplyState, parts: Part<S>[], streamed: string) {
   const calls = listToolCalls(parts)
   const fields = calls.map((call, at) => {
     const { name, arguments: json } = call.function
@@ -157,26 +156,27 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
     const onSet = () => void (calls[at] = place.call)
     return new Field([place], { role: 'assistant', kind: 'call', call: place, onSet })
   })
-  const messages = [...scope.prompt, toAssistantMessage(streamed + joinText(parts), calls)]
+  const messages = [...state.prompt, toAssistantMessage(streamed + joinText(parts), calls)]
   const hasRun = parts.filter((part) => part.type === 'tool_call').map((part) => part.hasRun)
-  const tasks = fields.map((field, at) => ({ field, treatment: hasRun[at] ? HAS_RUN : REPLY }))
+  const tasks = fields.map((field, at) => ({ ...REPLY, field, hasRun: hasRun[at] }))
   // The model has read more than `messages` if the provider ran a tool, or if this check was given no prompt.
-  scope.hasHiddenHistory ||= hasRun.includes(true) || scope.prompt.length === 0
+  state.hasHiddenHistory ||= hasRun.includes(true) || state.prompt.length === 0
   const job: RailsJob = {
     type: 'tool_call',
     messages,
     select: () => tasks,
-    vault: scope.restorer?.vault,
-    hasHiddenHistory: scope.hasHiddenHistory,
-    questions: scope.questions,
+    vault: state.values?.vault,
+    hasHiddenHistory: state.hasHiddenHistory,
+    questions: state.questions,
   }
-  const lost = findLostValue(
-    scope,
+  const stray = findStrayToken(
+    state,
     fields.filter((_, at) => !hasRun[at]),
   )
-  const { block } = await scope.inSlot('tool_call', () =>
-    runRails(scope, job, scope.engine.rails.tool_call.all, { modified: false, block: lost }),
+  const { block } = await state.inSlot('tool_call', () =>
+    runRails(state, job, state.engine.rails.tool_call.all, { modified: false, block: stray }),
   )
+  for (const call of block ? [] : calls) state.values?.noteCall(call)
   const checked = calls.values()
   parts.forEach((part, at) => {
     if (part.type !== 'tool_call') return
@@ -190,11 +190,11 @@ async function checkCalls<S>(scope: ReplyScope, parts: Part<S>[], streamed: stri
  * Checks citations and other text beside the reply. A block empties that one text, and the reply goes on. Most
  * pass, so they are first checked together, and one by one only if a rail objects.
  */
-async function checkBeside<S>(scope: ReplyScope, parts: Part<S>[], places: number[]) {
+async function checkBeside<S>(state: ReplyState, parts: Part<S>[], places: number[]) {
   const text = places.map((at) => readPart(parts[at])).join('\n')
-  const checked = await checkText(scope, text, { part: 'metadata' })
+  const checked = await checkText(state, text, { part: 'metadata' })
   if (!checked.block && checked.text === text) return
-  if (places.length > 1) for (const at of places) await checkBeside(scope, parts, [at])
+  if (places.length > 1) for (const at of places) await checkBeside(state, parts, [at])
   else
     for (const at of places)
       parts[at] = rewritePart(parts[at] as Part<S>, checked.block ? '' : checked.text)
@@ -203,7 +203,7 @@ async function checkBeside<S>(scope: ReplyScope, parts: Part<S>[], places: numbe
 /** What output rails read of a part. What a provider's own tool was given is shown to the reader too. */
 function readPart(part: Part<unknown> | undefined): string {
   if (part?.type === 'tool_call') return part.hasRun ? part.call.function.arguments : ''
-  return part && 'text' in part ? part.text : ''
+  return part && 'text' in part && part.type !== 'echo' ? part.text : ''
 }
 
 function rewritePart<S>(part: Part<S>, text: string): Part<S> {

@@ -6,11 +6,10 @@ import type { ConfiguredRail } from '../rail-groups.js'
 import { WITHHELD } from './apply.js'
 import { Coverage, type CoverageOptions } from './coverage.js'
 import { readPdfs } from './read-pdfs.js'
-import type { Recall } from './recall.js'
 import { findRefusedFields, noteRefused } from './refused.js'
 import type { RailsJob, RailsResult, Task } from './run-rail.js'
 import { runRails } from './run-rails.js'
-import type { CheckScope } from './scope.js'
+import type { RequestState } from './state.js'
 
 export interface InputOptions extends CoverageOptions {
   /** Returns true for a field that rails of this type have already checked. */
@@ -24,30 +23,31 @@ export interface InputOptions extends CoverageOptions {
   readonly passesUnchecked?: boolean | undefined
 }
 
-export interface RequestScope extends CheckScope {
-  readonly recall: Recall
-}
-
 type Filter = (rail: ConfiguredRail, task: Task) => boolean
 
 /** With the engine's `speculative` option, `onRewritten` is called before the rails that can only block. */
 export async function checkRequest(
-  scope: RequestScope,
+  state: RequestState,
   prompt: Prompt,
   options: InputOptions,
   onRewritten?: () => void,
 ): Promise<RailsResult> {
-  const { engine, recall, restorer } = scope
+  const { engine, answers, values } = state
   const { skip, mayIgnoreEdits, passesUnchecked } = options
   const result: RailsResult = { modified: false, block: undefined }
   if (!hasRails(engine, 'input') && !hasRails(engine, 'tool_result')) return result
   if (prompt.problem && checksRequests(engine) && !passesUnchecked) throw prompt.problem
   // A request does not wait for what only its monitors need.
-  const ready = prompt.pdfs.length > 0 ? readPdfs(scope, prompt) : undefined
+  const ready = prompt.pdfs.length > 0 ? readPdfs(state, prompt) : undefined
   if (ready && checksRequests(engine)) await ready
   ready?.catch(() => {})
-  const refused = findRefusedFields(prompt, Object.values(engine.refusal), recall, !mayIgnoreEdits)
-  const vault = restorer?.open(prompt)
+  const refused = findRefusedFields(
+    prompt,
+    Object.values(engine.refusal),
+    state.refused,
+    !mayIgnoreEdits,
+  )
+  const masking = values?.open(prompt)
 
   function toStep(type: Coverage['type']) {
     const coverage = hasRails(engine, type) && new Coverage(type, engine, prompt, refused, options)
@@ -58,7 +58,7 @@ export async function checkRequest(
         const tasks: Task[] = []
         for (const field of prompt.fields) {
           const treatment = coverage.treat(rail, field)
-          const task = treatment && { field, treatment }
+          const task = treatment && { field, age: treatment.age, blocks: treatment.blocks }
           if (!task || filter?.(rail, task) === false || skip?.(field, type)) continue
           const problem = prompt.problem ?? field.problem
           if (!problem) tasks.push(task)
@@ -66,8 +66,8 @@ export async function checkRequest(
             prompt.unread.add(field.isFile ? 'pdf' : 'text')
             if (!field.isFile) tasks.push(task)
           }
-          // A PDF of an earlier turn would be refused in every later one.
-          else if (field.isFile && !treatment.failsClosed && rail.mode === 'enforce')
+          // Withhold an unreadable PDF from an earlier turn. Refusing it would end the conversation for good.
+          else if (field.isFile && task.age === 'earlier' && rail.mode === 'enforce')
             field.replace(WITHHELD)
           else throw problem
         }
@@ -75,8 +75,8 @@ export async function checkRequest(
       }
       const { messages } = prompt
       return runRails(
-        scope,
-        { type, messages, select, vault, recall, ready, last: coverage.last },
+        state,
+        { type, messages, select, masking, answers, ready, last: coverage.last },
         rails,
         result,
       )
@@ -84,38 +84,22 @@ export async function checkRequest(
   }
   const [onResults, onInput] = [toStep('tool_result'), toStep('input')]
   const { input, tool_result } = engine.rails
-  const isLong = prompt.fields.length > 1
+  await onResults(tool_result.hiding)
+  await onInput(input.hiding)
+  if (masking) values?.close(prompt, masking)
+  await onResults(tool_result.judging)
 
-  // A service or a judge gets a tool's result only once the input's data rails have been over it.
-  const early = tool_result.judges.length > 0 ? input.dataRails : []
-  const isEarly: Filter = (rail, { field }) => field.role === 'tool' && early.includes(rail)
-  if (early.length > 0) {
-    await onResults(tool_result.all.filter((rail) => !tool_result.judges.includes(rail)))
-    if (!result.block) await onInput(early, isEarly)
-    await onResults(tool_result.judges)
-  } else if (tool_result.all.length > 0) await onResults(tool_result.all)
-
-  if (!result.block) {
-    // Withhold earlier texts first, so that neither a later rail nor a speculative model call gets them.
-    const withholds: Filter = (rail, { treatment }) => !treatment.blocks && rail.mode === 'enforce'
-    if (input.rewriting.length > 0)
-      await onInput(input.rewriting, (rail, task) => !isEarly(rail, task))
-    if (isLong && !result.block)
-      await onInput(
-        input.withholding,
-        (rail, task) => withholds(rail, task) && !isEarly(rail, task),
-      )
-    if (engine.speculative && onRewritten && !result.block) {
-      restorer?.close(prompt)
-      onRewritten()
-    }
-    await onInput(
-      input.nonRewriting,
-      (rail, task) => !(isLong && withholds(rail, task)) && !isEarly(rail, task),
-    )
-  }
-  restorer?.close(prompt)
+  // Withhold earlier texts first, so that neither a later rail nor a speculative model call gets them. The
+  // detectors begin, so that no service gets what they withhold.
+  const withholds: Filter = (rail, { blocks }) => !blocks && rail.mode === 'enforce'
+  const enforcing = input.judging.filter(({ mode }) => mode === 'enforce')
+  await onInput(
+    enforcing.sort((a, b) => Number(!a.detection) - Number(!b.detection)),
+    withholds,
+  )
+  if (engine.speculative && !result.block) onRewritten?.()
+  await onInput(input.judging, (rail, task) => !withholds(rail, task))
   result.modified ||= prompt.fields.some(({ isChanged }) => isChanged)
-  if (result.block) noteRefused(prompt, result.block.field, recall)
+  if (result.block) noteRefused(prompt, result.block.field, state.refused)
   return result
 }

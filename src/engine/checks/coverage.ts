@@ -6,23 +6,20 @@ import { findTurn } from '../../content/turns.js'
 import type { Engine } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import { WITHHELD } from './apply.js'
-import type { Treatment } from './run-rail.js'
 
-/** A text that the model has not answered, of a role that the rail is for. */
-const NEW: Treatment = { blocks: true, failsClosed: true }
-/** A new text that a data rail covers beside those, such as a tool's result. */
-const NEW_DATA: Treatment = { failsClosed: true }
-/** A text that belongs to every turn: the system prompt, or in a tool loop the user's last words. */
-const STANDING: Treatment = { blocks: true, failsClosed: true, isRepeat: true }
-const STANDING_DATA: Treatment = { failsClosed: true, isRepeat: true, isEarlier: true }
-/** An earlier text that the rail's `scope` names. */
-const HISTORY: Treatment = { blocks: true, isRepeat: true, isEarlier: true }
 /**
- * A text that may be new: a result in a protocol that does not show which results the model has seen, or the
- * user's last message during a tool loop.
+ * - `new`: the model has not answered it. The rail is always asked.
+ * - `standing`: it belongs to every turn, as the system prompt does. An answer from the cache will do.
+ * - `uncertain`: it may be new. An answer from the cache will do, and such checks share one span.
+ * - `earlier`: the same, but if the rail breaks, the text is withheld and the request goes on.
  */
-const MAYBE_NEW: Treatment = { ...HISTORY, failsClosed: true }
-const EARLIER: Treatment = { isRepeat: true, isEarlier: true }
+export type Age = 'new' | 'standing' | 'uncertain' | 'earlier'
+
+export interface Treatment {
+  readonly age: Age
+  /** Whether an objection blocks the request. Otherwise the text, or the finding, is withheld. */
+  readonly blocks: boolean
+}
 
 /** A name such as `alice` or `report.pdf`. A rail that judges what a user says has nothing to judge in it. */
 const PLAIN_NAMES = /^(?:[\p{L}_]{1,32}\d{0,4}(?:\.\w{1,5})?(?:\n|$))+$/u
@@ -66,25 +63,28 @@ export class Coverage {
 
   /** `undefined` if `rail` does not check `field`. */
   treat(rail: ConfiguredRail, field: Field): Treatment | undefined {
-    const { role, kind, index = this.#turn } = field
+    const { role, index = this.#turn } = field
     const { detection, rewrites, scope } = rail
     const isNamed = this.type === 'input' ? (rail.roles ?? USER).includes(role) : role === 'tool'
-    if (!this.#covers(rail, field, isNamed) || (index < this.#turn && field.text === WITHHELD))
-      return undefined
-    const enforces = rail.mode === 'enforce'
     const isNew = index >= this.#turn
-    if (role === 'system')
-      return isNamed && kind !== 'setting' ? (isNew ? NEW : STANDING) : STANDING_DATA
+    if (!this.#covers(rail, field, isNamed) || (!isNew && field.text === WITHHELD)) return undefined
+    const enforces = rail.mode === 'enforce'
+    if (role === 'system') {
+      const blocks = isNamed && !field.isSetting
+      return { age: blocks ? (isNew ? 'new' : 'standing') : 'uncertain', blocks }
+    }
     if (enforces && this.#refused.has(field)) {
-      if (this.#engine.refusedTurns === 'drop') return EARLIER
+      if (this.#engine.refusedTurns === 'drop') return { age: 'earlier', blocks: false }
       if (!isNew && !rewrites && scope !== 'history') return undefined
     }
-    if (isNew) return isNamed ? NEW : NEW_DATA
+    if (isNew) return { age: 'new', blocks: isNamed }
     if (isNamed && enforces && role === 'user' && index >= this.#lastSaid)
-      return this.#options.showsLookBack ? STANDING : MAYBE_NEW
-    if (isNamed && role === 'tool' && index >= this.#prompt.newResultsFrom) return MAYBE_NEW
-    if (isNamed && scope === 'history') return HISTORY
-    return scope !== 'turn' && (rewrites || (detection && enforces)) ? EARLIER : undefined
+      return { age: this.#options.showsLookBack ? 'standing' : 'uncertain', blocks: true }
+    if (isNamed && role === 'tool' && index >= this.#prompt.newResultsFrom)
+      return { age: 'uncertain', blocks: true }
+    const blocks = isNamed && scope === 'history'
+    const looksBack = scope !== 'turn' && (rewrites || (detection && enforces))
+    return blocks || looksBack ? { age: 'earlier', blocks } : undefined
   }
 
   #covers(rail: ConfiguredRail, field: Field, isNamed: boolean): boolean {
@@ -99,7 +99,7 @@ export class Coverage {
       // A reply has had its values restored, and comes back with them in the next request.
       return isNamed || !rail.roles || (restores === true && role === 'assistant')
     }
-    if (!isNamed || kind === 'setting') return false
+    if (!isNamed || field.isSetting) return false
     if (kind !== 'beside') return true
     return (
       role !== 'assistant' && (rail.rewrites || !!rail.detection || !PLAIN_NAMES.test(field.text))

@@ -11,6 +11,7 @@ import type { Mask } from '../../content/masks.js'
 import type { Vault } from '../../content/vault.js'
 import type { RailOutcome } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
+import type { Hide } from '../types.js'
 
 const DETAILS = createContextKey('railtrace.check-details')
 
@@ -32,8 +33,8 @@ export interface CheckDetails {
   /** What made `text` of `original`, if only detectors did. */
   readonly masks: readonly Mask[] | undefined
   readonly window?: Window | undefined
-  /** Numbers the masks that are to be restored. */
-  readonly vault?: Vault | undefined
+  /** Set in a request, where a finding may become a token. */
+  readonly hide?: Hide | undefined
   /** For a tool-call rail that gets the values: what the tokens in its `messages` stand for. */
   readonly tokens?: Pick<Vault, 'restoreInProse'> | undefined
   /** While a log is kept: where a rail that calls a model notes the call. */

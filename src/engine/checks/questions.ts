@@ -7,7 +7,7 @@ import type { SummarySpan } from '../../telemetry/summary-span.js'
 import { race } from '../../util/abort.js'
 import { block, type RailOutcome } from '../../verdict/outcome.js'
 import { clientReason } from '../../verdict/reasons.js'
-import type { Block, CheckScope } from './scope.js'
+import type { Block, CallState } from './state.js'
 
 export interface Asked {
   readonly rail: string
@@ -39,7 +39,7 @@ export class Questions {
   }
 
   /** Gets the answers. Returns the block if one is no, or if there is nobody to ask. */
-  async settle(scope: CheckScope): Promise<Block | undefined> {
+  async settle(state: CallState): Promise<Block | undefined> {
     const all = this.#asked.splice(0)
     for (const field of new Set(all.map(({ field }) => field))) {
       const own = all.filter((asked) => asked.field === field)
@@ -48,13 +48,13 @@ export class Questions {
         reason: clientReason({ reason, rail }),
       }))
       const written = field.toolCall as ToolCall
-      const json = scope.restorer?.vault?.restore(written.function.arguments)
+      const json = state.values?.vault.restore(written.function.arguments)
       const question = { toolCall: json ? withArguments(written, json) : written, asks }
       if (this.#defers) this.open.push(question)
-      else if (!(await putQuestion(scope, this.#span, question))) {
+      else if (!(await putQuestion(state, this.#span, question))) {
         const [{ rail, outcome }] = own as [Asked]
         this.#span.summary.addStop(rail)
-        return { rail, outcome: block(outcome), refusal: scope.engine.refusal.blocked, field }
+        return { rail, outcome: block(outcome), refusal: state.engine.refusal.blocked, field }
       }
     }
     return undefined
@@ -67,7 +67,7 @@ export class Questions {
 
 /** Asks the engine's `onAsk`, for each rail in turn, and records the answer. */
 export async function putQuestion(
-  { engine: { onAsk }, context, signal, parent }: CheckScope,
+  { engine: { onAsk }, context, signal, parent }: CallState,
   { conversationId, roundTripId, requestId }: SummarySpan,
   { toolCall, asks }: OpenQuestion,
 ): Promise<boolean> {

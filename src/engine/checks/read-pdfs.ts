@@ -1,9 +1,9 @@
 import { extractPdfText } from '../../content/pdf-text.js'
 import type { Prompt } from '../../content/prompt.js'
 import { race } from '../../util/abort.js'
+import { digest } from '../../util/digest.js'
 import { isUnreadable } from '../../verdict/fault.js'
-import { digest, type Memory } from '../memory.js'
-import type { CheckScope } from './scope.js'
+import type { RequestState } from './state.js'
 
 /** As bytes, the text takes half the room. */
 interface Known {
@@ -12,10 +12,10 @@ interface Known {
 }
 
 /** Gives the text of each PDF a field. One that cannot be read gets a field that says why. */
-export async function readPdfs({ engine, signal }: CheckScope, prompt: Prompt): Promise<void> {
+export async function readPdfs(state: RequestState, prompt: Prompt): Promise<void> {
   for (const { data, add } of prompt.pdfs.splice(0)) {
     try {
-      const { text, hasBlankPage } = await race(read(data, engine.memory, signal), signal)
+      const { text, hasBlankPage } = await race(read(data, state), state.signal)
       if (hasBlankPage) prompt.unread.add('pdf')
       if (text.length > 0) add(text.toString())
     } catch (error) {
@@ -27,16 +27,15 @@ export async function readPdfs({ engine, signal }: CheckScope, prompt: Prompt): 
 
 async function read(
   data: string | Uint8Array,
-  memory: Memory,
-  signal: CheckScope['signal'],
+  { engine: { cache }, apiKey, signal }: RequestState,
 ): Promise<Known> {
-  const key = `pdf ${digest(data)}`
-  let known = memory.get<Known>(key)
+  const key = `pdf ${digest(apiKey + digest(data))}`
+  let known = cache.get<Known>(key)
   if (!known) {
     const bytes = typeof data === 'string' ? Buffer.from(data, 'base64') : data
     const { text, hasBlankPage } = await extractPdfText(bytes, signal)
     known = { text: Buffer.from(text), hasBlankPage }
-    memory.set(key, known, known.text.length)
+    cache.set(key, known, known.text.length)
   }
   return known
 }

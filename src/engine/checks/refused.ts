@@ -2,7 +2,36 @@
 import type { Field } from '../../content/field.js'
 import type { Prompt } from '../../content/prompt.js'
 import { findRefused, findTurn } from '../../content/turns.js'
-import type { Recall } from './recall.js'
+import type { Facts } from '../facts.js'
+
+/** The facts that texts of one conversation were in a request that was blocked. */
+export class RefusedTexts {
+  readonly #facts: Facts
+  readonly #conversation: string
+
+  /** `conversation` names the user and the conversation, as far as they are known. */
+  constructor(facts: Facts, conversation: string) {
+    this.#facts = facts
+    this.#conversation = conversation
+  }
+
+  get isEmpty(): boolean {
+    return this.#facts.get('blocked', this.#conversation) === undefined
+  }
+
+  /** How many texts came after this one when it was blocked. With more after it, the client is only repeating it. */
+  countLater(text: string): number | undefined {
+    return this.#facts.get<number>('refused', [this.#conversation, text])
+  }
+
+  /** `texts` are those of a blocked turn, in their order. */
+  add(texts: readonly string[]): void {
+    this.#facts.set('blocked', [this.#conversation], true)
+    for (const [at, text] of texts.entries())
+      if (this.countLater(text) === undefined)
+        this.#facts.set('refused', [[this.#conversation, text]], texts.length - 1 - at)
+  }
+}
 
 const isAsked = ({ role, index }: Field) =>
   (role === 'user' || role === 'tool') && index !== undefined
@@ -20,23 +49,23 @@ function listCurrent({ messages, fields }: Prompt): Field[] {
 export function findRefusedFields(
   prompt: Prompt,
   refusals: readonly string[],
-  recall: Recall,
+  known: RefusedTexts,
   inTurn: boolean,
 ): Set<Field> {
   const answered = findRefused(prompt.messages, refusals)
   const refused = new Set(
     answered.size > 0 ? prompt.fields.filter(({ index = -1 }) => answered.has(index)) : [],
   )
-  if (!recall.hasRefused) return refused
+  if (known.isEmpty) return refused
   const current = listCurrent(prompt)
   for (const field of prompt.fields) {
     if (field === current[0]) break
-    if (isAsked(field) && field.parts.some((text) => recall.findRefused(text) !== undefined))
+    if (isAsked(field) && field.parts.some((text) => known.countLater(text) !== undefined))
       refused.add(field)
   }
-  let followers = current.reduce((sum, { parts }) => sum + parts.length, 0)
+  let later = current.reduce((sum, { parts }) => sum + parts.length, 0)
   for (const field of inTurn ? current : []) {
-    const isOld = field.parts.map((text) => --followers > (recall.findRefused(text) ?? followers))
+    const isOld = field.parts.map((text) => --later > (known.countLater(text) ?? later))
     const count = isOld.includes(false) ? isOld.indexOf(false) : isOld.length
     // Some clients put the new text into the same message.
     if (count > 0) refused.add(count === isOld.length ? field : prompt.split(field, count))
@@ -48,8 +77,8 @@ export function findRefusedFields(
  * Remembers all texts of the blocked turn. Checks stop at the first block, so the others may not have been checked
  * by every rail.
  */
-export function noteRefused(prompt: Prompt, blocked: Field, recall: Recall): void {
+export function noteRefused(prompt: Prompt, blocked: Field, known: RefusedTexts): void {
   const current = listCurrent(prompt)
-  if (isAsked(blocked) && !current.includes(blocked)) recall.noteRefused(blocked.parts)
-  recall.noteRefused(current.flatMap(({ parts }) => parts))
+  if (isAsked(blocked) && !current.includes(blocked)) known.add(blocked.parts)
+  known.add(current.flatMap(({ parts }) => parts))
 }

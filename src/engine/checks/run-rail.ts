@@ -1,6 +1,7 @@
-/** Runs one rail over its fields: asks it or recalls its answer, records that, and acts on it. */
+/** Runs one rail over its fields: asks it or takes its answer from the cache, records that, and acts on it. */
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Field } from '../../content/field.js'
+import type { Masking } from '../../content/masking.js'
 import type { Message } from '../../content/messages.js'
 import { SLICE } from '../../content/slices.js'
 import { withArguments } from '../../content/tool-calls.js'
@@ -12,31 +13,23 @@ import { forEachAtOnce } from '../../util/at-once.js'
 import { allow, block, FAILED_OUTCOME, type RailType } from '../../verdict/outcome.js'
 import { startTiming } from '../../verdict/record.js'
 import type { ConfiguredRail } from '../rail-groups.js'
+import type { Hide } from '../types.js'
+import type { Answers } from './answers.js'
 import { applyOutcome, hideValues, withhold } from './apply.js'
 import { toCaptured } from './capture.js'
+import type { Treatment } from './coverage.js'
 import { type Window, withDetails } from './details.js'
 import type { Questions } from './questions.js'
-import type { Recall } from './recall.js'
 import { runCheck, toRecord } from './run-check.js'
-import type { Block, CheckScope } from './scope.js'
+import type { Block, CallState } from './state.js'
 
-export interface Treatment {
-  /** Whether an objection blocks the request. Otherwise the text, or the finding, is withheld. */
-  readonly blocks?: boolean
-  /** The same for a rail that breaks. */
-  readonly failsClosed?: boolean
-  /** Whether an answer that is remembered will do. */
-  readonly isRepeat?: boolean
-  /** Set for a call that the provider has run, about which there is nothing left to ask. */
-  readonly hasRun?: boolean
-  /** Whether the check shares a span with the rail's other checks of earlier texts. */
-  readonly isEarlier?: boolean
-}
-
-export interface Task {
+export interface Task extends Treatment {
   readonly field: Field
-  readonly treatment: Treatment
+  /** Set for a call that the provider has run, about which there is nothing left to ask. */
+  readonly hasRun?: boolean | undefined
 }
+
+const sharesSpan = ({ age }: Task) => age === 'uncertain' || age === 'earlier'
 
 export interface RailsJob {
   readonly type: RailType
@@ -47,8 +40,11 @@ export interface RailsJob {
   /** The span of a check on an earlier message than this one records that message's index. */
   readonly last?: number
   readonly part?: RailCheck['part']
+  /** For a request: hides what its data rails find. */
+  readonly masking?: Masking | undefined
+  /** For a tool call: what its tokens stand for. */
   readonly vault?: Vault | undefined
-  readonly recall?: Recall
+  readonly answers?: Answers
   readonly window?: Window | undefined
   readonly hasHiddenHistory?: boolean
   readonly questions?: Questions
@@ -66,21 +62,21 @@ const CHECK_COST = 200
 
 /** Rails that run together share one `result`. A monitor has no `signal`: it goes on whatever becomes of the request. */
 export function runRail(
-  scope: CheckScope,
+  state: CallState,
   job: RailsJob,
   rail: ConfiguredRail,
   result: RailsResult,
   signal?: AbortSignal,
 ) {
-  const run = new RailRun(scope, job, rail, result, signal)
+  const run = new RailRun(state, job, rail, result, signal)
   const tasks = job.select(rail)
   const [first] = tasks
   if (!first) return undefined
-  return tasks.length === 1 && !first.treatment.isEarlier ? run.check(first) : run.checkAll(tasks)
+  return tasks.length === 1 && !sharesSpan(first) ? run.check(first) : run.checkAll(tasks)
 }
 
 class RailRun {
-  readonly #scope: CheckScope
+  readonly #state: CallState
   readonly #job: RailsJob
   readonly #rail: ConfiguredRail
   readonly #result: RailsResult
@@ -92,13 +88,13 @@ class RailRun {
   #turn: Promise<void> | undefined
 
   constructor(
-    scope: CheckScope,
+    state: CallState,
     job: RailsJob,
     rail: ConfiguredRail,
     result: RailsResult,
     signal?: AbortSignal,
   ) {
-    this.#scope = scope
+    this.#state = state
     this.#job = job
     this.#rail = rail
     this.#result = result
@@ -106,17 +102,17 @@ class RailRun {
   }
 
   async checkAll(tasks: readonly Task[]): Promise<void> {
-    const earlier = tasks.filter(({ treatment }) => treatment.isEarlier)
+    const earlier = tasks.filter(sharesSpan)
     const open = earlier.filter(
-      ({ field }) => this.#job.recall?.get(this.#rail, field)?.decision !== 'allow',
+      ({ field }) => this.#job.answers?.get(this.#rail, field)?.decision !== 'allow',
     )
     if (open.length > 0) {
-      const history = new HistorySpan(this.#scope.parent, earlier.length)
+      const history = new HistorySpan(this.#state.parent, earlier.length)
       await forEachAtOnce(open, MAX_AT_ONCE, (task) => this.#checkInTurn(task, history)).finally(
         () => history.end(),
       )
     }
-    for (const task of tasks) if (!task.treatment.isEarlier) await this.#checkInTurn(task)
+    for (const task of tasks) if (!sharesSpan(task)) await this.#checkInTurn(task)
   }
 
   /** Many short texts would hold the event loop as one long text does. */
@@ -130,9 +126,9 @@ class RailRun {
     await this.check(task, history)
   }
 
-  async check({ field, treatment }: Task, history?: HistorySpan): Promise<void> {
+  async check({ field, age, blocks, hasRun }: Task, history?: HistorySpan): Promise<void> {
     const [{ engine, parent }, job, rail, result] = [
-      this.#scope,
+      this.#state,
       this.#job,
       this.#rail,
       this.#result,
@@ -143,24 +139,26 @@ class RailRun {
     const given = reveals ? reveal(field, reveals) : field
     const check = describeCheck(job, rail, field, given.text, history !== undefined)
     const span = history?.open(check) ?? startRailSpan(check, parent)
-    const known = treatment.isRepeat ? job.recall?.get(rail, field) : undefined
+    const known = age === 'new' ? undefined : job.answers?.get(rail, field)
     const asked = known
       ? fromOutcome(known, enforces)
       : ((history && this.#timeout) ?? this.#ask(given, span))
     // Rails that run together all start before any of them has stopped the request.
     let ran = asked instanceof Promise || engine.parallel ? await asked : asked
-    if (ran.verdict === 'ask' && treatment.hasRun) ran = fromOutcome(allow())
-    if (ran.verdict === 'transform' && this.#scope.blocksMasks && ran.outcome.text !== given.text)
+    if (ran.verdict === 'ask' && hasRun) ran = fromOutcome(allow())
+    if (ran.verdict === 'transform' && this.#state.blocksMasks && ran.outcome.text !== given.text)
       ran = fromOutcome({ ...ran.outcome, decision: 'block' }, enforces)
     if (isCaptured(rail.capture, ran.verdict))
       check.content = await toCaptured(engine, job.type, rail, field.text).catch(() => undefined)
 
     const outcome = 'outcome' in ran ? ran.outcome : undefined
-    const withholds = !(outcome ? treatment.blocks : treatment.failsClosed)
+    const withholds = outcome ? !blocks : age === 'earlier'
     const isKept =
       ran.stop &&
       withholds &&
-      (await withhold(field, rail, outcome, job.vault, (part) => this.#objects(part, span)))
+      (await withhold(field, rail, outcome, toHide(job, rail, field), (part) =>
+        this.#objects(part, span),
+      ))
     // Of rails that run together, only the first to block has stopped the request.
     const stop = ran.stop && !isKept && !result.block
     if (stop)
@@ -171,8 +169,12 @@ class RailRun {
         refusal: engine.refusal[outcome ? 'blocked' : 'failed'],
         field,
       }
-    if (enforces && outcome?.decision === 'transform')
-      result.modified = applyOutcome(field, given, rail, outcome, job.vault) || result.modified
+    if (enforces && outcome?.decision === 'transform' && outcome.text !== given.text) {
+      const { text } = field
+      if (reveals && given !== field) field.set(reveals.hide(outcome.text as string))
+      else applyOutcome(field, rail, outcome, toHide(job, rail, field))
+      result.modified ||= field.text !== text
+    }
 
     if (enforces && outcome?.decision === 'ask')
       job.questions?.add({ rail: rail.name, outcome, field })
@@ -187,7 +189,7 @@ class RailRun {
   }
 
   #ask(field: Field, span: RailSpan): CheckEnding | Promise<CheckEnding> {
-    const [{ context, onRecord }, job, rail] = [this.#scope, this.#job, this.#rail]
+    const [{ context, onRecord }, job, rail] = [this.#state, this.#job, this.#rail]
     const { type, messages, window, hasHiddenHistory } = job
     const { text, original, masks, toolCall } = field
     const { conversationId, roundTripId, requestId } = span
@@ -203,14 +205,14 @@ class RailRun {
       requestId,
     }
     const timing = onRecord && startTiming()
-    const [record, vault] = [timing && {}, toVault(job, rail)]
+    const [record, hide] = [timing && {}, toHide(job, rail, field)]
     const tokens = findRevealing(job, rail)
     const details =
       (rail.detection || record || tokens) &&
-      withDetails(span.context, { text, original, masks, window, vault, tokens, record })
+      withDetails(span.context, { text, original, masks, window, hide, tokens, record })
     return runCheck(rail, input, details?.context ?? span.context, this.#signal, (ran) => {
       details?.clear()
-      if ('outcome' in ran) job.recall?.set(rail, field, ran.outcome)
+      if ('outcome' in ran) job.answers?.set(rail, field, ran.outcome)
       else if ((ran.error as Error | undefined)?.name === 'RailTimeoutError') this.#timeout = ran
       onRecord?.({
         ...{ flow: rail.name, railType: type, madeCall: false, actionName: 'check', requestId },
@@ -223,22 +225,19 @@ class RailRun {
 
   /** Whether the rail objects to one part of a message by itself. */
   async #objects(part: Field, span: RailSpan): Promise<boolean> {
-    const known = this.#job.recall?.get(this.#rail, part)
+    const known = this.#job.answers?.get(this.#rail, part)
     return known ? known.decision === 'block' : (await this.#ask(part, span)).stop
   }
 }
 
-/** Only the request's own masks are numbered. */
-function toVault({ type, vault }: RailsJob, { mode }: ConfiguredRail): Vault | undefined {
-  return mode === 'enforce' && type !== 'tool_call' ? vault : undefined
+/** A monitor hides nothing, so it makes no token. */
+function toHide({ masking }: RailsJob, { mode }: ConfiguredRail, field: Field): Hide | undefined {
+  return masking && mode === 'enforce' ? (...found) => masking.hide(field, ...found) : undefined
 }
 
-/** A tool gets the values that masks stand for, so that is what its rails have to judge. */
-function findRevealing(
-  { type, vault }: RailsJob,
-  { getsTokens }: ConfiguredRail,
-): Vault | undefined {
-  return type === 'tool_call' && !getsTokens ? vault : undefined
+/** A tool gets the values that tokens stand for, so that is what its rails have to judge. A withheld one stays hidden. */
+function findRevealing({ vault }: RailsJob, { getsTokens }: ConfiguredRail): Vault | undefined {
+  return getsTokens ? undefined : vault
 }
 
 function reveal(field: Field, vault: Vault): Field {
@@ -265,7 +264,7 @@ function describeCheck(
     capture,
     byEngine: true,
     earlier,
-    part: field.kind === 'beside' || field.kind === 'setting' ? 'metadata' : job.part,
+    part: field.kind === 'beside' || field.isSetting ? 'metadata' : job.part,
     toolName: toolCall?.function.name,
     toolCallId: toolCall?.id ?? job.messages[index]?.tool_call_id ?? undefined,
     windowIndex: job.window?.index,

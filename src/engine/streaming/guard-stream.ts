@@ -1,6 +1,6 @@
 import { GrowingText } from '../../util/growing-text.js'
-import { type CheckedReply, checkReply, type ReplyScope } from '../checks/check-reply.js'
-import type { Block } from '../checks/scope.js'
+import { type CheckedReply, checkReply, type ReplyState } from '../checks/check-reply.js'
+import type { Block } from '../checks/state.js'
 import { hasRails } from '../engine.js'
 import { joinText, type Part, withText } from '../parts.js'
 import { Windows } from './windows.js'
@@ -10,39 +10,39 @@ import { Windows } from './windows.js'
  * that may leave together. A block is in the last thing that it yields.
  */
 export async function* guardStream<S>(
-  scope: ReplyScope,
+  state: ReplyState,
   source: AsyncIterable<readonly Part<S>[]>,
   holdsCalls: boolean,
 ): AsyncGenerator<CheckedReply<S>> {
-  const line = new Line<S>(scope, holdsCalls)
+  const waiting = new WaitingParts<S>(state, holdsCalls)
   try {
     for await (const parts of source) {
-      for (const part of parts) line.add(part)
+      for (const part of parts) waiting.add(part)
       let checking: Promise<void> | undefined
       do {
         if (checking) await checking
-        if (line.canRelease || line.block) {
-          const checked = await line.release()
-          if (checked.block) line.watch()
+        if (waiting.canRelease || waiting.block) {
+          const checked = await waiting.release()
+          if (checked.block) waiting.watch()
           yield checked
           if (checked.block) return
         }
-      } while ((checking = line.checkNext()))
+      } while ((checking = waiting.checkNext()))
     }
-    await line.checkRest()
-    const last = await line.release()
-    line.watch()
+    await waiting.checkRest()
+    const last = await waiting.release()
+    waiting.watch()
     yield last
   } finally {
-    line.watch()
+    waiting.watch()
   }
 }
 
 /** Parts that wait to leave, in the order in which they came. Each leaves once it and all before it have passed. */
-class Line<S> {
+class WaitingParts<S> {
   block: Block | undefined
 
-  readonly #scope: ReplyScope
+  readonly #state: ReplyState
   readonly #waiting: Part<S>[] = []
   /** One for all text of a choice, since a match could lie across two blocks, and one for each block of reasoning. */
   readonly #texts = new Map<unknown, Windows>()
@@ -61,8 +61,8 @@ class Line<S> {
   #modified = false
   #isWatched = false
 
-  constructor(scope: ReplyScope, holdsCalls: boolean) {
-    this.#scope = scope
+  constructor(state: ReplyState, holdsCalls: boolean) {
+    this.#state = state
     this.#holdsCalls = holdsCalls
   }
 
@@ -97,8 +97,8 @@ class Line<S> {
       await windows.flush()
       this.#note(windows)
     }
-    const { questions } = this.#scope
-    if (!this.block && !questions.isEmpty) this.block = await questions.settle(this.#scope)
+    const { questions } = this.#state
+    if (!this.block && !questions.isEmpty) this.block = await questions.settle(this.#state)
     this.#holdsCalls = Boolean(this.block)
   }
 
@@ -116,7 +116,7 @@ class Line<S> {
     let parts = this.#takeReady()
     if (parts.some(isWhole)) parts = await this.#checkWhole(parts)
     // Tool-call rails get the reply so far.
-    if (hasRails(this.#scope.engine, 'tool_call')) this.#released.add(joinText(parts))
+    if (hasRails(this.#state.engine, 'tool_call')) this.#released.add(joinText(parts))
     this.#modified ||= parts.some(({ changed }) => changed)
     return { parts, modified: this.#modified, block: this.block }
   }
@@ -171,7 +171,7 @@ class Line<S> {
     const key = (part: Part<S> & { text: string }) => `${part.type} ${part.text}`
     const unseen = parts.filter(isWhole).filter((part) => !this.#seen.has(key(part)))
     const fresh = [...new Map(unseen.map((part) => [key(part), part])).values()]
-    const checked = await checkReply(this.#scope, fresh)
+    const checked = await checkReply(this.#state, fresh)
     this.block = checked.block
     if (this.block) return []
     for (const [at, part] of fresh.entries())
@@ -182,7 +182,7 @@ class Line<S> {
   }
 
   async #checkCalls(calls: Part<S>[]): Promise<void> {
-    const { parts, block } = await checkReply(this.#scope, calls, String(this.#released))
+    const { parts, block } = await checkReply(this.#state, calls, String(this.#released))
     this.block = block
     for (const [at, part] of parts.entries()) {
       this.#passed.set(calls[at], part)
@@ -199,8 +199,8 @@ class Line<S> {
     if (!windows) {
       windows =
         part.type === 'text'
-          ? new Windows(this.#scope)
-          : new Windows(this.#scope, 'reasoning', part.sealed)
+          ? new Windows(this.#state)
+          : new Windows(this.#state, 'reasoning', part.sealed)
       all.set(key, windows)
     }
     return windows

@@ -2,9 +2,9 @@ import { findHeadEnd, findWindowEnd } from '../../content/cuts.js'
 import { type Edit, findEdits, PieceEditor } from '../../content/edits.js'
 import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js'
 import { GrowingText } from '../../util/growing-text.js'
-import { checkBlocks, type ReplyScope, watchText } from '../checks/check-reply.js'
+import { checkBlocks, type ReplyState, watchText } from '../checks/check-reply.js'
 import type { Window } from '../checks/details.js'
-import type { Block } from '../checks/scope.js'
+import type { Block } from '../checks/state.js'
 
 /**
  * If a rewrite has held back this many windows of text, the rails are asked about the tail alone, to find a safe
@@ -30,7 +30,7 @@ export class Windows {
   modified = false
   block: Block | undefined
 
-  readonly #scope: ReplyScope
+  readonly #state: ReplyState
   readonly #part: 'reasoning' | undefined
   readonly #editor = new PieceEditor()
   readonly #sendsFirst: boolean
@@ -55,9 +55,9 @@ export class Windows {
   /** Whether only detectors' masks made the last check's edits. */
   #hasExactEdits = true
 
-  constructor(scope: ReplyScope, part?: 'reasoning', sealed = false) {
-    const { rails, streaming, plan } = scope.engine
-    this.#scope = scope
+  constructor(state: ReplyState, part?: 'reasoning', sealed = false) {
+    const { rails, streaming, plan } = state.engine
+    this.#state = state
     this.#part = part
     this.#sendsFirst = !rails.output.enforces || streaming.streamFirst
     this.#isWhole = sealed && rails.output.rewrites
@@ -80,7 +80,7 @@ export class Windows {
 
   push(text: string, block: unknown): void {
     // With no rail to read it, none of the text is kept.
-    if (this.#scope.engine.plan.windowed.length === 0) {
+    if (this.#state.engine.plan.windowed.length === 0) {
       this.#start += text.length
       return
     }
@@ -93,7 +93,7 @@ export class Windows {
   step(): Promise<void> | undefined {
     const { length } = this.#held
     const backlog = length > this.#due + MIN_BACKLOG ? length - MIN_BACKLOG / 2 : 0
-    const from = Math.max(this.#due, Math.min(backlog, this.#scope.engine.plan.maxSize))
+    const from = Math.max(this.#due, Math.min(backlog, this.#state.engine.plan.maxSize))
     const end = length >= from ? findWindowEnd(this.#held, from) : undefined
     return end === undefined ? undefined : this.#advance(this.#held.slice(0, end))
   }
@@ -111,19 +111,19 @@ export class Windows {
 
   /** Gives the monitors the text that they have not seen, however the stream has ended. */
   watch(): void {
-    const { plan, rails } = this.#scope.engine
+    const { plan, rails } = this.#state.engine
     const [written, checked] = [
       String(this.#kept?.written ?? ''),
       String(this.#kept?.checked ?? ''),
     ]
     this.#kept = undefined
-    if (written) watchText(this.#scope, plan.atEnd, this.#part, written, checked)
+    if (written) watchText(this.#state, plan.atEnd, this.#part, written, checked)
     else if (!rails.output.enforces && this.#held)
-      watchText(this.#scope, plan.windowed, this.#part, this.#held)
+      watchText(this.#state, plan.windowed, this.#part, this.#held)
   }
 
   async #advance(text: string): Promise<void> {
-    const { plan } = this.#scope.engine
+    const { plan } = this.#state.engine
     const { chunkSize, contextSize } = plan
     const json = this.#json && scanJson(this.#before, this.#json)
     const isJson = json && scanJson(text, json)
@@ -180,7 +180,7 @@ export class Windows {
     this.#held = this.#held.slice(length)
     this.#seams = this.#seams.map((at) => at - length).filter((at) => at > 0)
     const left = this.#before + head
-    const contextSize = this.#scope.engine.plan.contextSize + LOOK_BACK
+    const contextSize = this.#state.engine.plan.contextSize + LOOK_BACK
     const from = findHeadEnd(left, { ...AT_A_GAP, contextSize }, this.#json)
     this.#json &&= scanJson(left.slice(0, from), this.#json) ?? null
     this.#before = left.slice(from)
@@ -197,11 +197,11 @@ export class Windows {
     window: Window | undefined,
     onlyRewriting = false,
   ): Promise<Edit[]> {
-    const { windowed } = this.#scope.engine.plan
+    const { windowed } = this.#state.engine.plan
     const starts = [from, ...this.#seams.filter((at) => from < at && at < to)]
     const blocks = starts.map((start, at) => this.#held.slice(start, starts[at + 1] ?? to))
     const rails = onlyRewriting ? windowed.filter(({ rewrites }) => rewrites) : windowed
-    const { texts, block, edits } = await checkBlocks(this.#scope, blocks, {
+    const { texts, block, edits } = await checkBlocks(this.#state, blocks, {
       part: this.#part,
       window,
       rails,

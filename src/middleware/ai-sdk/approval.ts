@@ -5,17 +5,17 @@
 
 import type { Context } from '@opentelemetry/api'
 import type { GenericToolApprovalFunction, ToolSet } from 'ai'
-import { LRUCache } from 'lru-cache'
 import { adoptThread } from '../../context/scope.js'
 import { resumeTrace, toTraceparent } from '../../context/traceparent.js'
 import { acceptId } from '../../context/valid-id.js'
+import type { Cache } from '../../engine/cache.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
 import { recordApproval } from '../../telemetry/approval-span.js'
 import { type Json, toList } from '../../util/json.js'
 import type { Content, SdkPrompt, StreamPart } from './types.js'
 
-/** The reasons by call ID, for a call that `repairToolCall` has made anew without its stamp. */
-const unclaimed = new LRUCache<string, string>({ max: 1000, ttl: 600_000 })
+/** The cache has the reason under this key, for a call that `repairToolCall` has made anew without its stamp. */
+const toAskedKey = (callId: string) => `asked ${callId}`
 
 /**
  * Adds a stamp to `part` if a rail asked about it. It also marks the call as run by the provider, so that the SDK
@@ -29,7 +29,7 @@ export function stampAsked<P extends Content | StreamPart>(call: GuardedCall, pa
   if (!question) return part
   const { conversationId, roundTripId, context } = call.span
   const reason = question.asks.map((ask) => ask.reason).join('; ')
-  unclaimed.set(question.toolCall.id, reason)
+  call.engine.cache.set(toAskedKey(question.toolCall.id), reason, 2 * reason.length)
   const railtrace = {
     reason,
     roundTripId,
@@ -50,24 +50,27 @@ export type ToolApproval = <Tools extends ToolSet>(
   >,
 ) => Promise<{ type: 'user-approval'; reason?: string } | 'not-applicable'>
 
-export const toolApproval: ToolApproval = async ({ toolCall, tools, messages, toolsContext }) => {
-  const reason = toolCall.providerMetadata?.railtrace?.reason ?? unclaimed.get(toolCall.toolCallId)
-  unclaimed.delete(toolCall.toolCallId)
-  if (typeof reason === 'string') {
-    delete toolCall.providerExecuted
-    return { type: 'user-approval', reason }
+export const createToolApproval =
+  (cache: Cache): ToolApproval =>
+  async ({ toolCall, tools, messages, toolsContext }) => {
+    const reason =
+      toolCall.providerMetadata?.railtrace?.reason ?? cache.get(toAskedKey(toolCall.toolCallId))
+    cache.delete(toAskedKey(toolCall.toolCallId))
+    if (typeof reason === 'string') {
+      delete toolCall.providerExecuted
+      return { type: 'user-approval', reason }
+    }
+    // With a `toolApproval` function, the SDK no longer looks at a tool's own setting.
+    const { toolName, toolCallId, input } = toolCall
+    const needs: Json = tools?.[toolName]?.needsApproval
+    const context = toolsContext?.[toolName]
+    const isNeeded =
+      typeof needs === 'function' ? await needs(input, { toolCallId, messages, context }) : needs
+    return isNeeded ? { type: 'user-approval' } : 'not-applicable'
   }
-  // With a `toolApproval` function, the SDK no longer looks at a tool's own setting.
-  const { toolName, toolCallId, input } = toolCall
-  const needs: Json = tools?.[toolName]?.needsApproval
-  const context = toolsContext?.[toolName]
-  const isNeeded =
-    typeof needs === 'function' ? await needs(input, { toolCallId, messages, context }) : needs
-  return isNeeded ? { type: 'user-approval' } : 'not-applicable'
-}
 
 /** Records the answers that this prompt is the first to show, and returns it without its stamps. */
-export function takeAnswers(prompt: SdkPrompt, parent: Context, { held }: GuardedCall): SdkPrompt {
+export function takeAnswers(prompt: SdkPrompt, parent: Context, { facts }: GuardedCall): SdkPrompt {
   const isStamped = (part: Json) => part.providerOptions?.railtrace !== undefined
   if (!prompt.some(({ role, content }) => role === 'assistant' && content.some(isStamped)))
     return prompt
@@ -82,8 +85,8 @@ export function takeAnswers(prompt: SdkPrompt, parent: Context, { held }: Guarde
     const id = acceptId(roundTripId, 'a stored tool call')
     const output = results.find((result) => result.toolCallId === toolCallId)?.output
     // The SDK repeats a step that failed.
-    if (!id || !output || held.get('answered', `${id} ${toolCallId}`)) continue
-    held.set('answered', [`${id} ${toolCallId}`], true)
+    if (!id || !output || facts.get('answered', `${id} ${toolCallId}`)) continue
+    facts.set('answered', [`${id} ${toolCallId}`], true)
     const approval = {
       toolCallId,
       toolName,

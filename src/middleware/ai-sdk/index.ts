@@ -1,10 +1,11 @@
 import { type LanguageModelMiddleware, wrapLanguageModel } from 'ai'
 import { z } from 'zod'
+import { getEngine } from '../../engine/engine.js'
 import type { Rails } from '../../engine/types.js'
 import { validate } from '../../util/validate.js'
 import { assertInstalled } from '../../util/versions.js'
 import { type MiddlewareOptions, middlewareShape, selectEngine } from '../options.js'
-import { type ToolApproval, toolApproval } from './approval.js'
+import { createToolApproval, type ToolApproval } from './approval.js'
 import { guardGenerateStep, guardStreamStep } from './calls.js'
 
 assertInstalled('railtrace/ai-sdk', 'ai', { from: '5.0.0', below: '8' })
@@ -40,6 +41,7 @@ export function guardModel(
   // If the application never reads `toolApproval`, only the engine's `onAsk` can answer a question.
   let isTaken = false
   const middleware = createMiddleware(rails, options, 'guardModel', () => isTaken)
+  const toolApproval = createToolApproval(getEngine(rails, 'guardModel').cache)
   return {
     model: wrapLanguageModel({ model, middleware }),
     get toolApproval() {

@@ -1,9 +1,10 @@
 /** The AI SDK's call options as a prompt. */
 import { MessageTexts } from '../../content/message-texts.js'
 import type { Message } from '../../content/messages.js'
-import { hasText, keys, type Place, placeAt, restOf } from '../../content/places.js'
+import { keys, type Place, restOf } from '../../content/places.js'
 import { Prompt } from '../../content/prompt.js'
 import { listOtherProse } from '../../content/prose.js'
+import { isCompaction } from '../../content/provider-words.js'
 import { CallPlace, JSON_INPUT } from '../../content/tool-calls.js'
 import { copyJson, type Json, parseJson } from '../../util/json.js'
 import type { Params, SdkPrompt } from './types.js'
@@ -33,47 +34,38 @@ export function readParams(given: Params): { prompt: Prompt; toSend(): Params } 
     stopSequences,
   })
   const prompt = new Prompt()
+  const options = Object.values<Json>(params.providerOptions ?? {}).filter(Boolean)
+  for (const own of options) {
+    prompt.continueFrom(own.previousResponseId ?? own.conversation)
+    if (own.cachedContent) prompt.heldTurns.set(String(own.cachedContent), 0)
+  }
+  prompt.showsHeld = prompt.heldTurns.size === 0
+  const isStored = !options.some(({ store }) => store === false)
   for (const entry of params.prompt) {
-    if (entry.role === 'assistant') addReply(prompt, entry.content)
+    if (entry.role === 'assistant') addReply(prompt, entry.content, isStored)
     else if (entry.role === 'tool') for (const part of entry.content) addResult(prompt, part)
     else {
       const texts = new MessageTexts(entry.role).addContent(entry, 'content')
       prompt.add(texts, () => ({ role: entry.role, content: entry.content }))
     }
   }
-  prompt.addSetting((params.tools ?? []).flatMap((tool) => restOf(tool, TOOL)))
-  const addSettings = (holder: Json, names: string[]) =>
-    prompt.addSetting(
-      names.filter((name) => hasText(holder[name])).map((name) => placeAt(holder, name)),
-    )
-  addSettings(params, ['responseFormat', 'stopSequences'])
-  for (const own of Object.values<Json>(params.providerOptions ?? {}).filter(Boolean)) {
-    addSettings(own, TEXT_OPTIONS)
-    prompt.hiddenHistory ??= own.previousResponseId ?? own.conversation
-  }
-  prompt.showsHidden = prompt.hiddenHistory === undefined
-  prompt.hiddenHistory ??= findStoredItem(params)
+  prompt.addDefinitions((params.tools ?? []).flatMap((tool) => restOf(tool, TOOL)))
+  for (const name of ['responseFormat', 'stopSequences']) prompt.addSettingAt(params, name)
+  for (const own of options) for (const name of TEXT_OPTIONS) prompt.addSettingAt(own, name)
   return { prompt, toSend: () => (prompt.isChanged ? { ...given, ...params } : given) }
 }
 
-/** OpenAI's provider sends only the ID of an earlier reply, and the model reads the copy that was stored. */
-function findStoredItem({
-  prompt,
-  providerOptions,
-}: Pick<Params, 'prompt' | 'providerOptions'>): string | undefined {
-  if (Object.values(providerOptions ?? {}).some((own) => own?.store === false)) return undefined
-  const parts = prompt.flatMap((entry) => (entry.role === 'assistant' ? entry.content : []))
-  const ids = parts.flatMap((part) =>
-    Object.values(part.providerOptions ?? {}).map((own) => own?.itemId),
-  )
-  return ids.findLast(Boolean) as string | undefined
-}
-
-function addReply(prompt: Prompt, parts: Json[]): void {
+function addReply(prompt: Prompt, parts: Json[], isStored: boolean): void {
   const texts = new MessageTexts('assistant')
   for (const part of parts) {
-    if (part.type !== 'tool-call') texts.addPart(parts, part)
-    else texts.calls.push(new CallPlace(part, JSON_INPUT, part.toolCallId, part.toolName))
+    if (part.type !== 'tool-call' || part.providerExecuted) texts.addPart(parts, part)
+    else {
+      texts.calls.push(new CallPlace(part, JSON_INPUT, part.toolCallId, part.toolName))
+      texts.noteSigned(part)
+    }
+    // OpenAI's provider sends only the ID of an earlier reply, and the model reads the copy that was stored.
+    for (const own of Object.values<Json>(part.providerOptions ?? {}))
+      if (own?.itemId && (isStored || isCompaction(part))) texts.heldTurns.push(String(own.itemId))
   }
   prompt.add(texts)
 }

@@ -2,15 +2,19 @@
 import { MessageTexts } from '../../content/message-texts.js'
 import { joinPlaces } from '../../content/places.js'
 import { readProse } from '../../content/prose.js'
+import { nameCompaction } from '../../content/provider-words.js'
 import { checksReplies } from '../../engine/engine.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
 import { joinText, type Part } from '../../engine/parts.js'
 import type { CheckResult } from '../../engine/types.js'
 import { copyJson, type Json } from '../../util/json.js'
-import type { Content, Generated, LanguageModel, StreamPart } from './types.js'
+import type { Content, Generated, LanguageModel, Params, StreamPart } from './types.js'
 
 /** With `strict`, a file that rails cannot read is an error. */
 export function toPart<S extends Content | StreamPart>(source: S, strict: boolean): Part<S> {
+  // The SDK shows a signed compaction as text, and it has to go back as it came.
+  if (source.type === 'text' && nameCompaction(source))
+    return { type: 'reasoning', text: source.text, source }
   if (source.type === 'text' || source.type === 'reasoning')
     return { type: source.type, text: source.text, source }
   if (source.type === 'tool-call') {
@@ -123,10 +127,18 @@ export function describeBlock(
 }
 
 /** The names under which the provider may hold this reply, or this part of it, for a later request. */
-export function listHeld({ type, id, providerMetadata }: Json): string[] {
+export function listHeld(part: Json): unknown[] {
+  const { type, id, providerMetadata } = part
   const named = Object.values<Json>(providerMetadata ?? {}).flatMap((own) => [
     own?.responseId,
     own?.itemId,
   ])
-  return [...named, type === 'response-metadata' && /^resp/.test(id) && id].filter(Boolean)
+  return [...named, type === 'response-metadata' && /^resp/.test(id) && id, nameCompaction(part)]
+}
+
+/** The provider's conversation that a call adds to. */
+export function findConversation({ providerOptions }: Params): unknown {
+  return Object.values(providerOptions ?? {})
+    .map((own) => own?.conversation)
+    .find(Boolean)
 }

@@ -1,5 +1,6 @@
 /** The parts of the AI SDK's stream as the engine's parts, and back. */
 
+import { nameCompaction } from '../../content/provider-words.js'
 import { checksReplies } from '../../engine/engine.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
 import type { Part } from '../../engine/parts.js'
@@ -30,6 +31,8 @@ export class StreamedParts {
   readonly #open = new Map<string, StreamPart>()
   /** The streamed input of each tool call. It is passed on only if the call, which is checked, has the same. */
   readonly #inputs = new Map<string, string>()
+  /** The start of each text block that is a signed compaction, which has to go back as it came. */
+  readonly #compactions = new Map<string, Of<'text-start'>>()
   #failure: Of<'error'> | undefined
 
   constructor(call: GuardedCall) {
@@ -60,7 +63,7 @@ export class StreamedParts {
   async *#read(source: AsyncIterable<StreamPart>): AsyncGenerator<Part<StreamPart>[]> {
     const stream = readToFinish(source, () => this.usage !== undefined)
     for await (const part of stream.items) {
-      if (!part.type.endsWith('-delta')) this.#call.restorer?.keep(listHeld(part))
+      if (!part.type.endsWith('-delta')) this.#call.values?.turns.keep(listHeld(part))
       const isCut = part.type === 'finish' && isBrokenOff(part, true)
       if (part.type === 'error') this.#failure = part
       else if (isCut) this.#failure ??= { type: 'error', error: brokenOff() }
@@ -73,6 +76,13 @@ export class StreamedParts {
   }
 
   #toPart(source: StreamPart): Part<StreamPart> {
+    if (source.type === 'text-start' && nameCompaction(source))
+      this.#compactions.set(source.id, source)
+    if (source.type === 'text-delta' && this.#compactions.has(source.id)) {
+      const { delta: text } = source
+      this.#call.values?.turns.keep([nameCompaction({ ...this.#compactions.get(source.id), text })])
+      return { type: 'reasoning', text, source }
+    }
     switch (source.type) {
       case 'text-delta':
         return {

@@ -7,7 +7,7 @@ import type { Rails } from '../../engine/types.js'
 import { validate } from '../../util/validate.js'
 import { type MiddlewareOptions, middlewareShape, selectEngine } from '../options.js'
 import { askAboutReply } from './approval.js'
-import { type Guard, Passed } from './guard.js'
+import { type Guard, PassedItems } from './guard.js'
 import { guardModelCall } from './model-call.js'
 import { listHiders, maskEarlier } from './request.js'
 import { createStateSchema, findPendingBlock, type State } from './state.js'
@@ -42,11 +42,12 @@ export function railsMiddleware(
     onBlock,
     name = ['railtrace', ...legs].join('-'),
   } = validate(optionsSchema, options, 'railsMiddleware')
+  const engine = selectEngine(rails, legs)
   const guard: Guard = {
-    engine: selectEngine(rails, legs),
+    engine,
     throws: onBlock === 'throw',
     savesRoundTrip: legs.includes('input'),
-    passed: new Passed(),
+    passed: new PassedItems(engine.cache),
   }
 
   const {

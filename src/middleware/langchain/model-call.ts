@@ -15,7 +15,13 @@ import type { Guard } from './guard.js'
 import { guardModel, replaceReply } from './guarded-model.js'
 import { fromLangChainCall } from './messages.js'
 import { replay, withoutStreaming } from './readers.js'
-import { checkMessage, checkStructured, type Structured, toRefusalMessage } from './reply.js'
+import {
+  checkMessage,
+  checkStructured,
+  listHeld,
+  type Structured,
+  toRefusalMessage,
+} from './reply.js'
 import { checkThread } from './request.js'
 import { findPendingBlock, type Saved, saveBlock, saveRoundTrip } from './state.js'
 
@@ -65,6 +71,7 @@ export async function guardModelCall(
     const systemMessage = (input.system ?? request.systemMessage) as SystemMessage
     const send = () => call.callModel(() => handler({ ...request, systemMessage, model, messages }))
     const raw = await (holdsReply() ? withoutStreaming(send) : send())
+    if (!isCommand(raw)) call.values?.turns.keep(listHeld(findMessage(raw)), input.conversation)
     if (!readsReply(call) || isCommand(raw)) return { raw, checked: raw }
     const checked = await withoutStreaming<Promise<Response>>(() =>
       AIMessage.isInstance(raw)
@@ -76,19 +83,9 @@ export async function guardModelCall(
   // A block of a message that a later middleware added ends the model call with an abort.
   const unlessBlocked = (error: unknown) => (call.isBlocked ? undefined : Promise.reject(error))
   const answer = call.isBlocked ? undefined : await call.run(() => ask().catch(unlessBlocked))
-  const held =
-    answer &&
-    (AIMessage.isInstance(answer.raw) ? answer.raw : (answer.raw as Structured).messages?.[0])
-  if (
-    (held as AIMessage | undefined)?.response_metadata?.finish_reason === 'error' &&
-    !call.isBlocked
-  )
+  const held = answer && findMessage(answer.raw)
+  if (held?.response_metadata?.finish_reason === 'error' && !call.isBlocked)
     call.fail(brokenOff(ENDED_IN_ERROR))
-  call.restorer?.keep(
-    [(held as AIMessage | undefined)?.response_metadata?.id].filter((id) =>
-      /^resp/.test(String(id)),
-    ),
-  )
   const result = await call.end()
   const thrown =
     result.status === 'blocked' && guard.throws ? new RailsBlockedError(result) : undefined
@@ -102,7 +99,7 @@ export async function guardModelCall(
     return { ...checked, messages: [...checked.messages, ...rewrites] }
   for (const toolCall of (checked.tool_calls ?? []).map(fromLangChainCall))
     if (!call.questions.some((question) => question.toolCall.id === toolCall.id))
-      passed.add(call.span.conversationId, toolCall)
+      passed.add(call.span.context, toolCall)
   const saved: Saved = {
     ...((guard.savesRoundTrip && checked.tool_calls?.length) || call.questions.length > 0
       ? saveRoundTrip(call.span)
@@ -115,6 +112,12 @@ export async function guardModelCall(
   if (!reply && thrown) throw thrown
   if (!reply || rewrites.length + Object.keys(saved).length === 0) return reply ?? checked
   return new Command({ update: { messages: rewrites, ...saved } })
+}
+
+function findMessage(response: Response): AIMessage | undefined {
+  return AIMessage.isInstance(response)
+    ? response
+    : ((response as Structured).messages?.[0] as AIMessage)
 }
 
 /** LangChain's own middleware may have opened this model call's round trip in an earlier node. */

@@ -2,8 +2,9 @@
 import type { AIMessage, BaseMessage } from '@langchain/core/messages'
 import { findEdits, moveOffsets } from '../../content/edits.js'
 import { isReasoning, MessageTexts } from '../../content/message-texts.js'
-import { joinPlaces, type Place, placeAt } from '../../content/places.js'
-import { listProse } from '../../content/prose.js'
+import { joinPlaces, type Place, placeAt, removeFrom, seal } from '../../content/places.js'
+import { listOtherProse, listProse } from '../../content/prose.js'
+import { isHosted, nameCompaction } from '../../content/provider-words.js'
 import { CallPlace } from '../../content/tool-calls.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
 import { joinText, type Part } from '../../engine/parts.js'
@@ -37,6 +38,11 @@ function readReply(reply: AIMessage) {
     const texts = new MessageTexts('assistant')
     if (HOSTED_CALL.test(block.type)) addCall(block, 'args' in block ? 'args' : 'input', true)
     else texts.addPart(blocks, block)
+    // What the provider has signed cannot be edited, so a rewrite leaves it out.
+    for (const own of texts.providerWords) {
+      const prose = listOtherProse(own)
+      texts.beside.push(...(isHosted(own) ? prose : seal(prose, () => removeFrom(blocks, own))))
+    }
     add(block.type === 'text' ? 'text' : 'other', texts.said)
     add(isReasoning(block.type) ? 'reasoning' : 'other', texts.beside)
   }
@@ -49,6 +55,12 @@ function readReply(reply: AIMessage) {
   for (const call of reply.invalid_tool_calls ?? [])
     add('reasoning', [placeAt({ ...call }, 'args')])
   return { blocks, calls, kwargs, parts }
+}
+
+/** The names under which the provider may hold this reply, or a part of it, for a later request. */
+export function listHeld(reply: AIMessage | undefined): unknown[] {
+  const id = reply?.response_metadata?.id
+  return [/^resp/.test(String(id)) && id, ...toBlocks(reply?.content).map(nameCompaction)]
 }
 
 /** Returns `reply` itself if no rail changed it. */

@@ -1,4 +1,6 @@
 /** Runs the input side on an agent's thread, and says what the model and the thread get. */
+
+import { isDeepStrictEqual } from 'node:util'
 import { AIMessage, type BaseMessage } from '@langchain/core/messages'
 import { convertToOpenAITool, isLangChainTool } from '@langchain/core/utils/function_calling'
 import type { ModelRequest } from 'langchain'
@@ -22,11 +24,11 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
     ...(request.model as { modelKwargs?: object }).modelKwargs,
     ...request.modelSettings,
   } as Record<string, string>
-  prompt.hiddenHistory = settings.previous_response_id ?? settings.conversation
+  prompt.continueFrom(settings.previous_response_id ?? settings.conversation)
   const maskTools = readTools(call.engine, request, prompt)
   const skip = ({ index = -1, original }: Field, type: string) =>
     type === 'tool_result' &&
-    passed.has(call.span.conversationId, {
+    passed.has(call.span.context, {
       id: prompt.messages[index]?.tool_call_id,
       text: original.text,
     })
@@ -51,7 +53,10 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
       saved.has(message.id) &&
       !AIMessage.isInstance(message),
   )
-  const rewrites = withValues(changed, call.restorer?.vault)
+  const before = new Map(given.map(({ id, content }) => [id, content]))
+  const rewrites = withValues(changed, call.values?.vault).filter(
+    ({ id, content }) => !isDeepStrictEqual(content, before.get(id)),
+  )
 
   /** A middleware further in may add a message, or change one. */
   async function checkAdded(messages: BaseMessage[]): Promise<BaseMessage[]> {
@@ -68,6 +73,7 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
     system: hasSystem ? sent[0] : undefined,
     messages: sent.slice(Number(hasSystem)),
     rewrites,
+    conversation: settings.conversation,
     checkAdded,
     maskTools,
   }
@@ -81,7 +87,7 @@ function readTools({ rails }: Engine, { tools }: ModelRequest, prompt: Prompt) {
   const definitions = own.map((tool) => copyJson(convertToOpenAITool(tool)))
   const places = definitions.map((definition) => placeAt(definition, 'function'))
   const before = places.map(({ text }) => text)
-  prompt.addSetting(places)
+  prompt.addDefinitions(places)
   return (bound: unknown[]) =>
     bound.map((tool) => {
       const at = own.indexOf(tool as never)
@@ -89,32 +95,29 @@ function readTools({ rails }: Engine, { tools }: ModelRequest, prompt: Prompt) {
     })
 }
 
-/** The thread keeps the values of numbered masks, since the next model call has to restore them too. */
+/** The thread keeps the values of tokens, since the next model call has to restore them too. */
 export function withValues(messages: BaseMessage[], vault: Vault | undefined): BaseMessage[] {
-  if (!vault || vault.isEmpty) return messages
+  if (!vault?.size) return messages
   const { prompt, write } = readMessages(messages)
-  for (const field of prompt.fields) field.set(vault.restore(field.text))
+  for (const field of prompt.fields) field.set(vault.restore(field.text, { withWithheld: true }))
   return write()
 }
 
 /** The functions that mask a text as the engine's data rails would, with no record and no call of a service. */
 export function listHiders({ rails }: Engine) {
   return [...rails.tool_result.dataRails, ...rails.input.dataRails].flatMap((rail) => {
-    const { hide, restores } = rail.detection ?? {}
+    const { hide, makesTokens } = rail.detection ?? {}
     const roles = rails.input.all.includes(rail) ? (rail.roles ?? ['user', 'tool']) : ['tool']
-    return hide && !restores && rail.scope !== 'turn' ? { hide, roles, masks: rail.rewrites } : []
+    return hide && !makesTokens && rail.scope !== 'turn' ? { hide, roles } : []
   })
 }
 
 /** Masks the earlier messages of a thread before any other hook, such as summarization, can send them to a model. */
 export async function maskEarlier(engine: Engine, thread: BaseMessage[]) {
   const { prompt, write } = readMessages(thread.slice(0, -1))
-  // A rail that blocks has yet to see the current turn.
-  const answered = prompt.messages.findLastIndex(({ role }) => role === 'assistant')
-  for (const { hide, roles, masks } of listHiders(engine)) {
+  for (const { hide, roles } of listHiders(engine)) {
     for (const field of prompt.fields)
-      if (roles.includes(field.role) && (masks || Number(field.index) < answered))
-        field.set(await hide(field.text))
+      if (roles.includes(field.role)) field.set(await hide(field.text))
   }
   const messages = write().filter((message, at) => message !== thread[at])
   return messages.length > 0 ? { messages } : undefined

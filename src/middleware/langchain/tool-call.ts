@@ -6,7 +6,7 @@ import * as langchain from 'langchain'
 import type { Field } from '../../content/field.js'
 import { currentContext } from '../../context/manager.js'
 import { GRAPH_RUN, type GraphRun, joinOrOpenRoundTrip } from '../../context/round-trip.js'
-import { adoptThread, enterTool, getScope } from '../../context/scope.js'
+import { adoptThread, enterTool } from '../../context/scope.js'
 import { resumeTrace } from '../../context/traceparent.js'
 import { acceptId } from '../../context/valid-id.js'
 import { hasRails, withRails } from '../../engine/engine.js'
@@ -37,7 +37,6 @@ export async function guardToolCall(
   const isOutermost = !isInsideMiddleware()
   const { engine, passed } = guard
   const ctx = enterToolRoundTrip(request)
-  const { conversationId } = getScope(ctx)
   let { toolCall } = request
   let edited = false
 
@@ -63,7 +62,7 @@ export async function guardToolCall(
   function refuse(content: string, verdict?: CheckResult): Result {
     const { id: tool_call_id = '', name } = toolCall
     const result = new ToolMessage({ tool_call_id, name, content, status: 'error' })
-    passed.add(conversationId, { id: tool_call_id, text: content })
+    passed.add(ctx, { id: tool_call_id, text: content })
     return answer(
       result,
       verdict && guard.throws ? saveBlock(new RailsBlockedError(verdict), result) : undefined,
@@ -88,7 +87,7 @@ export async function guardToolCall(
   if (
     hasRails(engine, 'tool_call') &&
     given?.call !== describeCall(toolCall) &&
-    !passed.has(conversationId, asked)
+    !passed.has(ctx, asked)
   ) {
     const { verdict, value: parts } = await check('tool_call', async (call) => {
       await call.begin(readMessages(request.state.messages).prompt)
@@ -116,13 +115,13 @@ export async function guardToolCall(
   const isOwn = ({ index }: Field) => index === prompt.messages.length - 1
   const { verdict, value: vault } = await check('tool_result', async (call) => {
     await call.input(prompt, { skip: (field) => !isOwn(field), mayIgnoreEdits: true })
-    return call.restorer?.vault
+    return call.values?.vault
   })
   if (verdict.status === 'blocked') return refuse(verdict.content, verdict)
-  // Numbered masks belong to a model call, which will check this result again.
-  if (vault?.isEmpty !== false)
+  // Tokens belong to a model call, which will check this result again.
+  if (!vault?.size)
     for (const { text } of prompt.fields.filter(isOwn))
-      passed.add(conversationId, { id: result.tool_call_id, text })
+      passed.add(ctx, { id: result.tool_call_id, text })
   return answer(withValues(write().slice(-1), vault)[0] as ToolMessage)
 }
 

@@ -1,5 +1,5 @@
 /** Pairs the JSON-RPC messages of one transport, in both directions, and holds each until it has been checked. */
-import { randomUUID } from 'node:crypto'
+
 import { type Context, context } from '@opentelemetry/api'
 import { currentContext } from '../../context/manager.js'
 import { enterTool } from '../../context/scope.js'
@@ -9,6 +9,7 @@ import { Pending } from '../../util/pending.js'
 import { enterIncoming, enterOutgoing, withIds, withoutIds } from './ids.js'
 import { withMirroredArguments } from './mirrored-headers.js'
 import { GuardedRequest, isGuarded, type Settings, type Side, toError } from './request.js'
+import { Vaults } from './vaults.js'
 
 /** What railtrace needs of a transport. Both lines of the SDK have it. */
 export interface Transport {
@@ -35,7 +36,7 @@ export class Connection {
 
   constructor(transport: Transport, settings: Settings) {
     this.#transport = transport
-    this.#side = { ...settings, transport, name: randomUUID(), refusedTools: new Map() }
+    this.#side = { ...settings, transport, vaults: new Vaults(), refusedTools: new Map() }
     for (const key of ['onmessage', 'onclose'] as const)
       if (transport[key]) this.listen(key, transport[key])
   }

@@ -4,11 +4,11 @@ import { MessageTexts } from '../../content/message-texts.js'
 import type { ToolCall } from '../../content/messages.js'
 import { Prompt } from '../../content/prompt.js'
 import { CallPlace, JSON_ARGUMENTS, toToolCall } from '../../content/tool-calls.js'
-import { getScope } from '../../context/scope.js'
-import type { Refused } from '../../engine/checks/scope.js'
+import type { Refused } from '../../engine/checks/state.js'
 import { type Engine, hasRails } from '../../engine/engine.js'
+import { Facts } from '../../engine/facts.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
-import { Held } from '../../engine/memory.js'
+import { noteTransportTokens } from '../../engine/hidden-values.js'
 import { listToolCalls } from '../../engine/parts.js'
 import type { CheckResult } from '../../engine/types.js'
 import { errorType } from '../../telemetry/errors.js'
@@ -17,6 +17,7 @@ import { copyJson, isRecord, type Json, toList } from '../../util/json.js'
 import { truncate } from '../../util/text.js'
 import { isFault } from '../../verdict/fault.js'
 import { readEntry, readResult } from './results.js'
+import type { Vaults } from './vaults.js'
 
 export interface Settings {
   readonly engine: Engine
@@ -30,8 +31,7 @@ export interface Settings {
 /** What the requests of one transport share. */
 export interface Side extends Settings {
   readonly transport: { readonly sessionId?: string | undefined }
-  /** Masks that are restored last as long as the transport, under this name. */
-  readonly name: string
+  readonly vaults: Vaults
   /** By tool: the verdict on its definition, if that was blocked when it was last listed. */
   readonly refusedTools: Map<string, Refused | null>
 }
@@ -101,6 +101,8 @@ export class GuardedRequest {
         const texts = error ? readEntry(Object(copy.error)) : readResult(Object(copy.result))
         await call.input(this.#toPrompt(texts), { mayIgnoreEdits: true })
       }
+      if (call.values) this.#side.vaults.keep(this.#context, call.values.vault)
+      noteTransportTokens(call.values?.turns.hidden ?? [])
       const verdict = await call.end()
       if (verdict.status === 'blocked' && !isList) return this.#refuse(verdict)
       return verdict.status === 'passed' ? response : copy
@@ -117,12 +119,12 @@ export class GuardedRequest {
     const { id, params } = this.#message
     const written = toToolCall(id, params?.name, params?.arguments ?? {}, JSON_ARGUMENTS)
     const prompt = this.#toPrompt()
-    call.restorer?.open(prompt)
+    call.values?.open(prompt)
     await call.begin(prompt)
     const { parts } = await call.output([{ type: 'tool_call', call: written }])
     const [checked = written] = listToolCalls(parts)
     // The rails for its result must not get a value that was restored.
-    this.#toolCall = call.restorer?.vault?.isEmpty === false ? written : checked
+    this.#toolCall = call.values?.vault.size ? written : checked
     if (checked.function.arguments === written.function.arguments) return this.#message
     return {
       ...this.#message,
@@ -146,7 +148,7 @@ export class GuardedRequest {
     else result.instructions = blocks[0] ? undefined : greeting.instructions
     for (const [name, verdict] of key === 'tools' ? refused : []) {
       this.#side.refusedTools.set(name, verdict)
-      if (this.#served) this.#shared().set('definition', [name], verdict)
+      if (this.#served) this.#shared().set('definition', [name], verdict ?? false)
     }
   }
 
@@ -154,17 +156,18 @@ export class GuardedRequest {
     const { name } = this.#message.params ?? {}
     const { refusedTools } = this.#side
     if (refusedTools.has(name) || !this.#served) return refusedTools.get(name) ?? undefined
-    return this.#shared().get<Refused>('definition', name) ?? undefined
+    return this.#shared().get<Refused | false>('definition', name) || undefined
   }
 
   /** A server with no sessions has a new transport for each request. */
-  #shared(): Held {
-    return new Held(this.#side.engine.memory, 'mcp')
+  #shared(): Facts {
+    return new Facts(this.#side.engine.facts, 'mcp')
   }
 
   #toPrompt(texts?: MessageTexts): Prompt {
     const prompt = new Prompt()
-    prompt.hiddenHistory = this.#side.name
+    // The model has read what this transport does not see.
+    prompt.hasRunTool = true
     const asked = this.#toolCall
     if (asked) {
       const [reply, { id, function: called }] = [new MessageTexts('assistant'), asked]
@@ -189,12 +192,11 @@ export class GuardedRequest {
   }
 
   async #open(): Promise<GuardedCall> {
-    const { engine, context, onResult, transport } = this.#side
+    const { engine, context, onResult, transport, vaults } = this.#side
     const { method, params } = this.#message
-    const { conversationId, userId } = getScope(this.#context)
     const call = new GuardedCall(engine, 'check', this.#context, {
       context: context && (await context({ method, params, extra: this.#served?.extra })),
-      caller: `${userId}\n${conversationId}`,
+      vault: vaults.open(this.#context),
       signal: this.#stop.signal,
       onResult,
     })

@@ -12,11 +12,7 @@ export const checks: RouteHandler = async (served, service) => {
   const { config, options } = await prepare(served, service, body, json)
   const types = body.guardrails?.rail_types ?? undefined
   const result = await context.with(served.context, () =>
-    check(
-      config.engine,
-      { messages: body.messages, types, ...options, signal: served.request.signal },
-      served.onOpen,
-    ),
+    check(config.engine, { messages: body.messages, types }, options),
   )
   // After a block they would hold the text that must go nowhere.
   const messages = result.status === 'blocked' ? undefined : result.messages

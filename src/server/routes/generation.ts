@@ -1,17 +1,14 @@
 /** A route of a provider's protocol. It goes to the configuration's upstream, else to its engine's model. */
 import { isAscii } from 'node:buffer'
 import { stringifyExact } from '../../content/exact-json.js'
-import { GuardedCall } from '../../engine/guarded-call.js'
 import type { Model } from '../../engine/types.js'
-import { COUNTED_ELSEWHERE } from '../../telemetry/chat-span.js'
 import type { Json } from '../../util/json.js'
 import { uncheckedFeature } from '../../verdict/fault.js'
-import { isEventStream, type Send, toAnswer } from '../../wire/exchange.js'
-import { guardPrompt, guardRequest } from '../../wire/guard-request.js'
+import { type Exchange, isEventStream, type Send, toAnswer } from '../../wire/exchange.js'
+import { guardRequest } from '../../wire/guard-request.js'
 import { chat } from '../../wire/protocols/chat/index.js'
 import { type Match, rewind } from '../../wire/routes.js'
 import { findTransport } from '../../wire/transport.js'
-import { toProblem } from '../../wire/verdict.js'
 import { readBody } from '../body.js'
 import type { Config } from '../configs.js'
 import { HttpError } from '../errors.js'
@@ -37,7 +34,7 @@ export async function generation(
     : NO_BODY
   const asked = parseRequest(requestSchema, json)
   const { model: name, streams } = route.protocol.describe(url, json)
-  const { config, options, caller } = await prepare(
+  const { config, options } = await prepare(
     served,
     service,
     { ...asked, model: asked.model ?? name },
@@ -45,22 +42,6 @@ export async function generation(
   )
   const { engine, upstream } = config
   const { guardrails, ...body } = upstream ? exact : readForModel(route, config, json)
-  const blocksWithError = config.onBlock === 'error'
-  // A stored reply's tokens were counted when it was made.
-  const model = upstream
-    ? {
-        name: name ?? '',
-        provider: route.protocol.provider,
-        [COUNTED_ELSEWHERE]: () => route.holds === 'reply',
-      }
-    : (engine.model as Model)
-  const operation = route.holds === 'prompt' ? 'check' : streams ? 'stream' : 'generate'
-  const call = new GuardedCall(engine, operation, served.context, {
-    model: model.name,
-    caller,
-    ...options,
-  })
-  served.onOpen(call)
 
   /**
    * Gives the bytes to send, and shrinks the request's share of the budget. After that only the parsed body is
@@ -75,18 +56,9 @@ export async function generation(
     return sent
   }
 
-  if (route.holds === 'prompt') {
-    const { result, isChanged } = await guardPrompt(call, { route, url, body })
-    const own = { 'x-guardrails-status': result.status }
-    if (result.status !== 'blocked')
-      return passOn(served, service, config, takeBody(isChanged), own)
-    const problem = toProblem(result, blocksWithError ? 403 : 400)
-    return served.reply(route.protocol.toError(problem).body, problem.status, own)
-  }
-
   let headers: Record<string, string> = {}
   const send: Send = upstream
-    ? async (isChanged, signal, meter) => {
+    ? async (isChanged, { caller: { signal } }, meter) => {
         const answer = await sendUpstream(upstream, {
           served,
           keys: service.keys,
@@ -98,20 +70,25 @@ export async function generation(
         const isStream = answer.status < 300 && isEventStream(headers['content-type'], streams)
         return toAnswer(answer.status, isStream, answer.bytes, meter)
       }
-    : sendToModel(model as Model, body, call)
-  const guarded = await guardRequest(call, {
+    : sendToModel(engine.model as Model, body)
+  const exchange: Exchange = {
     route,
     url,
     headers: request.headers,
     body,
-    streams,
-    model,
+    model: upstream ? undefined : engine.model,
     send,
-    blocksWithError,
+    pass: (isChanged) => passOn(served, service, config, takeBody(isChanged)),
+    blocksWithError: config.onBlock === 'error',
     budget: served.memory,
     showsVerdict: !upstream || options.log,
-  })
+  }
+  const guarded = await guardRequest(engine, served.context, exchange, options)
 
+  if ('passed' in guarded) {
+    guarded.passed.headers.set('x-guardrails-status', guarded.result.status)
+    return guarded.passed
+  }
   if ('stream' in guarded)
     return sendEvents(served, guarded.stream, headers, engine.streaming.idleTimeoutMs)
   if (guarded.type) headers['content-type'] = guarded.type

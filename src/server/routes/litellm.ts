@@ -1,11 +1,10 @@
 /** LiteLLM's guardrail webhook. Its calls for one model call share only their IDs, and any replica may get any of them. */
-import { LRUCache } from 'lru-cache'
 import { z } from 'zod'
 import { findHeadEnd } from '../../content/cuts.js'
 import type { Engine } from '../../engine/engine.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
-import { digest } from '../../engine/memory.js'
 import { joinTrace } from '../../telemetry/incoming.js'
+import { digest } from '../../util/digest.js'
 import { isUnreadable } from '../../verdict/fault.js'
 import { checkReplyTexts, checkRequestTexts } from '../../wire/litellm.js'
 import { readBody } from '../body.js'
@@ -28,19 +27,15 @@ const webhookSchema = z.object({
   additional_provider_specific_params: fields,
 })
 
-/** The configuration of each recent call, for its reply. */
-const labels = new LRUCache<string, string>({ max: 10_000 })
+/** Says in an engine's cache that this call's prompt went to this configuration. */
+const toCallKey = (callId: unknown, label: unknown) => `litellm ${digest(`${label} ${callId}`)}`
 
 export const litellm: RouteHandler = async (served, service) => {
   const { json } = await readBody(served)
   const body = parseRequest(webhookSchema, json)
   const { model, request_data: caller, input_type, litellm_call_id: callId } = body
   served.context = joinTrace(served.context, body.request_headers ?? {})
-  const {
-    config,
-    options,
-    caller: keys,
-  } = await prepare(
+  const { config, options } = await prepare(
     served,
     service,
     {
@@ -54,14 +49,12 @@ export const litellm: RouteHandler = async (served, service) => {
     },
     json,
   )
-  if (callId && config.label) labels.set(digest(String(callId)), config.label)
+  if (callId && config.label) config.engine.cache.set(toCallKey(callId, config.label), true)
   const call = new GuardedCall(config.engine, 'check', served.context, {
     ...options,
     blocksMasks: input_type === 'response' && mayDropMasks(body, served.request.headers),
-    caller: keys,
     model: model ?? undefined,
   })
-  served.onOpen(call)
 
   const given = body.texts ?? []
   try {
@@ -89,7 +82,8 @@ export const litellm: RouteHandler = async (served, service) => {
 /** After the call, `model` is the provider's name for it, which has a date or is another name altogether. */
 function findLabel({ configs }: Grant, model: string | null | undefined, callId: unknown) {
   const names = [
-    callId && labels.get(digest(String(callId))),
+    callId &&
+      configs.find(({ engine, label }) => engine.cache.get(toCallKey(callId, label)))?.label,
     model,
     model?.replace(/[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{4})$/, ''),
   ]

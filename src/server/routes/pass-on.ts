@@ -17,7 +17,6 @@ export async function passOn(
   { keys }: Service,
   { upstream }: Config,
   body?: Uint8Array,
-  own?: Record<string, string>,
 ) {
   if (!upstream) throw needsUpstream()
   const { status, headers, bytes } = await sendUpstream(upstream, {
@@ -30,7 +29,7 @@ export async function passOn(
   served.end(status)
   return new Response(status === 204 ? null : toReadable(bytes), {
     status,
-    headers: { ...headers, ...own, ...served.headers },
+    headers: { ...headers, ...served.headers },
   })
 }
 

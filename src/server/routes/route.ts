@@ -60,7 +60,12 @@ export async function prepare(
   }
   return {
     config,
-    options: { signal: served.connection.signal, log, context },
-    caller: readKeys(headers, served.url),
+    options: {
+      signal: served.connection.signal,
+      log,
+      context,
+      apiKey: readKeys(headers, served.url),
+      onOpen: served.onOpen,
+    },
   }
 }

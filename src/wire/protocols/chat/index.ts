@@ -2,20 +2,30 @@
 import { readOpenAIReply } from '../../../outcomes/openai-replies.js'
 import { isRecord, toList } from '../../../util/json.js'
 import type { Protocol } from '../../protocol.js'
-import { describeByBody } from '../../requests.js'
+import { describeByBody, readStored } from '../../requests.js'
 import { toOpenAIError } from '../openai-error.js'
-import { readFacts } from './facts.js'
+import { describeReply } from './describe.js'
 import { readEnvelope, readWholeChoice } from './message.js'
-import { readEmbeddings, readRequest } from './request.js'
+import { readChatRequest, readEmbeddings } from './request.js'
 import { ChatStream, toHead, toRefusalKey } from './stream.js'
 
 export const chat: Protocol = {
   provider: 'openai',
   keyHeader: 'authorization',
   routes: [
-    { method: /POST/, path: /\/chat\/completions$/, holds: 'generation', readRequest },
+    {
+      method: /POST/,
+      path: /\/chat\/completions$/,
+      holds: 'generation',
+      readRequest: readChatRequest,
+    },
     { method: /POST/, path: /\/embeddings$/, holds: 'prompt', readRequest: readEmbeddings },
-    { method: /GET|POST/, path: /\/chat\/completions\/[^/]+$/, holds: 'reply' },
+    {
+      method: /GET|POST/,
+      path: /\/chat\/completions\/[^/]+$/,
+      holds: 'reply',
+      readRequest: readStored,
+    },
   ],
   fetchesText: /\/(?:chat\/completions|threads|(?<!\/videos\/[^/]+\/)content)(?:$|\/)/,
   describe: describeByBody,
@@ -26,7 +36,8 @@ export const chat: Protocol = {
     ...readEnvelope(body),
   ],
   readStream: (request) => new ChatStream(request),
-  readFacts,
+  describeReply,
+  listHeld: ({ id }, { store }) => (store ? [id] : []),
   readHostedChecks: readOpenAIReply,
 
   refuse({ text, id, guardrails }, request, reply) {

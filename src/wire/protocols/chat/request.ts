@@ -1,4 +1,4 @@
-import { isReasoning, MessageTexts } from '../../../content/message-texts.js'
+import { MessageTexts } from '../../../content/message-texts.js'
 import type { Message } from '../../../content/messages.js'
 import { keys, placeAt } from '../../../content/places.js'
 import { type Prompt, toMessageRole, toRole } from '../../../content/prompt.js'
@@ -21,7 +21,7 @@ const ARGUMENTS = keys('name arguments input')
 /** Where other formats keep what this one has in `content` and `tool_calls`. Some servers read keys in any letter case. */
 const FOREIGN_FIELD = /^(?:parts|text|output|function_call|audio|content)$/i
 
-export function readRequest(body: Json, prompt: Prompt): void {
+export function readChatRequest(body: Json, prompt: Prompt): void {
   assertOneSpelling(body, 'messages', 'prediction')
   toRecords(body.messages, 'messages').forEach((message, at) => {
     assertContent(message.content, `messages[${at}].content`)
@@ -60,12 +60,7 @@ function readReply(message: Json, texts: MessageTexts): void {
     texts.calls.push(new CallPlace(holder, where, call.id, holder.name))
     texts.addOthers(call, CALL).addOthers(holder, ARGUMENTS)
   }
-  const details = Object.keys(message).filter(
-    (key) => isReasoning(key) && Array.isArray(message[key]),
-  )
-  for (const key of details)
-    for (const item of message[key].filter(isRecord)) texts.addReasoning(message[key], item)
-  texts.addOthers(message, details.length > 0 ? new Set([...REPLY, ...details]) : REPLY)
+  texts.addOthers(message, REPLY)
 }
 
 function isPlainCall(call: Json): boolean {

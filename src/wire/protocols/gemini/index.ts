@@ -4,7 +4,7 @@ import { toList } from '../../../util/json.js'
 import type { Protocol, Route } from '../../protocol.js'
 import { Candidates } from './candidates.js'
 import { fieldIn } from './fields.js'
-import { readEmbeddings, readRequest } from './request.js'
+import { nameCache, readEmbeddings, readGeminiRequest } from './request.js'
 import { GeminiStream, toRefusedReply } from './stream.js'
 
 const STATUSES: Record<number, string> = {
@@ -25,10 +25,19 @@ function listRoutes(owner: string, place: string): Route[] {
     {
       ...at(`${model}:(?:generateContent|streamGenerateContent)`),
       holds: 'generation',
-      readRequest,
+      readRequest: readGeminiRequest,
     },
-    { ...at(`${model}:(?:countTokens|computeTokens)`), holds: 'prompt', readRequest },
-    { ...at(`${place}/cachedContents`), holds: 'prompt', readRequest },
+    {
+      ...at(`${model}:(?:countTokens|computeTokens)`),
+      holds: 'prompt',
+      readRequest: readGeminiRequest,
+    },
+    {
+      ...at(`${place}/cachedContents`),
+      nameStored: (reply) => nameCache(reply?.name),
+      holds: 'prompt',
+      readRequest: readGeminiRequest,
+    },
     {
       ...at(`${model}:(?:embedContent|batchEmbedContents)`),
       holds: 'prompt',
@@ -70,7 +79,7 @@ export const gemini: Protocol = {
       : undefined
   },
 
-  readFacts({ responseId, modelVersion, candidates, usageMetadata: usage }) {
+  describeReply({ responseId, modelVersion, candidates, usageMetadata: usage }) {
     return {
       id: responseId,
       model: modelVersion,

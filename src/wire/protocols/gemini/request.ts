@@ -15,11 +15,12 @@ const CONTENT = keys('role parts')
 const RESULT = keys('id name response parts scheduling')
 /** These tools have what the provider needs in order to reach another service. */
 const WITH_CREDENTIALS = spellings('mcpServers retrieval exaAiSearch parallelAiSearch googleMaps')
+const HOSTED = spellings('toolCall toolResponse executableCode codeExecutionResult')
 const RUN_BY_CLIENT = spellings('functionDeclarations computerUse')
 
-export function readRequest(body: Json, prompt: Prompt): void {
+export function readGeminiRequest(body: Json, prompt: Prompt): void {
   assertOneSpelling(body, 'contents')
-  for (const inner of listIn(body, 'generateContentRequest')) readRequest(inner, prompt)
+  for (const inner of listIn(body, 'generateContentRequest')) readGeminiRequest(inner, prompt)
   for (const content of listIn(body, 'systemInstruction')) addAsked(prompt, content, 'system')
   /** By tool: the ID of its last call. Neither a call nor its result needs to have one. */
   const ids = new Map<unknown, unknown>()
@@ -37,10 +38,16 @@ export function readRequest(body: Json, prompt: Prompt): void {
   }
   if (reply) prompt.add(reply)
   readSettings(body, REQUEST, prompt, WITH_CREDENTIALS)
-  prompt.hiddenHistory ??= fieldIn(body, 'cachedContent')
+  const cache = nameCache(fieldIn(body, 'cachedContent'))
+  if (cache) prompt.heldTurns.set(cache, 0)
   // A search does not always show among the reply's parts.
   const kinds = toList(body.tools).flatMap((tool) => Object.keys(Object(tool)))
   prompt.hasRunTool ||= kinds.some((kind) => !RUN_BY_CLIENT.has(kind))
+}
+
+/** A client may give a cache's name with or without its project. */
+export function nameCache(name: unknown): string | undefined {
+  return name ? String(name).split('/').at(-1) : undefined
 }
 
 export function readEmbeddings(body: Json, prompt: Prompt): void {
@@ -96,12 +103,17 @@ function addParts(texts: MessageTexts, parts: Json[], ids?: Map<unknown, unknown
   const isOwn = texts.role === 'assistant'
   for (const part of parts) {
     assertOneSpelling(part, 'text')
-    for (const [key, value] of Object.entries<Json>(part)) {
+    if (isOwn && Object.keys(part).some((key) => HOSTED.has(key) && part[key])) {
+      texts.addHosted(part)
+      continue
+    }
+    if (isOwn && part.thought) texts.addReasoning(part)
+    else if (isOwn) texts.noteSigned(part)
+    for (const [key, value] of isOwn && part.thought ? [] : Object.entries<Json>(part)) {
       const name = toCamel(key)
       if (PART.has(key) || !value || (name === 'functionResponse' && texts.role === 'user'))
         continue
-      if (name === 'text')
-        (isOwn && part.thought ? texts.beside : texts.said).push(placeAt(part, key))
+      if (name === 'text') texts.said.push(placeAt(part, key))
       else if (/^(?:inline|file)Data$/.test(name) && isRecord(value)) {
         texts.addOthers(value, FILE).addFile(asFile(value), ({ text }) => {
           delete part[key]
@@ -111,10 +123,7 @@ function addParts(texts: MessageTexts, parts: Json[], ids?: Map<unknown, unknown
         const id = value.id ?? value.name
         ids?.set(value.name, id).set(id, id)
         texts.addOthers(value, CALL).calls.push(new CallPlace(value, ARGS, id, value.name))
-      } else {
-        texts.hasRunTool ||= /^(?:toolResponse|codeExecutionResult)$/.test(name)
-        listProse(part, key, true, texts.beside)
-      }
+      } else listProse(part, key, true, texts.beside)
     }
   }
   return texts

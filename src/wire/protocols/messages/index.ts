@@ -1,12 +1,14 @@
 /** Anthropic's Messages. */
+
+import { nameCompaction } from '../../../content/provider-words.js'
 import { readAnthropicReply } from '../../../outcomes/anthropic.js'
-import { toList } from '../../../util/json.js'
+import { isRecord, toList } from '../../../util/json.js'
 import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
 import { describeByBody } from '../../requests.js'
 import { readReplyMessage } from './blocks.js'
 import { toRefusedMessage } from './refusal.js'
-import { readRequest } from './request.js'
+import { readMessagesRequest } from './request.js'
 import { MessagesStream } from './stream.js'
 
 const ERROR_TYPES: Record<number, string> = {
@@ -21,8 +23,18 @@ export const messages: Protocol = {
   provider: 'anthropic',
   keyHeader: 'x-api-key',
   routes: [
-    { method: /POST/, path: /(?<!\/threads\/[^/]+)\/messages$/, holds: 'generation', readRequest },
-    { method: /POST/, path: /\/messages\/count_tokens$/, holds: 'prompt', readRequest },
+    {
+      method: /POST/,
+      path: /(?<!\/threads\/[^/]+)\/messages$/,
+      holds: 'generation',
+      readRequest: readMessagesRequest,
+    },
+    {
+      method: /POST/,
+      path: /\/messages\/count_tokens$/,
+      holds: 'prompt',
+      readRequest: readMessagesRequest,
+    },
   ],
   fetchesText:
     /\/(?:results|memor(?:ies|y_versions)|(?<!\/fine_tuning\/jobs\/[^/]+\/)events)(?:$|\/)/,
@@ -35,15 +47,11 @@ export const messages: Protocol = {
 
   listHeld(data, request) {
     const message = data.message ?? data
-    const summaries = [...toList(message.content), data.delta].filter((block) =>
-      /^compaction/.test(block?.type),
-    )
-    return [request.thread && message.id, ...summaries.map(({ content }) => content)].filter(
-      Boolean,
-    )
+    const blocks = [...toList(message.content), data.content_block, data.delta].filter(isRecord)
+    return [request.thread && message.id, ...blocks.map(nameCompaction)]
   },
 
-  readFacts(data) {
+  describeReply(data) {
     const { id, model, stop_reason, usage } = data.message ?? data
     const cached = (usage?.cache_read_input_tokens ?? 0) + (usage?.cache_creation_input_tokens ?? 0)
     // The GenAI conventions count cached tokens as input. A stream's last event may lack the count.

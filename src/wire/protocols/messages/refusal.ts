@@ -20,10 +20,10 @@ function asksAgain(headers: Headers): boolean {
 }
 
 export function toRefusedMessage(refusal: Refusal, request: Json, reply?: Json) {
-  const { guardrails, headers, held } = refusal
+  const { guardrails, headers, facts } = refusal
   const text = toWording(refusal)
   return {
-    id: noteRefusal(request, reply, text, held),
+    id: noteRefusal(request, reply, text, facts),
     type: 'message',
     role: 'assistant',
     model: reply?.model ?? request.model,

@@ -4,7 +4,7 @@
  */
 import { parseExact, stringifyExact } from '../../../content/exact-json.js'
 import { WITHHELD } from '../../../engine/checks/apply.js'
-import type { Held } from '../../../engine/memory.js'
+import type { Facts } from '../../../engine/facts.js'
 import { type Json, toList } from '../../../util/json.js'
 import { readRefusalId, toRefusalId } from '../refusal-ids.js'
 
@@ -13,7 +13,7 @@ export function noteRefusal(
   { thread, diagnostics, messages }: Json,
   reply: Json,
   text: string,
-  held: Held,
+  facts: Facts,
 ): string {
   if (reply?.id && !thread) return reply.id
   const previous = (thread ?? diagnostics)?.previous_message_id
@@ -25,20 +25,20 @@ export function noteRefusal(
   const isLone =
     !reply && messages?.length === 1 && owed.length === 0 && toList(messages[0].content).length <= 1
   if (thread && !isLone)
-    held.set(
-      'turn',
+    facts.set(
+      'refused turn',
       [id],
       stringifyExact([...toList(messages), { role: 'assistant', content: text }]),
     )
   // A stream may have given the provider's ID before its block.
-  if (reply?.id) held.set('refusal', [reply.id], id)
+  if (reply?.id) facts.set('refusal', [reply.id], id)
   return id
 }
 
 /** Makes a request that follows a refusal one that the provider can take. Returns whether that changed it. */
-export function resumeAfterRefusal(body: Json, held: Held): boolean {
+export function resumeAfterRefusal(body: Json, facts: Facts): boolean {
   const findOwn = ({ previous_message_id: id }: { previous_message_id?: string }) =>
-    id ? readRefusalId('msg', held.get('refusal', id) ?? id) : undefined
+    id ? readRefusalId('msg', facts.get('refusal', id) ?? id) : undefined
   const [compared, continued] = [findOwn(body.diagnostics ?? {}), findOwn(body.thread ?? {})]
   if (compared) body.diagnostics.previous_message_id = compared.previous ?? null
   if (!continued) return Boolean(compared)
@@ -49,7 +49,7 @@ export function resumeAfterRefusal(body: Json, held: Held): boolean {
   const content = owed
     .filter((call) => !answered.includes(call))
     .map((tool_use_id) => ({ type: 'tool_result', tool_use_id, content: WITHHELD }))
-  const kept = content.length === owed.length && held.get<string>('turn', id)
+  const kept = content.length === owed.length && facts.get<string>('refused turn', id)
   if (kept) body.messages = [...parseExact(kept), ...body.messages]
   else if (content.length > 0) body.messages.unshift({ role: 'user', content })
   return true

@@ -7,7 +7,6 @@ import { type Json, toList } from '../../../util/json.js'
 import type { Around } from '../../protocol.js'
 import {
   addContent,
-  addTools,
   assertContent,
   assertOneSpelling,
   readSettings,
@@ -23,12 +22,14 @@ const MESSAGE = keys('role content')
 const CALL = keys('name input')
 const RESULT = keys('content')
 
-export function readRequest(body: Json, prompt: Prompt, { held }: Around): void {
+export function readMessagesRequest(body: Json, prompt: Prompt, { facts }: Around): void {
   assertOneSpelling(body, 'messages', 'system')
   assertContent(body.system, 'system')
   if (body.system) addContent(prompt, body, 'system', { role: 'system' })
   toRecords(body.messages, 'messages')
-  prompt.isChanged = resumeAfterRefusal(body, held)
+  prompt.continueFrom(body.thread?.previous_message_id)
+  prompt.isChanged = resumeAfterRefusal(body, facts)
+  prompt.continueFrom(body.thread?.previous_message_id)
   toList(body.messages).forEach((message, at) => {
     assertOneSpelling(message, 'role', 'content')
     assertContent(message.content, `messages[${at}].content`)
@@ -38,19 +39,14 @@ export function readRequest(body: Json, prompt: Prompt, { held }: Around): void 
     else addContent(prompt, message, 'content', { role }, MESSAGE)
   })
   readSettings(body, REQUEST, prompt)
-  const blocks = body.messages.flatMap(({ content }: Json) => toList(content))
-  for (const block of blocks) if (block.type === 'mcp_tool_listing') addTools(prompt, block)
-  const compaction = blocks.findLast(({ type }: Json) => type === 'compaction')
-  if (compaction) prompt.hiddenHistory = String(compaction.content)
-  if (body.thread?.previous_message_id)
-    prompt.hiddenHistory = String(body.thread.previous_message_id)
 }
 
 function addReply(prompt: Prompt, message: Json): void {
   const texts = new MessageTexts('assistant').addOthers(message, MESSAGE)
   if (typeof message.content === 'string') texts.addContent(message, 'content')
   for (const block of toList(message.content)) {
-    if (block.type !== 'tool_use') texts.addPart(message.content, block)
+    if (block.type === 'mcp_tool_listing') texts.addHosted(block)
+    else if (block.type !== 'tool_use') texts.addPart(message.content, block)
     else
       texts
         .addOthers(block, CALL)

@@ -1,28 +1,41 @@
 /** OpenAI's Responses. */
+
+import { nameCompaction } from '../../../content/provider-words.js'
 import { readOpenAIReply } from '../../../outcomes/openai-replies.js'
 import { toList } from '../../../util/json.js'
 import { namedEvent } from '../../events.js'
 import type { Protocol } from '../../protocol.js'
-import { describeByBody } from '../../requests.js'
+import { describeByBody, readStored } from '../../requests.js'
 import { toOpenAIError } from '../openai-error.js'
 import { readResponse } from './items.js'
 import { toRefusedResponse } from './refusal.js'
-import { readRequest, readStored } from './request.js'
+import { findConversation, isTaken, noteAnswer } from './refused-turns.js'
+import { readResponsesRequest } from './request.js'
 import { ResponsesStream } from './stream.js'
 
 export const responses: Protocol = {
   provider: 'openai',
   keyHeader: 'authorization',
   routes: [
-    { method: /POST/, path: /\/responses$/, holds: 'generation', readRequest },
+    {
+      method: /POST/,
+      path: /\/responses$/,
+      holds: 'generation',
+      readRequest: readResponsesRequest,
+    },
     {
       method: /POST/,
       path: /\/responses\/compact$/,
       holds: 'generation',
       refusesWithError: true,
-      readRequest,
+      readRequest: readResponsesRequest,
     },
-    { method: /POST/, path: /\/responses\/input_tokens$/, holds: 'prompt', readRequest },
+    {
+      method: /POST/,
+      path: /\/responses\/input_tokens$/,
+      holds: 'prompt',
+      readRequest: readResponsesRequest,
+    },
     { method: /GET/, path: /\/responses\/[^/]+$/, holds: 'reply', readRequest: readStored },
     {
       method: /POST/,
@@ -45,12 +58,15 @@ export const responses: Protocol = {
     const items = [data.item, ...toList(response.output)].filter(
       (item) => request.store !== false || item?.type === 'compaction',
     )
-    return [request.store !== false && response.id, ...items.map((item) => item?.id)].filter(
-      Boolean,
-    )
+    return [
+      request.store !== false && response.id,
+      ...items.flatMap((item) => item && [item.id, nameCompaction(item)]),
+    ]
   },
+  findConversation: (data, request) => isTaken(data) && findConversation(request),
+  noteAnswer,
 
-  readFacts(data) {
+  describeReply(data) {
     const { id, model, status, incomplete_details, usage } = data.response ?? data
     return {
       id,

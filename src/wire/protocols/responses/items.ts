@@ -8,7 +8,7 @@ import { Rewrite } from '../../rewrites.js'
 
 /** Beside the output, a response echoes its request, and has the provider's own verdicts. */
 const RESPONSE = keys(
-  'object output error incomplete_details moderation content_filters billing instructions prompt text reasoning tool_choice truncation service_tier conversation context_management metadata user safety_identifier prompt_cache_key prompt_cache_options prompt_cache_retention',
+  'object output error incomplete_details moderation content_filters billing instructions prompt text reasoning tool_choice truncation service_tier conversation context_management user safety_identifier prompt_cache_key prompt_cache_options prompt_cache_retention',
 )
 const TEXT_PART = keys('text refusal')
 const MESSAGE = keys('content summary')
@@ -42,9 +42,12 @@ export function describeCall(item: Json) {
 export function readResponse(response: Json): Piece[] {
   return [
     ...toList(response.output).filter(isRecord).flatMap(readItem),
+    ...['instructions', 'prompt'].flatMap((key) => proseAt(response, key)).map(asEcho),
     ...othersIn(response, RESPONSE),
   ]
 }
+
+const asEcho = (piece: Piece) => ({ ...piece, type: 'echo', restores: true }) as Piece
 
 export function readItem(item: Json): Piece[] {
   const call = describeCall(item)

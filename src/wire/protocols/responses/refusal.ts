@@ -20,13 +20,13 @@ export function toRefusalItem(text: string, request: Json) {
 }
 
 export function toRefusedResponse(
-  { text, guardrails, held }: Refusal,
+  { text, guardrails, facts }: Refusal,
   request: Json,
   reply?: Json,
 ) {
   const { created_at, model, usage } = reply ?? {}
   return {
-    id: noteRefusal(request, reply, text, held),
+    id: noteRefusal(request, reply, text, facts),
     object: 'response',
     created_at: created_at ?? Math.floor(Date.now() / 1000),
     // Agents throws on `incomplete`, and a client that expects JSON throws on a completed text.

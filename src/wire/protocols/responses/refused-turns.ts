@@ -7,7 +7,7 @@ import { randomUUID } from 'node:crypto'
 import { parseExact, stringifyExact } from '../../../content/exact-json.js'
 import { joinTextParts } from '../../../content/messages.js'
 import { WITHHELD } from '../../../engine/checks/apply.js'
-import type { Held } from '../../../engine/memory.js'
+import type { Facts } from '../../../engine/facts.js'
 import { type Json, toList } from '../../../util/json.js'
 import type { Around } from '../../protocol.js'
 import { readRefusalId, toRefusalId } from '../refusal-ids.js'
@@ -30,8 +30,24 @@ export function toOwnMessageId(): string {
   return OWN_MESSAGE + randomUUID().slice(-12)
 }
 
+export function findConversation({ conversation }: Json): unknown {
+  return conversation?.id ?? conversation
+}
+
+/** Whether an event, or a whole reply, shows that the provider has added the request to its conversation. */
+export function isTaken({ type, object }: Json): boolean {
+  return object === 'response' || /^response\.(?:output_item|completed|incomplete)/.test(type)
+}
+
+/** A conversation that has got its refused turn is not sent it again. */
+export function noteAnswer(data: Json, request: Json, facts: Facts): void {
+  const conversation = isTaken(data) && findConversation(request)
+  if (conversation && facts.get('refused turn', conversation))
+    facts.set('refused turn', [conversation], '')
+}
+
 /** Makes the refusal's ID, and remembers the refused turn under it. `reply` is the provider's, if it was asked. */
-export function noteRefusal(request: Json, reply: Json, text: string, held: Held): string {
+export function noteRefusal(request: Json, reply: Json, text: string, facts: Facts): string {
   const items =
     typeof request.input === 'string'
       ? [{ role: 'user', content: request.input }]
@@ -49,30 +65,30 @@ export function noteRefusal(request: Json, reply: Json, text: string, held: Held
   const isLone =
     !reply && items.length === 1 && items[0].role === 'user' && toList(items[0].content).length <= 1
   const turn = isLone ? [] : [...items, { role: 'assistant', content: text }]
-  const conversation = request.conversation?.id ?? request.conversation
+  const conversation = findConversation(request)
   if (conversation) {
     // A conversation has the request and its reply already, once the provider was asked.
     const unanswered = toList(reply?.output).filter((item) => describeCall(item)?.hasRun === false)
     const outputs = unanswered.map(({ type, call_id }) => toOutput([`${type}_output`, call_id]))
-    held.set('turn', [conversation], stringifyExact(reply ? outputs : turn))
-  } else if (request.store !== false) held.set('turn', [id], stringifyExact(turn))
+    facts.set('refused turn', [conversation], stringifyExact(reply ? outputs : turn))
+  } else if (request.store !== false) facts.set('refused turn', [id], stringifyExact(turn))
   // A stream may have given the provider's ID before its block.
-  if (reply?.id && !conversation) held.set('refusal', [reply.id], id)
+  if (reply?.id && !conversation) facts.set('refusal', [reply.id], id)
   return id
 }
 
 /** Makes a request that follows a refusal one that the provider can take. Returns whether that changed it. */
-export function resumeAfterRefusal(body: Json, { held, refusal }: Around): boolean {
+export function resumeAfterRefusal(body: Json, { facts, refusal }: Around): boolean {
   const isChanged = hideOwnItems(toList(body.input), refusal)
-  const conversation = body.conversation?.id ?? body.conversation
+  const conversation = findConversation(body)
   const id =
     body.previous_response_id &&
-    (held.get('refusal', body.previous_response_id) ?? body.previous_response_id)
+    (facts.get('refusal', body.previous_response_id) ?? body.previous_response_id)
   const own = readRefusalId('resp', id)
-  const kept = own || conversation ? held.get<string>('turn', own ? id : conversation) : undefined
+  const kept =
+    own || conversation ? facts.get<string>('refused turn', own ? id : conversation) : undefined
   if (!own && !kept) return isChanged
   if (own) body.previous_response_id = own.previous
-  else held.set('turn', [conversation], '')
 
   const owed: Json[] = own?.owed.filter(Array.isArray) ?? []
   const items =

@@ -6,37 +6,35 @@ import { isRecord, type Json, toList } from '../../../util/json.js'
 import type { Around } from '../../protocol.js'
 import {
   addContent,
-  addTools,
   assertContent,
   assertOneSpelling,
+  listTools,
   readSettings,
   toRecords,
 } from '../../requests.js'
 import { describeCall } from './items.js'
-import { resumeAfterRefusal } from './refused-turns.js'
+import { findConversation, resumeAfterRefusal } from './refused-turns.js'
 
 const REQUEST = keys(
   'input instructions prompt model stream stream_options previous_response_id conversation tool_choice include reasoning truncation service_tier',
 )
 const MESSAGE = keys('role content')
 const RESULT = keys('output name')
+const LISTING = keys('output name tools')
 const ENVELOPE = keys('type id status')
 /** Items that the provider wrote, or that list tools. */
 const THE_MODELS =
   /_call$|^(?:reasoning|compaction|program(?:_output)?|mcp_(?:list_tools|approval_request)|tool_search_output|additional_tools|item_reference)$/
 const NOBODYS = /^(?:current_time_reminder|configuration_update|reasoning_deadline)$/
 
-export function readRequest(body: Json, prompt: Prompt, around: Around): void {
+export function readResponsesRequest(body: Json, prompt: Prompt, around: Around): void {
   assertOneSpelling(body, 'input', 'instructions', 'prompt')
   assertContent(body.instructions, 'instructions')
   if (typeof (body.input ?? '') !== 'string') toRecords(body.input, 'input')
-  const named = body.previous_response_id ?? body.conversation?.id ?? body.conversation
+  prompt.continueFrom(body.previous_response_id)
   prompt.isChanged = resumeAfterRefusal(body, around)
+  prompt.continueFrom(body.previous_response_id ?? findConversation(body))
   const items = toList(body.input)
-  if (body.instructions) addContent(prompt, body, 'instructions', { role: 'system' })
-  if (typeof body.input === 'string') addContent(prompt, body, 'input', { role: 'user' })
-  addItems(prompt, items)
-  for (const item of items) if (item.tools && THE_MODELS.test(item.type)) addTools(prompt, item)
   const { variables } = body.prompt ?? {}
   for (const name of isRecord(variables) ? Object.keys(variables) : []) {
     const texts = new MessageTexts('user')
@@ -44,14 +42,10 @@ export function readRequest(body: Json, prompt: Prompt, around: Around): void {
     else texts.addContent(variables, name)
     prompt.addText(texts)
   }
+  if (body.instructions) addContent(prompt, body, 'instructions', { role: 'system' })
+  if (typeof body.input === 'string') addContent(prompt, body, 'input', { role: 'user' })
+  addItems(prompt, items)
   readSettings(body, REQUEST, prompt)
-  const stored = items.findLast(({ type }) => /^(?:item_reference|compaction)$/.test(type))
-  prompt.hiddenHistory = named ?? (stored && String(stored.id))
-}
-
-/** A stored response may have the tokens of the request that it answers. */
-export function readStored(_body: Json, prompt: Prompt, { url }: Around): void {
-  prompt.hiddenHistory = /\/responses\/([^/]+)/i.exec(url?.pathname ?? '')?.[1]
 }
 
 /** The items of one reply become one message. */
@@ -74,7 +68,7 @@ function addItems(prompt: Prompt, items: Json[]): void {
     if (role) prompt.newResultsFrom = Number.POSITIVE_INFINITY
     else prompt.newResultsFrom = Math.min(prompt.newResultsFrom, prompt.messages.length)
     if (role) assertContent(item.content, `input[${at}].content`)
-    if (isReplied) addReplied((reply ??= new MessageTexts('assistant')), item, items)
+    if (isReplied) addReplied((reply ??= new MessageTexts('assistant')), item)
     if (isReplied && !hasOutput) return
     const unknown = role || hasOutput ? undefined : restOf(item, ENVELOPE)
     if (unknown?.length === 0) return
@@ -92,20 +86,25 @@ function addItems(prompt: Prompt, items: Json[]): void {
       prompt.addResult(texts, item.call_id)
     } else {
       const head = { role: 'tool', tool_call_id: item.call_id ?? item.id } as const
-      addContent(prompt, item, 'output', head, isReplied ? undefined : RESULT)
+      // The result of the provider's own tool is shown to rails, and is not theirs to edit.
+      if (describeCall(item)?.hasRun)
+        prompt.add(new MessageTexts('tool'), () => ({ ...head, content: item.output }))
+      else addContent(prompt, item, 'output', head, isReplied ? undefined : RESULT)
     }
   })
   endReply()
 }
 
-function addReplied(texts: MessageTexts, item: Json, items: Json[]): void {
+function addReplied(texts: MessageTexts, item: Json): void {
   const call = describeCall(item)
-  texts.hasRunTool ||= call?.hasRun === true
-  if (item.role) texts.addContent(item, 'content').addOthers(item, MESSAGE)
-  else if (item.type === 'compaction') texts.addReasoning(items, item)
-  else if (!call || call.hasRun) texts.addOthers(item, RESULT)
-  else {
+  if (item.tools) texts.addOthers(item, LISTING).beside.push(...listTools(item))
+  else if (item.role) texts.addContent(item, 'content').addOthers(item, MESSAGE)
+  else if (/^(?:reasoning|compaction)$/.test(item.type)) texts.addReasoning(item)
+  else if (call?.hasRun) texts.addHosted(item)
+  else if (call) {
     texts.calls.push(new CallPlace(item, call.where, call.id, item.name ?? item.type))
     texts.addOthers(item, new Set([...RESULT, call.where.key]))
-  }
+  } else texts.addOthers(item, RESULT)
+  if (/^(?:item_reference|compaction)$/.test(item.type) && item.id)
+    texts.heldTurns.push(String(item.id))
 }

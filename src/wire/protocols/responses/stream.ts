@@ -5,7 +5,15 @@ import { type Arguments, JSON_ARGUMENTS } from '../../../content/tool-calls.js'
 import { withText } from '../../../engine/parts.js'
 import { isRecord, type Json } from '../../../util/json.js'
 import type { ServerEvent } from '../../events.js'
-import { callAt, onLeaving, othersIn, proseAt, StreamedArguments, textAt } from '../../pieces.js'
+import {
+  callAt,
+  fieldOf,
+  onLeaving,
+  othersIn,
+  proseAt,
+  StreamedArguments,
+  textAt,
+} from '../../pieces.js'
 import type { Delta, Piece, Refusal, StreamReader } from '../../protocol.js'
 import { Rewrite } from '../../rewrites.js'
 import { describeCall, readItem, readItemPart, readResponse } from './items.js'
@@ -110,7 +118,7 @@ export class ResponsesStream implements StreamReader {
       ...(isRecord(response) ? readResponse(response) : []),
       ...(isRecord(item) ? this.#readItem(data) : []),
       ...(isRecord(part) ? readItemPart(part, isReasoning) : []),
-      ...proseAt(data, 'annotation'),
+      ...fieldOf(data, 'annotation'),
       ...othersIn(data, ANY_EVENT),
       ...(data.annotation && text
         ? [onLeaving(() => void (data.annotation = text.move(data.annotation)))]

@@ -1,27 +1,35 @@
 import type { Context } from '@opentelemetry/api'
 import type { Field } from '../../content/field.js'
-import type { Prompt } from '../../content/prompt.js'
 import type { RailOutcome, RailType } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
 import type { Engine } from '../engine.js'
+import type { HiddenValues } from '../hidden-values.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import type { Restorer } from '../restorer.js'
 import type { RailInput } from '../types.js'
+import type { Answers } from './answers.js'
+import type { RefusedTexts } from './refused.js'
 
 /** What all the checks of one request share. */
-export interface CheckScope {
+export interface CallState {
   readonly engine: Engine
   readonly parent: Context
   readonly signal: AbortSignal
   readonly context: RailInput['context']
-  readonly restorer: Restorer | undefined
-  /** What the model is sent, as far as this call knows it. */
-  request?: Partial<Pick<Prompt, 'fields' | 'hiddenHistory'>>
+  /** Set if the engine has data rails on the way to the model. */
+  values: HiddenValues | undefined
   /** Makes a block of each rewrite. */
   readonly blocksMasks?: boolean | undefined
   readonly onRecord: ((record: RailCallRecord) => void) | undefined
   /** Starts a monitor's work, and does not wait for it. */
   watch(rail: ConfiguredRail, type: RailType, work: () => Promise<void>): void
+}
+
+/** What the checks of the way to the model need beside that. */
+export interface RequestState extends CallState {
+  /** The caller's. What is remembered for one is never used for another. */
+  readonly apiKey: string
+  readonly answers: Answers
+  readonly refused: RefusedTexts
 }
 
 export interface Refused {

@@ -1,7 +1,8 @@
-/** One request's use of the engine's memory: what each rail last said of a text, and which texts were refused. */
+/** What each rail last said of a text, so that an earlier turn costs no second check. */
 import type { Field } from '../../content/field.js'
+import { digest } from '../../util/digest.js'
 import { allow } from '../../verdict/outcome.js'
-import { digest, type Memory } from '../memory.js'
+import type { Cache } from '../cache.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { FoundOutcome } from './details.js'
 
@@ -14,16 +15,16 @@ interface Answer {
 
 const ANSWER_BYTES = 100
 
-export class Recall {
-  readonly #memory: Memory
+export class Answers {
+  readonly #cache: Cache
   readonly #conversation: string
   readonly #context: unknown
   readonly #entries = new Map<Field, { key: string; answers: readonly Answer[] }>()
   #scope: string | null | undefined
 
   /** `conversation` names the caller, the user and the conversation, as far as they are known. */
-  constructor(memory: Memory, conversation: string, context: unknown) {
-    this.#memory = memory
+  constructor(cache: Cache, conversation: string, context: unknown) {
+    this.#cache = cache
     this.#conversation = conversation
     this.#context = context
   }
@@ -39,7 +40,7 @@ export class Recall {
     if (!entry) return
     const answer = { rail: rail.id, after: describeRewrites(rail, field), outcome: toKept(outcome) }
     entry.answers = [...entry.answers.filter((each) => each.rail !== rail.id), answer]
-    this.#memory.set(entry.key, entry.answers, entry.answers.reduce(addBytes, 0))
+    this.#cache.set(entry.key, entry.answers, entry.answers.reduce(addBytes, 0))
   }
 
   #find(field: Field) {
@@ -50,44 +51,14 @@ export class Recall {
     const { role, kind, toolCall, original } = field
     const head = `${this.#scope} ${role} ${kind} ${toolCall?.function.name} ${original.starts}\n`
     const key = digest(head + original.text)
-    this.#entries.set(field, (entry = { key, answers: this.#memory.get<Answer[]>(key) ?? [] }))
+    this.#entries.set(field, (entry = { key, answers: this.#cache.get<Answer[]>(key) ?? [] }))
     return entry
-  }
-
-  /** Whether a request of this conversation has been blocked. */
-  get hasRefused(): boolean {
-    return this.#memory.hasRefusals && this.#memory.get(this.#blockedKey) !== undefined
-  }
-
-  /** How many texts followed this one in the request that was blocked, if it was in one. */
-  findRefused(text: string): number | undefined {
-    return this.#memory.get<{ followers: number }>(this.#toRefusedKey(`\n${text}`))?.followers
-  }
-
-  /** `texts` are those of a blocked turn, in their order. */
-  noteRefused(texts: readonly string[]): void {
-    this.#memory.hasRefusals = true
-    this.#memory.set(this.#blockedKey, {})
-    for (const [at, text] of texts.entries()) {
-      const followers = Math.min(texts.length - 1 - at, this.findRefused(text) ?? texts.length)
-      this.#memory.set(this.#toRefusedKey(`\n${text}`), { followers })
-    }
-  }
-
-  get #blockedKey(): string {
-    return `blocked ${describeScope(this.#conversation, undefined)}`
-  }
-
-  /** Without the `context`, which may differ with each request. */
-  #toRefusedKey(text: string): string {
-    return digest(`refused ${this.#conversation}${text}`)
   }
 }
 
 /** A detector reads the text as it came, and knows what is masked in it. */
 function describeRewrites({ detection }: ConfiguredRail, { text, original, masks }: Field): string {
-  if (masks && (detection || masks.length === 0))
-    return masks.length === 0 ? '' : masks.map(({ findings }) => findings.size).join()
+  if (masks && detection) return masks.map(({ findings }) => findings.size).join()
   return text === original.text ? '' : digest(text)
 }
 

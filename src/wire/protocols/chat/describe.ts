@@ -10,7 +10,7 @@ export function firstChoice(reply: Reply): Json {
 }
 
 /** What a completion, or a chunk of one, says of itself. */
-export function readFacts(reply: Reply): Omit<ModelReply, 'message'> {
+export function describeReply(reply: Reply): Omit<ModelReply, 'message'> {
   const finishReason = firstChoice(reply)?.finish_reason || undefined
   const usage = reply.usage ? readUsage(reply.usage) : undefined
   return { id: reply.id, model: reply.model, finishReason, usage }

@@ -1,0 +1,110 @@
+/** Gives each token its number, so that every replica gives the same one, and none tells anything of its value. */
+import { createHmac, hash, randomInt } from 'node:crypto'
+import { digest } from '../util/digest.js'
+import type { Field } from './field.js'
+import type { Prompt } from './prompt.js'
+import { TOKEN_IN_ANY_CASE } from './tokens.js'
+import type { Vault } from './vault.js'
+
+/** Past this many values, free numbers of six digits would take too long to find. */
+const MAX_SHORT = 400_000
+
+export class Numbering {
+  readonly #prompt: Prompt
+  readonly #vault: Vault
+  readonly #key: string | undefined
+  readonly #toLabels: (text: string) => string
+  #quoted: Map<string, number> | undefined
+  #byMessage: Map<unknown, Field[]> | undefined
+  /** The digest of the message that was asked about last, with what stands before it. */
+  #place: { of: unknown; digest: string } | undefined
+
+  /** `toLabels` takes the numbers out of the tokens that this request's rails have made. */
+  constructor(
+    prompt: Prompt,
+    vault: Vault,
+    key: string | undefined,
+    toLabels: (text: string) => string,
+  ) {
+    this.#prompt = prompt
+    this.#vault = vault
+    this.#key = key
+    this.#toLabels = toLabels
+  }
+
+  /** The tokens that the request came with, in upper case, each with the index of the first message that has it. */
+  get quoted(): ReadonlyMap<string, number> {
+    if (this.#quoted) return this.#quoted
+    const quoted = (this.#quoted = new Map<string, number>())
+    function add(text: string, index: number) {
+      for (const found of (text.includes('[') && text.match(TOKEN_IN_ANY_CASE)) || []) {
+        const token = found.toUpperCase()
+        quoted.set(token, Math.min(index, quoted.get(token) ?? index))
+      }
+    }
+    for (const { original, index = -1 } of this.#prompt.fields) add(original.text, index)
+    for (const [index, reply] of this.#prompt.replies) add(reply.readProviderWords(), index)
+    return quoted
+  }
+
+  /** A token for a value that has none. It first stands in `field`, as token number `position` of that message. */
+  toToken(label: string, value: string, field: Field, position: number): string {
+    const [min, count] = this.#vault.size < MAX_SHORT ? [1e5, 9e5] : [1e7, 9e7]
+    const isByChance = this.#key === undefined && this.#prompt.sendsOnlyNew
+    const start = isByChance
+      ? randomInt(count)
+      : this.#toDigest(value, field, position).readUIntBE(0, 6)
+    for (let step = start; ; step++) {
+      const number = min + (step % count)
+      const token = `[${label}_${number}]`
+      // What stands before a value cannot mean it, unless the number comes from the value itself.
+      const isQuoted =
+        this.#key === undefined && (this.quoted.get(token) ?? Number.NaN) <= (field.index ?? -1)
+      if (!isQuoted && !this.#vault.findByNumber(number)) return token
+    }
+  }
+
+  /** What stands for a value in a field that tells one end user from another. */
+  toPseudonym(value: string): string {
+    return createHmac('sha256', this.#key ?? '')
+      .update(`user ${value}`)
+      .digest('hex')
+      .slice(0, 32)
+  }
+
+  #toDigest(value: string, field: Field, position: number): Buffer {
+    if (this.#key !== undefined) return createHmac('sha256', this.#key).update(value).digest()
+    const of = field.index ?? field
+    if (this.#place?.of !== of)
+      this.#place = {
+        of,
+        digest: digest(`${field.role}\0${this.#readMessage(of)}\0${this.#readBefore(field)}`),
+      }
+    return hash('sha256', `${this.#place?.digest}${position}`, 'buffer')
+  }
+
+  /** Only one message counts, so that a history which is trimmed keeps its other tokens. */
+  #readBefore({ role, index = 0 }: Field): string {
+    const { messages, replies } = this.#prompt
+    if (role === 'system' || index === 0) return ''
+    const { tool_call_id: id } = messages[index] ?? {}
+    if (id && this.#prompt.isCallId(id)) return id
+    // Reasoning may quote an older token, so no other place may come to look like this one.
+    const reply = replies.get(index - 1)
+    return `${this.#readMessage(index - 1)}\0${reply?.readProviderWords()}\0${reply?.readSignatures()}`
+  }
+
+  /** `of` is a message's index, or a field that stands outside the messages. */
+  #readMessage(of: number | Field): string {
+    if (!this.#byMessage) {
+      this.#byMessage = new Map()
+      for (const field of this.#prompt.fields) {
+        const own = this.#byMessage.get(field.index ?? field)
+        if (own) own.push(field)
+        else this.#byMessage.set(field.index ?? field, [field])
+      }
+    }
+    const read = ({ text, isChanged }: Field) => (isChanged ? this.#toLabels(text) : text)
+    return this.#byMessage.get(of)?.map(read).join('\n') ?? ''
+  }
+}

@@ -1,0 +1,33 @@
+/** How a token is written, such as `[EMAIL_482913]`. */
+
+/** Six digits. A request with more values than those can tell apart goes on with eight. */
+export const TOKEN = /\[([A-Z\d_]{1,64})_(\d{6,8})\]/g
+/** The same, also after a rail has changed its letter case. */
+export const TOKEN_IN_ANY_CASE = new RegExp(TOKEN, 'gi')
+/** The same, also with the backslashes that Markdown puts in. */
+export const TOKEN_IN_MARKDOWN =
+  /\\\[[A-Z\d_\\]{1,128}_\d{6,8}\\\]|\[[A-Z\d_\\]{1,128}_\d{6,8}\\?\]/g
+
+/** A finding's label as a token has it. */
+export function toTokenLabel(label: string): string {
+  return label
+    .toUpperCase()
+    .replace(/[^A-Z\d]/g, '_')
+    .slice(0, 64)
+}
+
+export function readLabel(token: string): string {
+  return token.slice(1, token.lastIndexOf('_'))
+}
+
+export function readNumber(token: string): number {
+  return Number(token.slice(token.lastIndexOf('_') + 1, -1))
+}
+
+/** As much of a text's end as `endsInOpenToken` needs. */
+export const MAX_TOKEN_LENGTH = 144
+
+/** Whether `text` ends in what may yet become a token. */
+export function endsInOpenToken(text: string): boolean {
+  return /\\$|\[[A-Z\d_\\]*$/.test(text.slice(-MAX_TOKEN_LENGTH))
+}
