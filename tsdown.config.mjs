@@ -8,10 +8,14 @@ const shared = {
   platform: 'node',
   target: 'node20.19',
   deps: { neverBundle: ['#sdk', '#libraries'], alwaysBundle: BUNDLED },
-  copy: BUNDLED.map((name) => ({
-    from: `node_modules/${name}/LICENSE`,
-    to: `dist/licenses/${name}`,
-  })),
+  copy: [
+    ...BUNDLED.map((name) => ({
+      from: `node_modules/${name}/LICENSE`,
+      to: `dist/licenses/${name}`,
+    })),
+    // The package has 40 MB beside these maps, and a native dependency.
+    { from: 'node_modules/pdfjs-dist/cmaps', to: 'dist' },
+  ],
   checks: { pluginTimings: false },
 }
 

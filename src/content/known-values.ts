@@ -51,6 +51,21 @@ export class KnownValues {
     )
   }
 
+  /** `text` with asterisks over each copy of a value, so that no offset changes. */
+  blank(text: string): string {
+    let [result, done] = ['', 0]
+    if (this.#all.size > 0)
+      this.#find(
+        text,
+        () => 'as a word',
+        (_, start, end) => {
+          result += text.slice(done, start) + '*'.repeat(end - start)
+          done = end
+        },
+      )
+    return result + text.slice(done)
+  }
+
   #find(text: string, reach: Reach, onMatch: Parameters<Find>[1]): void {
     if (this.#areAddresses && !text.includes('@')) return
     const index = (this.#index ??= new ValueIndex(this.#all))

@@ -57,17 +57,8 @@ export class Masking {
 
   /** Adds the tokens to the vault. Returns those that are new to it, or that stand in a file which is. */
   close(findFile: (field: Field) => string | undefined): Hidden[] {
-    if (this.#copies.size + this.#vault.size === 0) return []
-    let isPastMessages = false
-    for (const field of this.#prompt.fields) {
-      isPastMessages ||= field.index !== undefined
-      // No provider caches the settings that follow the messages, so every copy in them can be hidden.
-      const isFree = isPastMessages && field.index === undefined
-      this.#hideCopiesIn(
-        field,
-        isFree ? Number.POSITIVE_INFINITY : this.#prompt.findTurn(field.index),
-      )
-    }
+    this.hideAllCopies()
+    if (this.#interimValues.size === 0) return []
     const added = this.#number()
     for (const field of this.#prompt.fields.filter(({ isChanged }) => isChanged)) {
       const withheld = new Set<Hidden>()
@@ -85,6 +76,19 @@ export class Masking {
       }
     }
     return added
+  }
+
+  hideAllCopies(): void {
+    let isPastMessages = false
+    for (const field of this.#copies.size + this.#vault.size > 0 ? this.#prompt.fields : []) {
+      isPastMessages ||= field.index !== undefined
+      // No provider caches the settings that follow the messages, so every copy in them can be hidden.
+      const isFree = isPastMessages && field.index === undefined
+      this.#hideCopiesIn(
+        field,
+        isFree ? Number.POSITIVE_INFINITY : this.#prompt.findTurn(field.index),
+      )
+    }
   }
 
   #hideCopiesIn(field: Field, turn: number): void {

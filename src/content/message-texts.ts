@@ -100,6 +100,7 @@ export class MessageTexts {
       this.addOthers(part, TEXT)
     } else if (isOwn && typeof part.refusal === 'string') this.said.push(placeAt(part, 'refusal'))
     else if (isOwn) this.addOthers(part)
+    else if (part.type === 'tool_reference') this.addOthers(part)
     else if (part.type === 'search_result') {
       this.said.push(...listProse(part, 'source'), ...listProse(part, 'title'))
       this.#addValue(part, 'content')
@@ -166,6 +167,10 @@ export class MessageTexts {
   }
 
   #addLabels(holder: Json): void {
+    // The AI SDK has a document's title and context among the provider's options.
+    for (const own of Object.values<Json>(holder.providerOptions ?? {}))
+      for (const key of isRecord(own) ? ['title', 'context'] : [])
+        listProse(own, key, true, this.beside)
     for (const key in holder) {
       const isInner = isRecord(holder[key]) && /^(?:file|source|data|\w+_(?:url|audio))$/.test(key)
       if (key === 'content') this.#addValue(holder, key)

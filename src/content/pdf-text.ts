@@ -1,21 +1,15 @@
 /** Extracts the text of a PDF. That runs in a thread of its own, which can be stopped, and whose globals are not the application's. */
+import { existsSync } from 'node:fs'
 import { createRequire } from 'node:module'
-import { pathToFileURL } from 'node:url'
+import { fileURLToPath, pathToFileURL } from 'node:url'
 import { Worker } from 'node:worker_threads'
 import { unreadable } from '../verdict/fault.js'
+import { type Answer, type PdfText, readPages } from './pdf-pages.js'
 
 const MAX_BYTES = 50 * 2 ** 20
 const MAX_PAGES = 1000
 const MAX_SECONDS = 20
 const MAX_MEMORY = 2 ** 30
-
-export interface PdfText {
-  readonly text: string
-  /** Whether a page has no text, as a scanned one has not. */
-  readonly hasBlankPage: boolean
-}
-
-type Answer = PdfText | { readonly problem: string }
 
 /** Each thread takes a core, so they run one after the other. */
 let last: Promise<unknown> = Promise.resolve()
@@ -53,7 +47,7 @@ async function extract(bytes: Uint8Array): Promise<Answer> {
     import(library).then((unpdf) => (${readPages})(unpdf, ...args)).then((answer) => parentPort.postMessage(answer))`
   const worker = new Worker(code, {
     eval: true,
-    workerData: [library, bytes, MAX_PAGES],
+    workerData: [library, bytes, MAX_PAGES, findCharacterMaps()],
     execArgv: [],
     env: {},
   })
@@ -76,39 +70,8 @@ async function extract(bytes: Uint8Array): Promise<Answer> {
   }
 }
 
-/** The thread gets this function as source text, so it may use nothing but its arguments. */
-async function readPages(
-  unpdf: typeof import('unpdf'),
-  data: Uint8Array,
-  maxPages: number,
-): Promise<Answer> {
-  await unpdf.getResolvedPDFJS()
-  try {
-    // PDF.js runs a document's scripts only in its viewer, and with these settings fetches nothing.
-    const settings = {
-      verbosity: 0,
-      stopAtErrors: true,
-      isEvalSupported: false,
-      useSystemFonts: false,
-      useWorkerFetch: false,
-      useWasm: false,
-    }
-    const pdf = await unpdf.getDocumentProxy(data, settings)
-    if (pdf.numPages > maxPages) return { problem: `has more than ${maxPages} pages` }
-    const { text: pages } = await unpdf.extractText(pdf)
-    const hasBlankPage = pages.some((page) => !page.trim())
-    // What was filled into a form, and the comments, are no part of a page's text.
-    for (const [at, page] of pages.entries()) {
-      const notes = (await (await pdf.getPage(at + 1)).getAnnotations()).map((note) =>
-        note.fieldValue ? `${note.fieldName}: ${note.fieldValue}` : note.contentsObj?.str,
-      )
-      pages[at] = [page, ...notes].filter(Boolean).join('\n')
-    }
-    await pdf.loadingTask.destroy()
-    return { text: pages.join('\n\n').trim(), hasBlankPage }
-  } catch (error) {
-    return {
-      problem: (error as Error).name === 'PasswordException' ? 'is encrypted' : 'is damaged',
-    }
-  }
+/** The maps of the fonts for Chinese, Japanese and Korean. The build copies them from `pdfjs-dist`. */
+function findCharacterMaps(): string | undefined {
+  const folders = ['./cmaps/', '../../node_modules/pdfjs-dist/cmaps/']
+  return folders.map((folder) => fileURLToPath(new URL(folder, import.meta.url))).find(existsSync)
 }

@@ -35,8 +35,12 @@ class ValuePlace implements Place {
   }
 }
 
-/** The fields of `holder` that are not `known`, as one JSON object, so that rails see each value beside its key. */
-export function restOf(holder: Json, known?: ReadonlySet<string>): Place[] {
+/** The fields of `holder` that are not `known`, as one JSON object, so that rails see each value beside its key. `merge` decides what of a rewrite is kept. */
+export function restOf(
+  holder: Json,
+  known?: ReadonlySet<string>,
+  merge?: (old: Json, now: Json) => Json,
+): Place[] {
   const listKeys = () =>
     Object.keys(holder).filter((key) => !known?.has(key) && hasText(holder[key]))
   if (listKeys().length === 0) return []
@@ -45,7 +49,8 @@ export function restOf(holder: Json, known?: ReadonlySet<string>): Place[] {
       return stringifyExact(Object.fromEntries(listKeys().map((key) => [key, holder[key]])))
     },
     set(text) {
-      const [old, parsed] = [listKeys(), parseExact(text)]
+      const old = listKeys()
+      const parsed = merge ? merge(parseExact(place.text), parseExact(text)) : parseExact(text)
       for (const key of old) delete holder[key]
       Object.assign(holder, isRecord(parsed) ? parsed : { [old[0] ?? 'text']: text })
     },

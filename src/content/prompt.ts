@@ -1,6 +1,7 @@
 /** A request as the engine reads it. Each adapter fills one from its own format. */
 
 import { isRecord, type Json } from '../util/json.js'
+import { definitionIn } from './definitions.js'
 import { Field, type FieldOptions } from './field.js'
 import type { Pdf, Unread } from './media.js'
 import type { MessageTexts, Role } from './message-texts.js'
@@ -21,7 +22,7 @@ export function toRole(role: Message['role']): Role {
 }
 
 /** The settings that a provider puts before the messages, as it does the tools. */
-const DEFINITION = /format|schema|config/i
+const DEFINITION = /format|schema|config|^functions$|^(?:tool_choice|function_call|text)$/i
 /** The settings by which a provider tells one end user from another. */
 const IDENTITY = /^(?:user(?:_?id)?|safety_?identifier|prompt_?cache_?key)$/i
 
@@ -81,7 +82,7 @@ export class Prompt {
 
   /** Where a protocol gives a call no ID, its tool's name stands in. */
   isCallId(id: string): boolean {
-    return this.#calls.get(id)?.call.function.name !== id
+    return this.#calls.get(id)?.call.function.name !== id.split('#')[0]
   }
 
   /** Adds a message. `view` gives it in the chat format, from the adapter's copy as that is then. */
@@ -149,7 +150,10 @@ export class Prompt {
         : []
     for (const name of ids) this.addSetting([placeAt(value, name)], 'identity')
     if (ids.length > 0) this.addSetting(restOf(value, new Set(ids)))
-    else if (DEFINITION.test(key)) this.addDefinitions([placeAt(holder, key)])
+    else if (DEFINITION.test(key))
+      this.addDefinitions(
+        definitionIn(holder, new Set(Object.keys(holder).filter((other) => other !== key))),
+      )
     else this.addSetting([placeAt(holder, key)], IDENTITY.test(key) ? 'identity' : 'setting')
   }
 

@@ -5,8 +5,11 @@ import { hasText, joinPlaces, type Key, type Place, placeAt } from './places.js'
 /** Keys under which a provider has IDs, counts and its own terms. */
 const TERM =
   /^(?:type|role|format|id|status|detail|phase|model|obfuscation|tool_name|server_(?:name|label)|namespace|execution|severity|sourceType|error_code)$|_(?:id|type|reason|at|format)$|[a-z]I[dD]$/
-const SETTING =
-  /^(?:usage|logprobs|tools|cache_control|providerOptions|category_applied_input_types)$/
+const SETTING = /^(?:logprobs|cache_control|providerOptions|category_applied_input_types)$/
+/** Keys that hold counts and terms as a rule. Only a value that is no such term is prose. */
+const COUNTS = /^usage(?:Metadata)?$/
+/** The blocks in which a provider lists the application's own tools. */
+const LISTING = /^(?:mcp_list_tools|mcp_tool_listing|tool_search_output|additional_tools)$/
 const SIGNED = /signature|encrypted|redacted|fingerprint|_b64$/i
 /** Keys under which a tool's or a user's own data begins. In there, no key says that a value is harmless. */
 const DATA = /^(?:input|output|result|arguments|json|structured_?[cC]ontent|parsed(?:_\w+)?)$/
@@ -26,6 +29,9 @@ export function listProse(holder: Json, key: Key, isData = false, found: Place[]
     return found
   }
   if (ArrayBuffer.isView(value) || (isProviders && SETTING.test(key))) return found
+  if (key === 'tools' && LISTING.test(holder.type)) return found
+  if (!isData && COUNTS.test(key as string) && !/[ @]|[\w-]{32}"[,}\]]/.test(JSON.stringify(value)))
+    return found
   const holdsData = isData || DATA.test(key as string)
   if (holdsData && isPlainData(value)) {
     if (hasText(value)) found.push(placeAt(holder, key))

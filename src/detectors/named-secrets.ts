@@ -1,11 +1,11 @@
 /** Secrets that are known by the name beside them: in environment files, code, JSON, YAML, XML and command lines. */
 import type { Find } from '../content/search.js'
 import { findAll, textBefore } from './matches.js'
-import { isMadeOfWords, isPlaceholder, isScrambled } from './stand-ins.js'
+import { findDefault, isMadeOfWords, isPlaceholder, isScrambled } from './stand-ins.js'
 
 const PASSWORD =
   /pass(?:wor[dt]|wd|phrase)?|pwd|(?<=_)pw|identified by|contraseña|senha|mot de passe|пароль|密码|パスワード|비밀번호/
-const OTHER = /secret|token|key|credentials?|auth(?:orization)?/
+const OTHER = /secret|token|key|credentials?|auth(?:orization)?|salt|pepper/
 /** What may follow the last word of a name, to tell one such value from another. */
 const VARIANT = /[_.-]?(?:value|string|base|b64|prod|production|staging|dev|live|old|new|\d{1,3})/
 /** The first group is set for a password. The second has any further words, as in `API_KEY_OPENAI=`. */
@@ -76,6 +76,18 @@ export const findNamedSecrets: Find = (text, onMatch) => {
     if (!found) continue
     const { 1: joint = '', 2: quote, 3: quoted, 4: bare = '' } = found
     const before = textBefore(text, index)
+    // A variable with a default has this name, or stands in the value's place.
+    const opened = /\$\{\w*$/.exec(before)?.[0].length
+    const fallback = findDefault(
+      text,
+      opened ? index - opened : VALUE.lastIndex - (quoted ?? bare).length - (quote?.length ?? 0),
+    )
+    if (fallback) {
+      const setting = `${before.slice(before.search(/\w*$/))}${word}=`.toUpperCase()
+      findNamedSecrets(setting + text.slice(...fallback), (label) => onMatch(label, ...fallback))
+      done = fallback[1]
+      continue
+    }
     const isSetting = isSettingName(before, word, joint)
     // Minified code looks scrambled too, and has no space after a colon.
     const isGenerated =

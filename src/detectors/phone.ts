@@ -11,7 +11,7 @@ const NORTH_AMERICAN =
 /** No number is written in more groups, so a longer run is a list or a table. */
 const MAX_GROUPS = 7
 const CUE =
-  /(?:phone|\btel(?:efon|[eé]fono)?|mobile|\bcell|\bfax|whatsapp|\b(?:call|text|ring|reach) (?:me|us|him|her|them) (?:at|on)|电话|電話|телефон)(?:[ _]?(?:number|no|nr|num))?(?: is)?[^\p{L}\p{N}\n]{0,5}$/iu
+  /(?:phone|\bt(?:e\p{M}?|é)l(?:(?:e\p{M}?|é)f[oó]\p{L}{1,3})?|\btlf|\btfno|mobile?|m[oó]vil|celular|\bportable|\bhandy|\bcell|\bfax|whatsapp|\b(?:call|text|ring|reach) (?:me|us|him|her|them) (?:at|on)|电话|電話|телефон)(?:[ _]?(?:number|no|nr|num))?(?: is)?[^\p{L}\p{N}\n]{0,5}$/iu
 /** A date, a decimal, a coordinate or an IP address. */
 const OTHER_NUMBER =
   /^\d{4}([./-])\d\d?\1\d\d?(?!\d)|^\d\d?([./-])\d\d?\2\d{4}(?!\d)|^\(?\+?\d+\.\d+(?![\d.])|^\d{1,3}(?:\.\d{1,3}){3}$/

@@ -1,11 +1,13 @@
 /** Secrets by their formats and their names. Randomness alone would also flag hashes, IDs and encoded data. */
-import type { Find } from '../content/search.js'
+
+import type { Find, OnMatch } from '../content/search.js'
+import { findEncoded, findOpenLines } from './base64.js'
 import { findCardCodes } from './card.js'
 import { KEY_FORMATS } from './key-formats.js'
-import { findAll } from './matches.js'
+import { findAll, textBefore } from './matches.js'
 import { findNamedSecrets } from './named-secrets.js'
 import { findOpenRun, MAX_OPEN } from './patterns.js'
-import { isMadeOfWords, isPlaceholder } from './stand-ins.js'
+import { findDefault, isMadeOfWords, isPlaceholder } from './stand-ins.js'
 
 const KEY_START = '-----BEGIN [A-Z\\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----'
 const KEY_END = '-----END [A-Z\\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----'
@@ -52,7 +54,9 @@ const OPEN_KEY = new RegExp(`^${KEY_START}(?:(?:${GAP}${HEADER}){0,4}[\\w\\s>+/=
 /** No key of a known format is shorter. */
 const LONG_WORD = /[\w.~+/-]{18}/
 
-export const findSecrets: Find = (text, onMatch) => {
+export const findSecrets: Find = (text, onMatch) => findIn(text, onMatch, true)
+
+function findIn(text: string, onMatch: OnMatch, decodes: boolean): void {
   let claimed: Uint8Array | undefined
   // A value that has both a format and a name counts once.
   function report(label: string, start: number, end: number) {
@@ -63,12 +67,30 @@ export const findSecrets: Find = (text, onMatch) => {
   }
   for (const [label, format] of FORMATS.slice(LONG_WORD.test(text) ? 0 : 2)) {
     for (const found of findAll(text, format)) {
-      const [start, end] = found.indices?.[1] ?? [found.index, found.index + found[0].length]
+      const whole = found.indices?.[1] ?? [found.index, found.index + found[0].length]
+      const [start, end] = (label === 'password' && findDefault(text, whole[0])) || whole
       if (!isStandIn(label, text.slice(start, end))) report(label, start, end)
     }
   }
   findNamedSecrets(text, report)
   findCardCodes(text, (start, end) => report('password', start, end))
+  if (decodes)
+    findEncoded(text, (decoded, start, end) => {
+      const label = findInDecoded(decoded, textBefore(text, start))
+      if (label) report(label, start, end)
+    })
+}
+
+/** `before` is what stands before the encoded text. It may have the secret's name. */
+function findInDecoded(decoded: string, before: string): string | undefined {
+  if (/\bBasic $/.test(before) && /^[^\s:]+:\S{4,}$/.test(decoded)) return 'bearer_token'
+  const name = /([\w.-]+)["']?: ?["']?$/.exec(before)?.[1]
+  const lead =
+    name && !/\s/.test(decoded.trim()) ? `${name.toUpperCase().replaceAll('-', '_')}=` : ''
+  let first: string | undefined
+  for (const text of new Set([decoded, lead + decoded]))
+    findIn(text, (label) => void (first ??= label), false)
+  return first
 }
 
 function isStandIn(label: string, value: string): boolean {
@@ -90,6 +112,9 @@ function isStandIn(label: string, value: string): boolean {
 export function findOpenSecret(text: string): number {
   const start = text.lastIndexOf('-----BEGIN ')
   const rest = start === -1 ? '' : text.slice(start)
+  const lines = findOpenLines(text)
   const isOpen = rest.length < MAX_OPEN && OPEN_KEY.test(rest) && !/-----END [^-]*-----/.test(rest)
-  return isOpen ? start : findOpenRun(text)
+  return isOpen
+    ? start
+    : Math.min(findOpenRun(text), lines > text.length - MAX_OPEN ? lines : text.length)
 }

@@ -12,6 +12,14 @@ const SPEAKABLE = /^(?!.*(?:[aeiou]{4}|[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy]))(?=.*
 const SHORT_WORD =
   /^(?:[ai][dfnst]|[dgnt]o|o[fnr]|[bm]y|[mw]e|u[ips]|db|js|jwt|[st]s[hl]|tls|http|html|xml|sdk|c?str)s?$/i
 
+const WITH_DEFAULT = /\$\{\w{1,64}(?::?[-=]|:)([^\s{}$?+][^\s{}]{3,255})\}/dy
+
+/** If a variable such as `${NAME:-value}` begins at `at`: where its default is, which is a value as it stands. */
+export function findDefault(text: string, at: number): [start: number, end: number] | undefined {
+  WITH_DEFAULT.lastIndex = at
+  return WITH_DEFAULT.exec(text)?.indices?.[1]
+}
+
 export function isPlaceholder(value: string): boolean {
   return SLOT.test(value) || FILLER.test(value)
 }

@@ -6,7 +6,13 @@ import { Cache } from './cache.js'
 import { createFacts } from './facts.js'
 import type { HiddenValues } from './hidden-values.js'
 import { DEFAULT_REFUSAL, optionsSchema } from './options.js'
-import { type ConfiguredRail, groupRails, type RailGroups, toRailGroups } from './rail-groups.js'
+import {
+  type ConfiguredRail,
+  configureRails,
+  isSameRail,
+  type RailGroups,
+  toRailGroups,
+} from './rail-groups.js'
 import { Slots } from './slots.js'
 import { planStreams } from './streaming/plan.js'
 import type { Model, RailsOptions } from './types.js'
@@ -20,16 +26,19 @@ export function configure(options: RailsOptions) {
     'createRails',
   )
   const rails: Record<RailType, RailGroups> = {
-    input: groupRails('input', options.input),
-    output: groupRails('output', options.output),
-    tool_call: groupRails('tool_call', listCallRails(options)),
-    tool_result: groupRails('tool_result', options.toolResult),
+    input: toRailGroups(configureRails('input', options.input)),
+    output: toRailGroups(configureRails('output', options.output)),
+    tool_call: toRailGroups(listCallRails(options)),
+    tool_result: toRailGroups(configureRails('tool_result', options.toolResult)),
   }
   const model: Model | undefined = options.model
   if (model) declareRequests()
   return {
     model,
     rails,
+    hasRemoteDetector: RAIL_TYPES.some((type) =>
+      rails[type].all.some(({ detection, isLocal }) => detection && !isLocal),
+    ),
     onAsk: options.onAsk,
     parallel,
     speculative,
@@ -46,13 +55,13 @@ export function configure(options: RailsOptions) {
 }
 
 /** A key that the model writes must not reach a tool either. */
-function listCallRails({ toolCall = [], output = [] }: RailsOptions) {
-  const isListed = (name: string) =>
-    toolCall.some((rail) => rail.name === name && rail.detection?.checksCalls)
-  return [
-    ...toolCall,
-    ...output.filter(({ name, detection }) => detection?.checksCalls && !isListed(name)),
-  ]
+function listCallRails({ toolCall, output = [] }: RailsOptions): ConfiguredRail[] {
+  const listed = configureRails('tool_call', toolCall)
+  const secrets = configureRails(
+    'tool_call',
+    output.filter(({ detection }) => detection?.findsSecrets),
+  )
+  return [...listed, ...secrets.filter((rail) => !listed.some((other) => isSameRail(rail, other)))]
 }
 
 /** The rails that keep values from the model. */
@@ -102,12 +111,12 @@ const NO_RAILS = toRailGroups([])
 export function withRails(
   engine: Engine,
   types: readonly RailType[],
-  select?: (rails: readonly ConfiguredRail[]) => ConfiguredRail[],
+  select?: (rails: readonly ConfiguredRail[], type: RailType) => ConfiguredRail[],
 ): Engine {
   const rails = { ...engine.rails }
   for (const type of RAIL_TYPES) {
     if (!types.includes(type)) rails[type] = NO_RAILS
-    else if (select) rails[type] = toRailGroups(select(rails[type].all))
+    else if (select) rails[type] = toRailGroups(select(rails[type].all, type))
   }
   const isSame = rails.output === engine.rails.output
   return {

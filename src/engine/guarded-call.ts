@@ -1,5 +1,6 @@
 /** The one interface that adapters use. An adapter translates its framework's shapes, and drives this. */
 import { type Context, context } from '@opentelemetry/api'
+import { KnownValues } from '../content/known-values.js'
 import type { Message } from '../content/messages.js'
 import type { Prompt } from '../content/prompt.js'
 import type { Vault } from '../content/vault.js'
@@ -132,6 +133,7 @@ export class GuardedCall {
       answers: new Answers(engine.cache, conversation + apiKey, options.context),
       refused: new RefusedTexts(this.facts, conversation),
       values: this.values,
+      secrets: engine.hasRemoteDetector ? new KnownValues() : undefined,
       onRecord: options.log ? (record) => this.#records.push(record) : undefined,
       watch: (...args) => startMonitor(...args, this.span, (this.#monitors ??= new Pending())),
       inSlot: (type, work) => (engine.rails[type].mayWait ? this.#slot.run(work, true) : work()),

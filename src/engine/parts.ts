@@ -31,7 +31,13 @@ export type Part<S> = Carried<S> &
     /** Ends a streamed block of reasoning. It is `changed` if any of that block was. */
     | { readonly type: 'end' }
     /** One that `hasRun` at the provider does not wait for the rest of the reply. */
-    | { readonly type: 'tool_call'; readonly call: ToolCall; readonly hasRun?: boolean | undefined }
+    | {
+        readonly type: 'tool_call'
+        readonly call: ToolCall
+        readonly hasRun?: boolean | undefined
+        /** Set if the provider will run it from its own copy, so that it cannot be edited. */
+        readonly isFixed?: boolean
+      }
     /** Waits for the tool call of its block. If that was rewritten, it comes back with that `call`. */
     | { readonly type: 'tool_piece'; readonly call?: ToolCall }
     /** Text beside the reply, such as a citation. If a rail would block it, it is emptied. */

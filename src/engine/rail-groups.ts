@@ -12,6 +12,9 @@ import type { Detection, Rail } from './types.js'
 export interface ConfiguredRail {
   /** Under which its answers are remembered. */
   readonly id: number
+  readonly source: Rail
+  /** Set on a second run of a rail, which checks only the texts that a rail of the user's has rewritten. */
+  readonly isSecondRun?: boolean
   readonly check: Rail['check']
   /** The checks of a monitor that are under way. */
   readonly running: Pending
@@ -37,8 +40,8 @@ export type RailGroups = ReturnType<typeof toRailGroups>
 
 let railCount = 0
 
-export function groupRails(type: RailType, sources: readonly Rail[] = []): RailGroups {
-  const rails = sources.map((source): ConfiguredRail => {
+export function configureRails(type: RailType, sources: readonly Rail[] = []): ConfiguredRail[] {
+  return sources.map((source): ConfiguredRail => {
     const {
       name,
       rewrites = false,
@@ -56,6 +59,7 @@ export function groupRails(type: RailType, sources: readonly Rail[] = []): RailG
     const policy = { scope, mode, onError, timeoutMs, contextSize, roles, version, capture }
     return {
       id: railCount++,
+      source,
       check,
       running: new Pending(),
       name,
@@ -67,10 +71,10 @@ export function groupRails(type: RailType, sources: readonly Rail[] = []): RailG
       ...policy,
     }
   })
-  return toRailGroups(rails)
 }
 
-export function toRailGroups(rails: readonly ConfiguredRail[]) {
+export function toRailGroups(given: readonly ConfiguredRail[]) {
+  const rails = given.filter(({ isSecondRun }) => !isSecondRun)
   const enforcing = rails.filter(({ mode }) => mode === 'enforce')
   const monitors = rails.filter(({ mode }) => mode === 'monitor')
   const rewriting = captureLast(rails.filter((rail) => rail.rewrites))
@@ -78,15 +82,17 @@ export function toRailGroups(rails: readonly ConfiguredRail[]) {
   const lastData = blockers.findLastIndex(({ detection }) => detection?.guardsData)
   const hiding = [...rewriting, ...blockers.slice(0, lastData + 1).filter(({ isLocal }) => isLocal)]
   const judging = [...monitors, ...blockers].filter((rail) => !hiding.includes(rail))
-  const all = [...hiding, ...judging]
+  const { local, remote } = splitHiding(hiding)
+  const all = [...local, ...remote, ...judging]
   return {
     /** In the order in which they run. */
     all,
-    /** Those that rewrite, and then the other data rails, each after the local rails that are listed before it. */
-    hiding,
+    /** Those that rewrite and the other data rails, up to the first that may call a service, and from that one on. */
+    local,
+    remote,
     /** The rest, with the monitors first. They get a text as the model will. */
     judging,
-    dataRails: all.filter(({ mode, detection }) => mode === 'enforce' && detection?.guardsData),
+    dataRails: hiding.filter(({ mode, detection }) => mode === 'enforce' && detection?.guardsData),
     /** Whether any of them is no monitor. */
     enforces: enforcing.length > 0,
     /** Whether any such rail rewrites. */
@@ -94,6 +100,34 @@ export function toRailGroups(rails: readonly ConfiguredRail[]) {
     /** Whether any such rail may wait for something outside the process. */
     mayWait: enforcing.some((rail) => !rail.detection?.hide),
   }
+}
+
+/** Moves the rails that find secrets before the first that may call a service. They also check what that one writes. */
+function splitHiding(rails: readonly ConfiguredRail[]) {
+  const at = rails.findIndex(({ isLocal }) => !isLocal)
+  const [local, rest] = at === -1 ? [rails, []] : [rails.slice(0, at), rails.slice(at)]
+  const isMoved = ({ mode, detection }: ConfiguredRail) =>
+    mode === 'enforce' && detection?.findsSecrets
+  return {
+    local: [...local, ...rest.filter(isMoved)],
+    remote: rest.map((rail) =>
+      isMoved(rail) ? { ...rail, id: railCount++, isSecondRun: true } : rail,
+    ),
+  }
+}
+
+/** Whether two entries are one rail, or two built-in rails with the same options. A name alone says nothing. */
+export function isSameRail(one: ConfiguredRail, other: ConfiguredRail): boolean {
+  const isBuiltIn = ({ source, detection }: ConfiguredRail) =>
+    detection?.hide && source.check === detection.check
+  const policy = ['name', 'mode', 'scope', 'onError'] as const
+  return (
+    policy.every((key) => one[key] === other[key]) &&
+    (one.source === other.source ||
+      Boolean(
+        isBuiltIn(one) && isBuiltIn(other) && one.detection?.digest === other.detection?.digest,
+      ))
+  )
 }
 
 /** A rail that captures text is moved after the rails that mask, if that changes no verdict. */

@@ -36,7 +36,8 @@ class Restoring<S> {
         restored.set(part, withText(part, rewrites[at] as string))
     }
     for (const part of checked.parts) {
-      if (part.type === 'tool_call' && !part.hasRun) restored.set(part, this.#restoreCall(part))
+      if (part.type === 'tool_call' && !part.hasRun && !part.isFixed)
+        restored.set(part, this.#restoreCall(part))
       else if (part.restores && 'text' in part)
         restored.set(part, withText(part, this.#restoreWhole(part)))
     }

@@ -72,6 +72,8 @@ export interface Rail<Context = AnyContext> extends RailPolicy {
 export interface Detection {
   /** Of the options that decide what it finds. A rail's `version` may be the user's own. */
   readonly digest: string
+  /** The rail's own. A copy of the rail may have another. */
+  readonly check: Rail['check']
   /** Whether it hides a value behind a token, and not behind a fixed mask. */
   readonly makesTokens: boolean
   /** Whether that value is put back into the reply. */
@@ -86,8 +88,8 @@ export interface Detection {
   readonly reach?: number | undefined
   /** All the labels that it gives, if they are known. */
   readonly labels?: readonly string[] | undefined
-  /** Whether it also checks the model's tool calls when it is listed under `output`. */
-  readonly checksCalls?: boolean | undefined
+  /** If so, it runs before any service, and under `output` it also checks the model's tool calls. */
+  readonly findsSecrets?: boolean | undefined
   /** What stands in for its findings. In a request, `hide` decides. Elsewhere there are no tokens. */
   toMask(hide?: Hide): ToMask
 }

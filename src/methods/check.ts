@@ -1,13 +1,14 @@
 import { joinTextParts, type Message } from '../content/messages.js'
 import { toRole } from '../content/prompt.js'
 import { currentContext } from '../context/manager.js'
-import { type Engine, withRails } from '../engine/engine.js'
+import { type Engine, hasRails, withRails } from '../engine/engine.js'
 import { type CallOptions, GuardedCall } from '../engine/guarded-call.js'
 import { checkSchema } from '../engine/schemas.js'
 import type { CheckRequest, CheckResult } from '../engine/types.js'
+import { copyJson } from '../util/json.js'
 import { validate } from '../util/validate.js'
 import { unreadable } from '../verdict/fault.js'
-import type { RailType } from '../verdict/outcome.js'
+import { RAIL_TYPES, type RailType } from '../verdict/outcome.js'
 import { readReply, writeBack } from './reply.js'
 import { readCallerRequest, toCallOptions } from './request.js'
 
@@ -28,7 +29,7 @@ export async function check(
   const listTypes = ({ role }: Message) =>
     readsSystem && toRole(role) === 'system' ? TYPES.user : TYPES[toRole(role)]
   const last = given.at(-1) as Message
-  const byDefault = last.role === 'assistant' ? TYPES.assistant : [...TYPES.tool, ...TYPES.user]
+  const byDefault = last.role === 'assistant' ? RAIL_TYPES : [...TYPES.tool, ...TYPES.user]
   const types = asked ?? byDefault
   const isChecked = (message: Message) => listTypes(message).some((type) => types.includes(type))
   // A check that would look at nothing is refused, since `passed` would be a false answer.
@@ -39,7 +40,11 @@ export async function check(
     throw unreadable(`check: messages: ${problem}`)
   }
 
-  const { prompt, messages } = readCallerRequest(given)
+  // An assistant's message at the end is a reply, or a prefill. Its turn may have been checked, or may not.
+  const endsInReply = !asked && last.role === 'assistant'
+  const isForOutput = endsInReply && TYPES.assistant.some((type) => hasRails(engine, type))
+  const { prompt, messages } = readCallerRequest(isForOutput ? given.slice(0, -1) : given)
+  if (isForOutput) messages.push(copyJson(last))
   const call = new GuardedCall(withRails(engine, types), 'check', currentContext(), {
     ...toCallOptions(request),
     ...options,
@@ -48,6 +53,7 @@ export async function check(
     const { block } = await call.input(prompt, {
       findsTurns: asked !== undefined,
       mayIgnoreEdits: true,
+      mayBeChecked: endsInReply,
     })
     const at = messages.findLastIndex(
       (message) => message.role === 'assistant' && isChecked(message),

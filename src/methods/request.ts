@@ -9,7 +9,7 @@ import { readMessage, readParams } from '../wire/protocols/chat/request.js'
 /** Rails edit copies. `toSend` gives what the model is to get. */
 export function readCallerRequest(given: readonly Message[], params: ModelRequest['params'] = {}) {
   const prompt = new Prompt()
-  const [messages, edited] = [copyJson(given), copyJson(params)]
+  const [messages, edited] = [copyJson(given) as Message[], copyJson(params)]
   for (const message of messages) readMessage(message, prompt)
   readParams(edited, prompt)
   // A copy of `params` lacks what a client's helpers hide in it, such as a parser.

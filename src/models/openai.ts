@@ -14,7 +14,8 @@ import { readSource } from '../util/read-source.js'
 import { aFunction, aName, validate } from '../util/validate.js'
 import { brokenOff, Fault } from '../verdict/fault.js'
 import { DONE, writeEvent } from '../wire/events.js'
-import { type Answer, fromResponse } from '../wire/exchange.js'
+import { fromResponse } from '../wire/exchange.js'
+import type { Answer } from '../wire/protocol.js'
 import { describeReply, firstChoice } from '../wire/protocols/chat/describe.js'
 import { setTransport } from '../wire/transport.js'
 
@@ -118,7 +119,12 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
     const pending = context.with(context.active().setValue(UNOBSERVED, true), ask)
     // A wrapper around the client may have no raw response, or may end its span only on a parsed one.
     if (!('asResponse' in pending) || isWrapped()) return fromParsed(await pending, signal)
-    return fromResponse(await pending.asResponse(), body.stream, signal, meter)
+    return fromResponse(
+      await pending.asResponse(),
+      { model: body.model, streams: body.stream },
+      signal,
+      meter,
+    )
   })
   return Object.assign(made, { [COUNTED_ELSEWHERE]: isWrapped })
 }

@@ -18,7 +18,7 @@ import { type CheckDetails, type FoundOutcome, readDetails } from '../engine/che
 import { policyShape } from '../engine/options.js'
 import type { Detection, Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { inTurns } from '../util/turns.js'
-import { aFunction } from '../util/validate.js'
+import { aFunction, aText } from '../util/validate.js'
 import { allow, block, quotingNothing, transform } from '../verdict/outcome.js'
 import { deriveVersion } from './version.js'
 
@@ -35,7 +35,7 @@ export interface FindingOptions extends RailPolicy {
 export const findingShape = {
   mask: z.union([z.boolean(), z.string(), aFunction<(label: string) => string>()]).optional(),
   restore: z.boolean().optional(),
-  allow: z.array(z.string()).optional(),
+  allow: z.array(aText).optional(),
   ...policyShape,
 }
 
@@ -46,7 +46,9 @@ export type Prepare = (
 ) => Detector | Promise<Detector>
 
 interface Traits
-  extends Partial<Pick<Detection, 'guardsData' | 'findOpen' | 'reach' | 'labels' | 'checksCalls'>> {
+  extends Partial<
+    Pick<Detection, 'guardsData' | 'findOpen' | 'reach' | 'labels' | 'findsSecrets'>
+  > {
   /** What the rail's verdicts depend on, beside its options. */
   readonly own: unknown
   /** Whether its detector calls none of the user's code. */
@@ -127,13 +129,15 @@ export function createDetectorRail(
     return ready instanceof Promise ? ready.then(run) : run(ready)
   }
   const hide = async (text: string) => (await check({ text } as RailInput, true)).text ?? text
+  const checkAsListed = (input: RailInput) => check(input)
   const digest = deriveVersion([own, mask, restore, allowed])
   return {
     ...rail,
     version: rail.version ?? digest,
     rewrites,
-    check: (input) => check(input),
+    check: checkAsListed,
     detection: {
+      check: checkAsListed,
       ...traits,
       digest,
       toMask,

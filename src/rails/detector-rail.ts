@@ -1,6 +1,7 @@
 import { z } from 'zod'
 import type { Detector } from '../content/search.js'
 import { findOpenRun, widen } from '../detectors/patterns.js'
+import { readDetails } from '../engine/checks/details.js'
 import type { AnyContext, Rail, RailInput } from '../engine/types.js'
 import { forEachAtOnce } from '../util/at-once.js'
 import { aFunction, aName, validate } from '../util/validate.js'
@@ -53,12 +54,13 @@ export function detectorRail<Context = AnyContext>(
   const { detect, ...rest } = validate(optionsSchema, options, 'detectorRail')
 
   const prepare: Prepare = async (input, read) => {
+    const { secrets } = readDetails(input.text)
     const findings = new Map<string, Finding[]>()
     read({ find: (text) => text.trim() && findings.set(text, []) })
     await forEachAtOnce(toBatches(findings.keys()), MAX_AT_ONCE, async (texts) => {
       input.signal?.throwIfAborted()
       const joined = texts.join('\n')
-      const found = toFindings(await detect(joined, input), joined).sort(
+      const found = toFindings(await detect(secrets?.blank(joined) ?? joined, input), joined).sort(
         (a, b) => b.start - a.start,
       )
       let from = 0

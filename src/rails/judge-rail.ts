@@ -6,7 +6,7 @@ import { readDetails } from '../engine/checks/details.js'
 import { generateReply, type ModelCaller } from '../engine/model/call.js'
 import { modelSchema, policyShape } from '../engine/options.js'
 import type { Model, Rail, RailPolicy } from '../engine/types.js'
-import { aKeyword, aName, validate } from '../util/validate.js'
+import { aKeyword, aName, aText, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, block, quotingNothing } from '../verdict/outcome.js'
 import type { RailCallRecord } from '../verdict/record.js'
@@ -30,7 +30,7 @@ const optionsSchema = z.strictObject({
   model: z.union([modelSchema, aiSdkModelSchema], {
     error: 'expected a Model, or a language model of the AI SDK',
   }),
-  policy: z.string().trim().min(1, 'expected a policy in words'),
+  policy: aText.trim().min(1, 'expected a policy in words'),
   params: z.record(z.string(), z.unknown()).optional(),
   ...policyShape,
 })

@@ -4,7 +4,7 @@ import { createPatternDetector, findOpenRun, MAX_OPEN } from '../detectors/patte
 import { limitTime } from '../detectors/time-limit.js'
 import { fold } from '../detectors/words.js'
 import type { Rail } from '../engine/types.js'
-import { aName, validate } from '../util/validate.js'
+import { aName, MISREAD, validate } from '../util/validate.js'
 import { createDetectorRail, type FindingOptions, findingShape } from './detector-check.js'
 
 /** The options of `patternRail`. */
@@ -20,6 +20,7 @@ const pattern = z
     'expected a regular expression or a word',
   )
   .superRefine((value, ctx) => {
+    if (String(value).includes('\ufffd')) ctx.addIssue(MISREAD)
     const part = value instanceof RegExp && findExponential(value)
     if (part)
       ctx.addIssue(

@@ -37,7 +37,7 @@ export function secretsRail(options: SecretsRailOptions = {}): Rail {
     labels: SECRET_LABELS,
     isLocal: true,
     guardsData: true,
-    checksCalls: true,
+    findsSecrets: true,
     findOpen: findOpenSecret,
   })
 }

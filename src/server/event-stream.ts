@@ -1,5 +1,7 @@
 /** Sends a guarded stream, and keeps the connection alive while nothing may leave. */
-import { EVENT_STREAM, writeEvent } from '../wire/events.js'
+import { EVENT_STREAM } from '../wire/events.js'
+import type { Guarded } from '../wire/exchange.js'
+import { toSentStream } from '../wire/sent-stream.js'
 import type { TextSource } from './connection.js'
 import type { ServedRequest } from './served-request.js'
 
@@ -9,10 +11,11 @@ const KEEP_ALIVE_MS = 5000
 /** A client that reads nothing for `idleTimeoutMs` is cut off. */
 export function sendEvents(
   served: ServedRequest,
-  events: AsyncIterator<string, undefined>,
+  guarded: Extract<Guarded, { stream: unknown }>,
   headers: Record<string, string>,
   idleTimeoutMs: number,
 ): Response {
+  const events = toSentStream(guarded, served.protocol, (error) => served.noteError(error))
   let timer: NodeJS.Timeout | undefined
   let unreadSince: number | undefined
   function end(code?: string) {
@@ -34,9 +37,7 @@ export function sendEvents(
     },
     async pull(sink) {
       unreadSince = undefined
-      const { value } = await events.next().catch((error) => ({
-        value: writeEvent(served.protocol.toError(served.noteError(error)).event),
-      }))
+      const { value } = await events.next()
       unreadSince = performance.now()
       if (!timer) return
       if (value !== undefined) return sink.write(value)
@@ -48,6 +49,10 @@ export function sendEvents(
       end(served.summary?.status === 'cancelled' ? 'client_closed' : undefined)
     },
   }
-  const own = { 'content-type': EVENT_STREAM, 'cache-control': 'no-cache', ...served.headers }
+  const own = {
+    'content-type': guarded.framing?.type ?? EVENT_STREAM,
+    'cache-control': 'no-cache',
+    ...served.headers,
+  }
   return served.connection.stream(source, { ...headers, ...own })
 }

@@ -64,6 +64,13 @@ export function createLoggingHandler(
     } = findServedRoute(request.method, url.pathname)
     const served = new ServedRequest(request, connection, url, name, protocol, onLog)
     try {
+      // Codex falls back to HTTP at once only on this status.
+      if (/websocket/i.test(headers.get('upgrade') ?? ''))
+        throw new HttpError(
+          426,
+          'websocket_not_supported',
+          'Rails cannot check a WebSocket. Use HTTP.',
+        )
       if (isLocal && name !== HEALTH) assertLocal(url, headers.get('origin'))
       const grant = name === HEALTH ? NO_GRANT : keys.open(headers)
       return await handle(served, { grant, keys, policy })

@@ -4,9 +4,16 @@ import { z } from 'zod'
 export const aFunction = <F>() =>
   z.custom<F>((value) => typeof value === 'function', 'expected a function')
 
-export const aName = z
-  .string()
-  .regex(/^[^\p{Cc}]*[^\s\p{Cc}][^\p{Cc}]*$/u, 'expected a name on one line')
+export const MISREAD =
+  'has U+FFFD, which stands for a character that could not be read: save the file as UTF-8'
+
+/** A file in another encoding would give words that never match. */
+export const aText = z.string().refine((text) => !text.includes('\ufffd'), MISREAD)
+
+export const aName = aText.regex(
+  /^[^\p{Cc}]*[^\s\p{Cc}][^\p{Cc}]*$/u,
+  'expected a name on one line',
+)
 
 /** One of `values`, in any case and spacing: `User` must meet the same rails as `user`. */
 export const aKeyword = <const T extends readonly string[]>(values: T) =>

@@ -64,6 +64,9 @@ const parser = createParser({
 })
 
 export function parseEvent(raw: string): ServerEvent {
+  // Gemini sends an error in mid-stream as bare JSON.
+  const bare = raw.startsWith('{') ? parseExact(raw) : undefined
+  if (bare) return { raw, data: bare }
   parser.feed(raw.endsWith('\n\n') ? raw : `${raw}\n\n\n`)
   parser.reset()
   const { event: name, id, data: text } = message ?? ({} as Partial<EventSourceMessage>)

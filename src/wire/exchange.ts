@@ -7,16 +7,11 @@ import type { Json } from '../util/json.js'
 import { readSource } from '../util/read-source.js'
 import { readEvents } from './events.js'
 import type { Budget, Meter } from './limits.js'
+import type { Answer, Asked, Framing } from './protocol.js'
 import type { Match } from './routes.js'
 
 /** Sends the exchange's body. Unless that `isChanged`, the bytes which came can go on. */
 export type Send = (isChanged: boolean, call: GuardedCall, meter: Meter) => Promise<Answer>
-
-/** What the provider answered. Reading its `events` fails as soon as the request stops. */
-export type Answer = { readonly status: number } & (
-  | { readonly text: string }
-  | { readonly events: AsyncIterable<string[]> }
-)
 
 export interface Exchange {
   readonly route: Match
@@ -28,6 +23,8 @@ export interface Exchange {
   readonly model?: NamedModel | undefined
   /** Set if another instrumentation counts this call's tokens. */
   readonly isCounted?: boolean
+  /** The provider's name, if that is not the protocol's own. */
+  readonly cloud?: string | undefined
   readonly send: Send
   /** The same for a request whose reply has no text for rails, and goes to the client as it comes. */
   pass(isChanged: boolean): Promise<Response>
@@ -50,7 +47,7 @@ export type Guarded = { readonly call: GuardedCall } & (
       /** The media type, if the body is railtrace's own. */
       readonly type?: string
     }
-  | { readonly stream: AsyncIterator<string, undefined> }
+  | { readonly stream: AsyncIterator<string, undefined>; readonly framing: Framing | undefined }
 )
 
 /** Keeps the request's tokens under the names that a reply, or an event of one, gives its turn. */
@@ -63,37 +60,32 @@ export function keepTurn(
     values?.turns.keep(protocol.listHeld(data, body), protocol.findConversation?.(data, body))
 }
 
-/** Whether a 2xx answer is a stream. Clients go by what they asked for, so only a clear type overrules that. */
-export function isEventStream(contentType: string | null | undefined, streams: boolean): boolean {
-  const type = contentType ?? ''
-  return /event-stream/i.test(type) || (streams && !/json/i.test(type))
-}
-
 /** A `fetch` response as an answer. `signal` closes a stream. */
 export async function fromResponse(
   response: Response,
-  streams: boolean,
+  asked: Asked,
   signal: AbortSignal,
   meter: Meter,
 ): Promise<Answer> {
   const { status, headers, body } = response
   if (!body) return { status, text: '' }
   const bytes = readSource(body, context.active(), signal)
-  return toAnswer(
-    status,
-    status < 300 && isEventStream(headers.get('content-type'), streams),
-    bytes,
-    meter,
-  )
+  return toAnswer(status, headers.get('content-type'), asked, bytes, meter)
 }
 
+/** Clients take a 2xx answer for what they asked for, so only a clear `type` overrules that. */
 export async function toAnswer(
   status: number,
-  isStream: boolean,
+  type: string | null | undefined,
+  { streams, framing }: Asked,
   body: AsyncIterable<Uint8Array>,
   meter: Meter,
 ): Promise<Answer> {
-  if (isStream) return { status, events: readEvents(body, meter) }
+  const hasEvents = /event-stream/i.test(type ?? '')
+  if (status < 300 && framing && !hasEvents)
+    return { status, framing, events: framing.toEvents(body, meter) }
+  if (status < 300 && (hasEvents || (streams && !/json/i.test(type ?? ''))))
+    return { status, events: readEvents(body, meter) }
   const chunks: Uint8Array[] = []
   for await (const chunk of body) {
     meter.hold(chunk.length)

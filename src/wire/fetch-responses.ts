@@ -1,10 +1,10 @@
 /** What `guardFetch` hands its client. */
 import { bindStream } from '../context/bind-stream.js'
 import { toReadable } from '../util/readable.js'
-import { writeEvent } from './events.js'
 import type { Guarded } from './exchange.js'
 import { describeProblem } from './problems.js'
 import type { Problem, Protocol } from './protocol.js'
+import { toSentStream } from './sent-stream.js'
 import { toHeaderValue } from './verdict.js'
 
 type Head = Pick<Response, 'status'> & Partial<Pick<Response, 'statusText' | 'headers' | 'url'>>
@@ -17,7 +17,11 @@ export function toResponse(
 ): Response {
   if ('passed' in guarded) return withIds(guarded.passed.body, guarded.passed, guarded.result)
   if ('stream' in guarded)
-    return withIds(toBody(guarded.stream, protocol), theirs as Response, guarded.call.span)
+    return withIds(
+      toBody(toSentStream(guarded, protocol, describeOrThrow)),
+      theirs as Response,
+      guarded.call.span,
+    )
   const { status, text, type, result } = guarded
   if (!type) return withIds(text || null, theirs as Response, result)
   const response = withIds(text, { status, ...(theirs && { headers: theirs.headers }) }, result)
@@ -49,24 +53,21 @@ export function toErrorResponse(protocol: Protocol, problem: Problem): Response 
 }
 
 /** A fault that railtrace finds becomes the protocol's error event. Any other fails the stream, as it would have. */
-function toBody(
-  events: AsyncIterator<string, undefined>,
-  protocol: Protocol,
-): ReadableStream<Uint8Array> {
+function describeOrThrow(error: unknown): Problem {
+  const problem = describeProblem(error)
+  if (!problem) throw error
+  return problem
+}
+
+function toBody(texts: AsyncIterator<string, undefined>): ReadableStream<Uint8Array> {
   const encoder = new TextEncoder()
   const bytes: AsyncIterableIterator<Uint8Array> = {
     [Symbol.asyncIterator]: () => bytes,
     async next() {
-      try {
-        const step = await events.next()
-        return step.done ? step : { value: encoder.encode(step.value) }
-      } catch (error) {
-        const problem = describeProblem(error)
-        if (!problem) throw error
-        return { value: encoder.encode(writeEvent(protocol.toError(problem).event)) }
-      }
+      const step = await texts.next()
+      return step.done ? step : { value: encoder.encode(step.value) }
     },
-    return: async () => (await events.return?.()) as IteratorResult<Uint8Array>,
+    return: async () => (await texts.return?.()) as IteratorResult<Uint8Array>,
   }
   return toReadable(bindStream(bytes))
 }

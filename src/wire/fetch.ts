@@ -14,8 +14,15 @@ import { type Exchange, fromResponse } from './exchange.js'
 import { toErrorResponse, toResponse } from './fetch-responses.js'
 import { guardRequest } from './guard-request.js'
 import { describeProblem } from './problems.js'
-import { carriesText, findRoute, guessProtocol, type Match, rewind } from './routes.js'
-import { isCountedElsewhere, readKeys, toSentHeaders } from './surroundings.js'
+import {
+  carriesText,
+  findRoute,
+  guessProtocol,
+  type Match,
+  rewind,
+  toUpdateRoute,
+} from './routes.js'
+import { findCloud, isCountedElsewhere, readKeys, toSentHeaders } from './surroundings.js'
 
 /** The options of `guardFetch`. */
 export interface GuardFetchOptions<Context = AnyContext> {
@@ -73,7 +80,7 @@ export function guardFetch<Context = AnyContext>(
   const onResult = settings.onResult && unawaited(settings.onResult, 'the onResult of guardFetch')
 
   async function guard(route: Match, { url, text, headers, signal, send }: Outgoing) {
-    const body = route.holds === 'reply' ? {} : parseExact(text)
+    const body = route.holds === 'reply' && !text ? {} : parseExact(text)
     if (!isRecord(body)) {
       if (passesAll) return send()
       throw uncheckedFeature('a body that is no JSON object')
@@ -90,16 +97,12 @@ export function guardFetch<Context = AnyContext>(
       passesUnchecked,
       blocksWithError,
       isCounted: isCountedElsewhere(ctx),
+      cloud: findCloud(url, headers),
       pass: (isChanged) => send(write(isChanged)),
       async send(isChanged, { caller }, meter) {
         // Only a speculative request can be blocked before its body is there to be cancelled.
         response = await send(write(isChanged), engine.speculative ? caller.signal : undefined)
-        return fromResponse(
-          response,
-          route.protocol.describe(url, body).streams,
-          caller.signal,
-          meter,
-        )
+        return fromResponse(response, route.protocol.describe(url, body), caller.signal, meter)
       },
     }
     const guarded = await guardRequest(engine, ctx, exchange, {
@@ -117,10 +120,12 @@ export function guardFetch<Context = AnyContext>(
     const url = new URL(request?.url ?? String(input))
     const method = (init.method ?? request?.method ?? 'GET').toUpperCase()
     const path = url.pathname.replace(/\/+$/, '').toLowerCase()
-    const route = findRoute(method, path)
     const given = init.headers ?? request?.headers
     const headers = given instanceof Headers ? given : new Headers(given)
     const payload = init.body ?? request?.body
+    const known = findRoute(method, path)
+    const isRefused = !known && carriesText(method, path, payload)
+    const route = known ?? (isRefused ? undefined : toUpdateRoute(path, payload, headers))
     const signal = init.signal ?? request?.signal
     const bytes =
       route && payload && typeof payload !== 'string'
@@ -147,11 +152,11 @@ export function guardFetch<Context = AnyContext>(
         return await guard(route, {
           url,
           headers,
-          text: bytes ? new TextDecoder().decode(bytes) : String(payload),
+          text: bytes ? new TextDecoder().decode(bytes) : String(payload ?? ''),
           signal,
           send,
         })
-      if (passesAll || !carriesText(method, path, payload)) return await send()
+      if (passesAll || !isRefused) return await send()
       const hint = IN_A_CLOUD.test(path) ? `. ${USE_MIDDLEWARE}` : ''
       throw uncheckedFeature(`${method} ${url.pathname}${hint}`)
     } catch (error) {

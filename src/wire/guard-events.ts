@@ -33,7 +33,7 @@ export async function* guardEvents(
     showsVerdict,
   } = exchange
   const reader = protocol.readStream(body, url)
-  const stream = readToFinish(source, () => reader.isComplete)
+  const stream = readToFinish(source, () => reader.isComplete && !reader.mayGoOn)
   /** From the event at which a client may stop reading, they wait until the request has ended. */
   const last: ServerEvent[] = []
   const content = new GrowingText()
@@ -153,6 +153,8 @@ export async function* guardEvents(
       const events = raws.map(parseEvent)
       const quiet = events.filter((event) => toPieces(event).every(({ type }) => type === 'notice'))
       yield quiet.map(write).join('')
+      if (quiet.length < events.length)
+        throw brokenOff('the provider sent more text after it had finished')
       if (events.some(reader.isEnd)) break
     }
     return undefined

@@ -35,7 +35,7 @@ export async function guardRequest(
 
 async function guardGeneration(call: GuardedCall, exchange: Exchange): Promise<Guarded> {
   const { route, url, body, passesUnchecked } = exchange
-  const unchecked = route.protocol.findUnchecked?.(body, url)
+  const unchecked = route.protocol.findUnchecked?.(body)
   if (unchecked && checksReplies(call.engine) && !passesUnchecked) throw uncheckedFeature(unchecked)
   const prompt = readPrompt(route, body, toAround(call, url))
   const sent = await call.ask(prompt, { passesUnchecked }, async () => {
@@ -43,9 +43,13 @@ async function guardGeneration(call: GuardedCall, exchange: Exchange): Promise<G
     return { provider, answer: await provider.send(prompt.isChanged) }
   })
   if (!sent) return refuse(call, exchange, await call.end())
-  const { provider, answer } = sent
+  const { provider } = sent
+  const again = (fields: object) => provider.send(Boolean(Object.assign(body, fields)))
+  const answer =
+    (call.changesReply && (await route.protocol.joinAnswers?.(sent.answer, again))) || sent.answer
   if ('text' in answer) return guardReply(call, exchange, provider, answer)
-  return { call, stream: call.runStream(guardEvents(call, exchange, provider, answer.events)) }
+  const stream = call.runStream(guardEvents(call, exchange, provider, answer.events))
+  return { call, stream, framing: answer.framing }
 }
 
 /** For a request that sends text and gets none back, such as one for embeddings. */
@@ -116,12 +120,19 @@ function refuse(call: GuardedCall, exchange: Exchange, result: CheckResult, repl
   if (blocksWithError || refusesWithError || holds === 'prompt')
     return own(problem.status, JSON.stringify(protocol.toError(problem).body))
   const refusal = toRefusal(result, call.facts, headers)
-  if (!protocol.describe(url, body).streams) {
+  const { streams, framing } = protocol.describe(url, body)
+  if (!streams) {
     const refused = protocol.refuse(refusal, body, reply)
     keepTurn(call, exchange, refused)
     return own(200, stringifyExact(refused))
   }
   const events = protocol.readStream(body, url).refuse(refusal)
   keepTurn(call, exchange, events.at(-1)?.data)
-  return own(200, events.map((event) => writeEvent(event)).join(''), EVENT_STREAM)
+  const text = events.map((event) => writeEvent(event)).join('')
+  const reframe = framing?.fromEvents()
+  return own(
+    200,
+    reframe ? reframe(text) + reframe(undefined) : text,
+    framing?.type ?? EVENT_STREAM,
+  )
 }

@@ -43,7 +43,7 @@ export async function checkRequestTexts(
   if (!block && callId) {
     call.values?.turns.keep([callId])
     // Tool-call rails judge a call by the conversation, which the webhook's second call does not have.
-    if (call.engine.rails.tool_call.judging.some(({ detection }) => !detection))
+    if (call.engine.rails.tool_call.all.some(({ detection }) => !detection))
       call.facts.set('prompt', [callId], prompt.messages)
   }
   return texts.map((text, at) => places[at]?.text ?? text)

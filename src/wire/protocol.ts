@@ -6,6 +6,7 @@ import type { Part } from '../engine/parts.js'
 import type { Json } from '../util/json.js'
 import type { HostedCheck } from '../verdict/hosted.js'
 import type { ServerEvent } from './events.js'
+import type { Meter } from './limits.js'
 
 /**
  * A part of a reply. Its `source` is called when the part is sent, and writes a rail's change back into the JSON
@@ -28,9 +29,11 @@ export interface Protocol {
   /** What its clients skip in a stream. Default: a comment. */
   readonly keepAlive?: string
   /** The model that a request is for, and whether it asks for a stream. */
-  describe(url: URL, body: Json): { model: string | undefined; streams: boolean }
+  describe(url: URL, body: Json): Asked
   /** A feature of a request that would make the model write what no rail can see. */
-  findUnchecked?(body: Json, url: URL): string | undefined
+  findUnchecked?(body: Json): string | undefined
+  /** Makes one answer of a reply that the provider gives in several. `again` repeats the request with further fields. */
+  joinAnswers?(first: Answer, again: (fields: object) => Promise<Answer>): Promise<Answer>
   readReply(body: Json): Piece[]
   readStream(request: Json, url: URL): StreamReader
   /** What a reply, or an event of it, says of itself. */
@@ -48,6 +51,27 @@ export interface Protocol {
   /** An error as a body, and as the event that ends a stream. */
   toError(problem: Problem): { body: Json; event: ServerEvent }
 }
+
+export interface Asked {
+  readonly model: string | undefined
+  readonly streams: boolean
+  /** Set if the stream is not in server-sent events. */
+  readonly framing?: Framing | undefined
+}
+
+/** Translates another form of stream into server-sent events, and back. */
+export interface Framing {
+  readonly type: string
+  toEvents(body: AsyncIterable<Uint8Array>, meter: Meter): AsyncIterable<string[]>
+  /** Makes the function that gets the text of whole events, and `undefined` at their end. */
+  fromEvents(): (events: string | undefined) => string
+}
+
+/** What the provider answered. Reading its `events` fails as soon as the request stops. */
+export type Answer = { readonly status: number } & (
+  | { readonly text: string }
+  | { readonly events: AsyncIterable<string[]>; readonly framing?: Framing | undefined }
+)
 
 export interface Route {
   readonly method: RegExp
@@ -83,6 +107,8 @@ export interface StreamReader {
   findDelta(data: Json): Delta | undefined
   /** Whether the provider has said that the reply is over. */
   readonly isComplete: boolean
+  /** Set if more may come all the same, so that the stream has to be read to its end. */
+  readonly mayGoOn?: boolean
   /** Whether a client may stop reading at this event. */
   isLast(event: ServerEvent): boolean
   /** Whether the protocol has nothing after this event. */

@@ -15,9 +15,9 @@ import { settings } from '../telemetry/settings.js'
 import { onAbort, race } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import { brokenOff, ENDED_IN_ERROR, Fault } from '../verdict/fault.js'
-import { type Answer, type Exchange, keepTurn } from './exchange.js'
+import { type Exchange, keepTurn } from './exchange.js'
 import { Meter } from './limits.js'
-import type { Piece } from './protocol.js'
+import type { Answer, Piece } from './protocol.js'
 
 /** The call to the provider: its span, with the model's tokens, and the provider's own verdicts. */
 export class ProviderCall {
@@ -46,7 +46,7 @@ export class ProviderCall {
     const { model: name = '', streams } = route.protocol.describe(url, body)
     const model = exchange.model ?? {
       name,
-      provider: route.protocol.provider,
+      provider: exchange.cloud ?? route.protocol.provider,
       // A stored reply's tokens were counted when it was made.
       [COUNTED_ELSEWHERE]: () => isCounted === true || route.holds === 'reply',
     }

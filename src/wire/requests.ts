@@ -1,8 +1,9 @@
 /** What the protocols share in reading a request. */
 
+import { definitionIn } from '../content/definitions.js'
 import { MessageTexts } from '../content/message-texts.js'
 import type { Message } from '../content/messages.js'
-import { type Place, restOf } from '../content/places.js'
+import { keys, type Place } from '../content/places.js'
 import { type Prompt, toRole } from '../content/prompt.js'
 import { isRecord, type Json, toList } from '../util/json.js'
 import { unreadable } from '../verdict/fault.js'
@@ -10,6 +11,10 @@ import type { Around } from './protocol.js'
 
 /** What the provider needs in order to reach a tool server for the application. */
 const CREDENTIALS = new Set(['authorization', 'headers', 'server_url'])
+
+const TERMS = keys(
+  'stream stream_options tool_choice modalities audio service_tier reasoning_effort verbosity include reasoning truncation thinking encoding_format safetySettings serviceTier ttl expireTime taskType',
+)
 
 /** For the protocols that name the model, and ask for a stream, in the body. */
 export function describeByBody({ searchParams }: URL, { model, stream }: Json) {
@@ -20,8 +25,14 @@ export function describeByBody({ searchParams }: URL, { model, stream }: Json) {
 }
 
 /** A stored reply may have the tokens of the request that it answers. */
-export function readStored(_body: Json, prompt: Prompt, { url }: Around): void {
+export function readStored(body: Json, prompt: Prompt, { url }: Around): void {
+  readUpdate(body, prompt)
   prompt.continueFrom(/\/(?:responses|completions)\/([^/]+)/i.exec(url?.pathname ?? '')?.[1])
+}
+
+/** For a request that has only settings, such as new `metadata`. */
+export function readUpdate(body: Json, prompt: Prompt): void {
+  readSettings(body, new Set(), prompt)
 }
 
 /** Adds the content at `holder[key]` as a message, and with `known`, the holder's other fields too. */
@@ -49,15 +60,24 @@ export function readSettings(
 ): void {
   prompt.addDefinitions(listTools(body, credentials))
   for (const key in body)
-    if (!known.has(key) && !(key === 'tools' && Array.isArray(body.tools)))
+    if (
+      !known.has(key) &&
+      !(key === 'tools' && Array.isArray(body.tools)) &&
+      !isTerm(key, body[key])
+    )
       prompt.addSettingAt(body, key)
+}
+
+/** Whether a setting is one of a protocol's own terms, such as `auto`, and holds nothing else. */
+function isTerm(key: string, value: Json): boolean {
+  return TERMS.has(key) && !/[ @]|\d{7}|[\w-]{40}/.test(JSON.stringify(value) ?? '')
 }
 
 /** The definitions that a request has, or an item of its conversation. */
 export function listTools({ tools }: Json, credentials?: ReadonlySet<string>): Place[] {
   return toList(tools)
     .filter(isRecord)
-    .flatMap((tool) => restOf(tool, tool.type === 'mcp' ? CREDENTIALS : credentials))
+    .flatMap((tool) => definitionIn(tool, tool.type === 'mcp' ? CREDENTIALS : credentials))
 }
 
 /** @throws TypeError, naming `path`, for anything but a list of objects. */

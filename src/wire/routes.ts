@@ -1,4 +1,5 @@
 /** Which protocol a request is in, and what it holds for rails to check. */
+import { hasText } from '../content/places.js'
 import { Prompt } from '../content/prompt.js'
 import { readProse } from '../content/prose.js'
 import { changesReplies, type Engine } from '../engine/engine.js'
@@ -9,6 +10,7 @@ import { chat } from './protocols/chat/index.js'
 import { gemini, vertex } from './protocols/gemini/index.js'
 import { messages } from './protocols/messages/index.js'
 import { responses } from './protocols/responses/index.js'
+import { readUpdate } from './requests.js'
 
 export interface Match extends Route {
   readonly protocol: Protocol
@@ -18,6 +20,8 @@ const PROTOCOLS = [chat, responses, messages, vertex, gemini]
 const ROUTES = PROTOCOLS.flatMap((protocol) =>
   protocol.routes.map((route): Match => ({ ...route, protocol })),
 )
+
+const SIGN_IN = /\/oauth2?\/(?:[^/]+\/)*token$/
 
 export function findRoute(method: string, path: string): Match | undefined {
   return ROUTES.find((route) => route.method.test(method) && route.path.test(path))
@@ -42,12 +46,24 @@ export function readPrompt(route: Pick<Route, 'readRequest'>, body: Json, around
 
 /** Whether a request to any other route carries text, or asks for it. */
 export function carriesText(method: string, path: string, body: unknown): boolean {
-  if (method === 'DELETE' || /\/oauth2?\/(?:[^/]+\/)*token$/.test(path)) return false
+  if (method === 'DELETE' || SIGN_IN.test(path)) return false
   if (PROTOCOLS.some(({ fetchesText }) => fetchesText?.test(path))) return true
   if (!body) return false
   const json = typeof body === 'string' ? parseJson(body) : undefined
   // A batch names its file by ID, and its route in `endpoint`.
   return json === undefined || readProse({ ...json, metadata: undefined }) !== ''
+}
+
+/** The route for a body that has no prose for a model. Data rails still read it, since its `metadata` may have a value. */
+export function toUpdateRoute(path: string, body: unknown, headers: Headers): Match | undefined {
+  if (typeof body !== 'string' || SIGN_IN.test(path) || !hasText(parseJson(body))) return undefined
+  return {
+    method: /./,
+    path: /./,
+    holds: 'prompt',
+    readRequest: readUpdate,
+    protocol: guessProtocol(headers),
+  }
 }
 
 /** Where the request goes, if that is not `url`. */

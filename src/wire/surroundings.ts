@@ -33,3 +33,16 @@ export function readKeys(headers: Headers, { searchParams }: URL): string {
   const inHeaders = [...KEY_HEADERS, 'x-railtrace-key'].map((name) => headers.get(name))
   return [...inHeaders, searchParams.get('key')].join('\n')
 }
+
+/** For `gen_ai.provider.name`: the cloud that serves another maker's protocol, if one does. */
+export function findCloud({ hostname }: URL, headers: Headers): string | undefined {
+  const client = headers.get('user-agent') ?? ''
+  if (
+    /^bedrock-.*\.(?:amazonaws\.com|api\.aws)$/.test(hostname) ||
+    /^AnthropicBedrock/.test(client)
+  )
+    return 'aws.bedrock'
+  return /aiplatform\.googleapis\.com$/.test(hostname) || /^AnthropicVertex/.test(client)
+    ? 'gcp.vertex_ai'
+    : undefined
+}

@@ -1,7 +1,7 @@
 import type { Model } from '../engine/types.js'
 import type { Json } from '../util/json.js'
-import type { Answer } from './exchange.js'
 import type { Meter } from './limits.js'
+import type { Answer } from './protocol.js'
 
 /** Sends a chat request through a model's own client, and gives the provider's answer as it came. */
 export type Transport = (body: Json, signal: AbortSignal, meter: Meter) => Promise<Answer>

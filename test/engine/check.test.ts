@@ -10,7 +10,7 @@ const image = { type: 'image_url', image_url: { url: 'data:,' } }
 
 test.each([
   [[user('a')], undefined, ['input']],
-  [[user('a'), assistant('b', [toolCall({})])], undefined, ['tool_call', 'output']],
+  [[user('a'), assistant('b', [toolCall({})])], undefined, ['input', 'tool_call', 'output']],
   [
     [user('a'), assistant(null, [toolCall({})]), { role: 'tool', content: 'c' }],
     undefined,

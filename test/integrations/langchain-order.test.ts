@@ -1,9 +1,9 @@
 import { HumanMessage, ToolMessage } from '@langchain/core/messages'
 import { Command } from '@langchain/langgraph'
-import { createMiddleware, summarizationMiddleware } from 'langchain'
+import { createMiddleware, llmToolSelectorMiddleware, summarizationMiddleware } from 'langchain'
 import { createRails, piiRail } from 'railtrace'
 import { railsMiddleware } from 'railtrace/langchain'
-import { expect, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { ADDRESS, assistant, REFUSAL, saying, user, words } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
 import { counted } from '../support/tokens.ts'
@@ -16,27 +16,42 @@ const later = (change) =>
 const adding = (text) =>
   later((request) => ({ ...request, messages: [...request.messages, new HumanMessage(text)] }))
 
-async function summarized(options) {
-  const summarizer = await startProvider(() => 'They said hello.')
-  const summarization = summarizationMiddleware({
-    model: chatModel(summarizer.url),
-    trigger: { messages: 3 },
-    keep: { messages: 1 },
+describe.each([
+  ['mask', { mask: true }, '[EMAIL]', '[EMAIL]'],
+  ['restore', { restore: true }, '[EMAIL_1]', ADDRESS],
+  ['no option', {}, '[EMAIL_1]', '[EMAIL_1]'],
+])('with railtrace listed last, and %s', (_, options, mask, kept) => {
+  test("summarization's model gets no value, and the summary has what the thread may keep", async () => {
+    const summarizer = await startProvider(
+      (body) => `They are ${/\[EMAIL\w*\]/.exec(JSON.stringify(body))}.`,
+    )
+    const summarization = summarizationMiddleware({
+      model: chatModel(summarizer.url),
+      trigger: { messages: 3 },
+      keep: { messages: 2 },
+    })
+    const { agent, on } = await startAgent([summarization, guard(options)])
+    const { messages } = await agent.invoke(
+      { messages: [user(`I am ${ADDRESS}`), assistant('Hello.'), user('Go on.')] },
+      on(),
+    )
+    expect(counted(JSON.stringify(summarizer.requests[0].body))).toContain(`I am ${mask}`)
+    expect(counted(messages[0].content)).toContain(`They are ${kept}.`)
   })
-  const { agent, on } = await startAgent([summarization, guard(options)])
-  await agent.invoke(
-    { messages: [user(`I am ${ADDRESS}`), assistant('Hello.'), user('Go on.')] },
-    on(),
-  )
-  return JSON.stringify(summarizer.requests[0].body)
-}
 
-test("summarization's model gets the thread masked, also with railtrace listed last", async () => {
-  expect(await summarized()).toContain('I am [EMAIL]')
-})
-
-test('with restore the thread keeps the values, so a hook that reads it has them', async () => {
-  expect(await summarized({ restore: true })).toContain(ADDRESS)
+  test("the tool selector's model gets no value, and a model outside the agent is left alone", async () => {
+    const selector = await startProvider(() => '{"tools":["search"]}')
+    const model = chatModel(selector.url)
+    const { ask } = await startAgent([llmToolSelectorMiddleware({ model }), guard(options)])
+    await ask(`I am ${ADDRESS}`)
+    await model.invoke(ADDRESS)
+    await (await startAgent([llmToolSelectorMiddleware({ model })])).ask(ADDRESS)
+    expect(counted(selector.requests.map(({ body }) => body.messages.at(-1).content))).toEqual([
+      `I am ${mask}`,
+      ADDRESS,
+      ADDRESS,
+    ])
+  })
 })
 
 test.each([

@@ -166,12 +166,12 @@ test('/v1/checks runs rails and no model', async () => {
   const { post, upstream } = await startServer()
   const check = async (body) => (await post(body, {}, '/v1/checks')).json()
   const messages = [user('FORBIDDEN'), assistant(ADDRESS)]
-  expect(await check({ messages })).toEqual({
+  expect(await check({ messages, guardrails: { rail_types: ['output'] } })).toEqual({
     status: 'modified',
     content: '[EMAIL]',
     messages: [user('FORBIDDEN'), assistant('[EMAIL]')],
   })
-  expect(await check({ messages, guardrails: { rail_types: ['Input'] } })).toMatchObject({
+  expect(await check({ messages })).toMatchObject({
     status: 'blocked',
     rail: 'words',
   })

@@ -1,11 +1,20 @@
 import { deflateSync } from 'node:zlib'
 
 /** A PDF with one page for each text, as bytes. An empty text makes a page with none. */
-export function makePdf(pages, { trailer = '', annotation = '', catalog = '', content } = {}) {
+export function makePdf(
+  pages,
+  {
+    trailer = '',
+    annotation = '',
+    catalog = '',
+    content,
+    font = '/Type1 /BaseFont /Helvetica',
+  } = {},
+) {
   const objects = [
     `<< /Type /Catalog /Pages 2 0 R ${catalog} >>`,
     `<< /Type /Pages /Count ${pages.length} /Kids [${pages.map((_, at) => `${4 + 2 * at} 0 R`).join(' ')}] >>`,
-    '<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>',
+    `<< /Type /Font /Subtype ${font} >>`,
     ...pages.flatMap((text, at) => {
       const stream = (content ?? deflateSync(`BT /F1 12 Tf 50 700 Td (${text}) Tj ET`)).toString(
         'latin1',

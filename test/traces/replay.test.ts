@@ -51,6 +51,7 @@ test.each([
     /line 2 is not JSON/,
   ],
   ['CSV', 'text,expect\r\n"a\r\ncafé",block\r\n\r\ntea,block', /line 5 expects/],
+  ['CSV with a title', 'My cases\n\ntext;expect\ntea;block', /line 4 expects/],
   ['CSV with expected', 'text;Expected\ntea;block', /line 2: "Expected" .* "expect"/],
   ['CSV with an unnamed column', 'text\ntea,block', /line 2 has a value in a column with no name/],
   ['CSV with an open quote', 'text,expect\n"tea,block', /line 2 is not CSV/],

@@ -1,4 +1,5 @@
-import { createRails, piiRail } from 'railtrace'
+import { deflateSync } from 'node:zlib'
+import { allow, createRails, piiRail } from 'railtrace'
 import { guardFetch } from 'railtrace/fetch'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import {
@@ -155,5 +156,59 @@ describe('guardrails.unchecked', () => {
       await send(`http://127.0.0.1/v1/${path}`, { method: 'POST', body: JSON.stringify(body) })
     ).text()
     expect(sdk.span('guardrails.request').attributes['guardrails.unchecked']).toEqual(kinds)
+  })
+})
+
+describe('the text of a page', () => {
+  async function read(drawn, font) {
+    const sdk = startSdk()
+    let text
+    const check = (input) => {
+      text = input.text
+      return allow()
+    }
+    const pdf = makePdf([''], { content: deflateSync(`BT /F1 12 Tf ${drawn} ET`), font })
+    await createRails({ input: [{ name: 'reads', check }] }).check(saying([pdfPart(pdf)]))
+    return [text, sdk.span('guardrails.request').attributes['guardrails.unchecked']]
+  }
+  const cells = (...all) => all.map(([x, y, text]) => `1 0 0 1 ${x} ${y} Tm (${text}) Tj`).join(' ')
+  const cidFont = (encoding, ordering) =>
+    `/Type0 /BaseFont /F /Encoding /${encoding} /DescendantFonts [<< /Type /Font /Subtype /CIDFontType0 /BaseFont /F /CIDSystemInfo << /Registry (Adobe) /Ordering (${ordering}) /Supplement 2 >> /FontDescriptor << /Type /FontDescriptor /FontName /F /Flags 4 >> >>]`
+  const ucs2 = (text) => `50 700 Td <${Buffer.from(text, 'utf16le').swap16().toString('hex')}> Tj`
+
+  test.each([
+    ['UniJIS-UCS2-H', 'Japan1'],
+    ['UniGB-UCS2-H', 'GB1'],
+    ['UniJIS-UCS2-V', 'Japan1'],
+  ])('is read in a font with the map %s', async (encoding, ordering) => {
+    expect(await read(ucs2('日本 key=Ab12'), cidFont(encoding, ordering))).toEqual([
+      '日本 key=Ab12',
+      undefined,
+    ])
+  })
+
+  test('is reported as unchecked in a font that cannot be decoded', async () => {
+    expect(
+      (await read('50 700 Td <002400050025> Tj', cidFont('Identity-H', 'Identity')))[1],
+    ).toEqual(['pdf'])
+  })
+
+  test('is ordered and spaced by position', async () => {
+    const drawn = cells(
+      [150, 700, 'NL91ABNA0417164300'],
+      [50, 700, 'IBAN'],
+      [200, 680, '2.50'],
+      [50, 660, 'Tel'],
+      [150, 680, '12.50'],
+      [56.67, 660, ''],
+      [150, 660, '555'],
+    )
+    expect((await read(drawn))[0]).toBe('IBAN NL91ABNA0417164300\n12.50 2.50\nTel 555')
+  })
+
+  test('keeps two columns of prose apart', async () => {
+    const lines = ['one two three four pipe', 'bomb five six seven eight', 'a b c d e', 'f g h i j']
+    const drawn = cells(...lines.map((line, at) => [at < 2 ? 50 : 300, 700 - 14 * (at % 2), line]))
+    expect((await read(drawn))[0]).toBe(lines.join('\n'))
   })
 })

@@ -87,5 +87,11 @@ describe.each(Object.entries(CLIENTS))('%s', (name, make) => {
     )
     expect(JSON.stringify(requests)).not.toContain('chat-42')
     expect(sdk.named('guardrails.request')).toHaveLength(3)
+    const providers = sdk.spans
+      .filter((span) => span.instrumentationScope.name === 'railtrace')
+      .flatMap(({ attributes }) => attributes['gen_ai.provider.name'] ?? [])
+    expect(new Set(providers)).toEqual(
+      new Set([name === 'Bedrock' ? 'aws.bedrock' : 'gcp.vertex_ai']),
+    )
   })
 })

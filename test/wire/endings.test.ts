@@ -8,7 +8,7 @@ import { fromSse, posting, toSse } from '../support/wire.ts'
 import { startGuarded } from './guarded.ts'
 import { chatReply, responsesReply } from './replies.ts'
 
-test('a finished stream with no [DONE] gives its reply, and then only what holds no text', async () => {
+test('a finished stream with no [DONE] gives its reply, and an error for text that comes later', async () => {
   let provider
   const url = await listen((_request, _body, response) => {
     provider = response.writeHead(200, { 'content-type': 'text/event-stream' })
@@ -25,9 +25,10 @@ test('a finished stream with no [DONE] gives its reply, and then only what holds
       toSse([{ choices: [{ delta: { content: 'FORBIDDEN' } }] }, { choices: [], usage: USAGE }]),
     )
   }
-  expect([text.includes('FORBIDDEN'), fromSse(text).at(-1)]).toEqual([
-    false,
+  expect(text).not.toContain('FORBIDDEN')
+  expect(fromSse(text).slice(-2)).toMatchObject([
     { choices: [], usage: USAGE },
+    { error: { message: expect.stringContaining('more text after it had finished') } },
   ])
 })
 

@@ -156,7 +156,7 @@ test('routes with no text pass, and an upload is refused', async () => {
   await Promise.all([
     client.models.list(),
     client.responses.delete('r'),
-    client.conversations.create({ metadata: { a: 'b' } }),
+    client.models.retrieve('m'),
   ])
   await expect(
     client.files.create({ file: new File(['hi'], 'a.txt'), purpose: 'batch' }),

@@ -108,7 +108,6 @@ describe.each(Object.entries(WAYS))('through %s', (_, connect) => {
       'streamFunctionCallArguments',
       { toolConfig: { functionCallingConfig: { streamFunctionCallArguments: true } } },
     ],
-    ['alt=sse', {}, STREAM.replace('?alt=sse', '')],
     [
       'not UTF-8',
       {
@@ -121,9 +120,9 @@ describe.each(Object.entries(WAYS))('through %s', (_, connect) => {
       'by URL or ID',
       { contents: [{ parts: [{ fileData: { mimeType: 'text/plain', fileUri: 'gs://a/b' } }] }] },
     ],
-  ])('%s is refused by name', async (name, body, path) => {
+  ])('%s is refused by name', async (name, body) => {
     const { post, requests } = await start(everyType(words()))
-    const response = await post({ contents: [said('hi')], ...body }, path)
+    const response = await post({ contents: [said('hi')], ...body })
     expect((await response.json()).error).toMatchObject({
       code: response.status,
       status: 'INVALID_ARGUMENT',

@@ -1,10 +1,22 @@
 /** What the clients' types allow, and ordinary traffic seldom has. */
 import Anthropic from '@anthropic-ai/sdk'
 import { betaRefusalFallbackMiddleware } from '@anthropic-ai/sdk/lib/middleware'
-import { allow, block, piiRail, secretsRail } from 'railtrace'
+import { allow, ask, block, piiRail, secretsRail } from 'railtrace'
 import { describe, expect, test, vi } from 'vitest'
-import { ADDRESS, LONG, pii, RAW, REFUSAL, user, WITHHELD, words } from '../support/fixtures.ts'
+import {
+  ADDRESS,
+  CARD,
+  LONG,
+  pii,
+  RAW,
+  REFUSAL,
+  user,
+  WITHHELD,
+  words,
+} from '../support/fixtures.ts'
+import { startSdk } from '../support/sdk.ts'
 import { API_KEYS } from '../support/secrets.ts'
+import { tokensIn } from '../support/tokens.ts'
 import { fromSse } from '../support/wire.ts'
 import { anthropicOn } from './clients.ts'
 import { startGuarded } from './guarded.ts'
@@ -315,4 +327,75 @@ test('a body that AWS has signed goes as it came, or not at all', async () => {
     ])
   }
   expect(requests).toHaveLength(1)
+})
+
+describe.each([false, true])("a provider's request for approval (streamed: %s)", (stream) => {
+  async function approve(said, toArguments, toolCall) {
+    const script = (body) =>
+      responsesReply({
+        before: [
+          { type: 'mcp_approval_request', id: 'a', name: 'pay', arguments: toArguments(body) },
+        ],
+      })
+    const { post, requests } = await startGuarded(
+      script,
+      {},
+      { input: [piiRail({ restore: true })], toolCall },
+    )
+    return [await read(post('/responses', { input: said, stream })), requests[0].text]
+  }
+
+  test('keeps its tokens, since the provider runs its own copy', async () => {
+    const [got, sent] = await approve(ADDRESS, (body) => JSON.stringify({ to: tokensIn(body)[0] }))
+    expect([got.includes(ADDRESS), got.includes(tokensIn(sent)[0])]).toEqual([false, true])
+  })
+
+  test('is blocked where another call would be masked', async () => {
+    const [got] = await approve('hi', () => JSON.stringify({ card: CARD }), [
+      piiRail({ mask: true }),
+    ])
+    expect(got).toMatch(/^(?!.*mcp_approval_request).*content_filter/s)
+  })
+})
+
+test('a streamed shell call is asked about once, and its deltas have its mask', async () => {
+  const command = `mail ${ADDRESS}`
+  const { events } = responsesReply({
+    before: [{ type: 'shell_call', id: 'sh', call_id: 'c', action: { commands: ['ls', command] } }],
+  })
+  const at = { output_index: 0, command_index: 1 }
+  events[1].item = { ...events[1].item, action: { commands: [] } }
+  events.splice(
+    2,
+    0,
+    { type: 'response.shell_call_command.added', ...at, command: '' },
+    ...command
+      .match(/.{1,6}/g)
+      .map((delta) => ({ type: 'response.shell_call_command.delta', ...at, delta })),
+    { type: 'response.shell_call_command.done', ...at, command },
+  )
+  const onAsk = vi.fn(() => true)
+  const toolCall = [piiRail({ mask: true }), { name: 'asks', check: () => ask() }]
+  const { post } = await startGuarded(() => ({ events }), {}, { toolCall, onAsk })
+  const got = fromSse(await read(post('/responses', { input: 'hi', stream: true })))
+  expect([
+    onAsk.mock.calls.length,
+    got.map(({ delta }) => delta).join(''),
+    JSON.stringify(got).includes(ADDRESS),
+  ]).toEqual([1, 'mail [EMAIL]', false])
+})
+
+test("the tokens of each of a message's iterations are counted", async () => {
+  const sdk = startSdk()
+  const reply = messagesReply({ text: 'Hi.' })
+  const iterations = [
+    { type: 'compaction', input_tokens: 100, output_tokens: 20 },
+    { type: 'message', input_tokens: 7, output_tokens: 3 },
+  ]
+  reply.body.usage.iterations = iterations
+  await (await startGuarded(() => reply)).post('/messages', { model: 'fake', messages: [] })
+  expect(sdk.span('chat fake').attributes).toMatchObject({
+    'gen_ai.usage.input_tokens': 107,
+    'gen_ai.usage.output_tokens': 23,
+  })
 })

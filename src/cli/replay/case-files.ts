@@ -49,9 +49,12 @@ function toRecord(json: string, line: number): CaseRecord {
 
 /** A header, and a case on each row. A blank cell has no value. */
 function readCsv(given: string): CaseRecord[] {
-  // Excel's hint is a line of its own.
-  const csv = Buffer.from(given.replace(/^sep=.(?=\r?\n)/i, ''))
-  const delimiter = /^\s*[^,;\t\r\n]*([,;\t])/.exec(String(csv.subarray(0, 1000)))?.[1] ?? ','
+  // A title, or Excel's hint of the separator, may stand above the header. Its lines still count.
+  const top = given.slice(0, 10_000).search(/^(?:[^\r\n]*[,;\t])? *"?text"? *(?:[,;\t]|$)/im)
+  const title = given.slice(0, Math.max(top, 0))
+  const csv = Buffer.from(title.replace(/[^\r\n]/g, '') + given.slice(title.length))
+  const delimiter =
+    /^[^,;\t\r\n]*([,;\t])/.exec(given.slice(title.length, title.length + 1000))?.[1] ?? ','
   const rows: { line: number; cells: string[] }[] = []
   let [line, offset] = [1, 0]
   let isBroken = false

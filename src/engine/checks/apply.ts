@@ -1,12 +1,13 @@
 /** What a rail's answer does to the field that it is about. */
 import type { Field } from '../../content/field.js'
-import { applyMasks } from '../../content/masks.js'
+import { applyMasks, forEachEdit, type ToMask } from '../../content/masks.js'
 import type { Vault } from '../../content/vault.js'
 import { collectEvidence } from '../../verdict/evidence.js'
 import { QUOTES_NOTHING, type RailOutcome } from '../../verdict/outcome.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { Hide } from '../types.js'
 import type { FoundOutcome } from './details.js'
+import type { CallState } from './state.js'
 
 /** Stands where a text was that a rail keeps from the model. */
 export const WITHHELD = '[removed by a guardrail]'
@@ -69,4 +70,22 @@ export function hideValues(outcome: RailOutcome, vault: Vault): RailOutcome {
     reason: hide(outcome.reason) as string,
     metadata,
   }
+}
+
+/** Call it before the outcome is applied to `field`. */
+export function noteSecrets(
+  { secrets }: CallState,
+  field: Field,
+  outcome: FoundOutcome | undefined,
+): void {
+  if (!secrets || !outcome?.found) return
+  const toMask: ToMask = (_, readValue) => {
+    secrets.add(readValue())
+    return ''
+  }
+  forEachEdit(
+    field.masks ? field.original.text : field.text,
+    [{ findings: outcome.found.findings, toMask }],
+    () => {},
+  )
 }

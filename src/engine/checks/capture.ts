@@ -1,6 +1,6 @@
 import { RAIL_TYPES, type RailType, toDirection } from '../../verdict/outcome.js'
 import type { Engine } from '../engine.js'
-import type { ConfiguredRail } from '../rail-groups.js'
+import { type ConfiguredRail, isSameRail } from '../rail-groups.js'
 
 /**
  * The text that `rail` may record. Whatever the other data rails of its direction find is masked in it, also if
@@ -15,7 +15,9 @@ export async function toCaptured(
   const { all } = rails[type]
   const dataRails = RAIL_TYPES.filter((each) => toDirection(each) === toDirection(type))
     .flatMap((each) => rails[each].all)
-    .filter(({ name, detection }) => detection?.guardsData && name !== rail.name)
+    .filter(
+      (other) => other.detection?.guardsData && !other.isSecondRun && !isSameRail(other, rail),
+    )
   let kept = text
   for (const other of dataRails) {
     const { hide } = other.detection ?? {}

@@ -75,11 +75,12 @@ export function watchText(
   part: TextJob['part'],
   written: string,
   checked = written,
+  block?: Block,
 ): void {
   const { field, job } = toTextJob(state, written, { part })
   field.set(checked)
   // If the request has been stopped, this rejects after it has started the monitors.
-  runRails(state, job, monitors).catch(() => {})
+  runRails(state, job, monitors, { modified: false, block }).catch(() => {})
 }
 
 /**
@@ -157,10 +158,12 @@ async function checkCalls<S>(state: ReplyState, parts: Part<S>[], streamed: stri
     return new Field([place], { role: 'assistant', kind: 'call', call: place, onSet })
   })
   const messages = [...state.prompt, toAssistantMessage(streamed + joinText(parts), calls)]
-  const hasRun = parts.filter((part) => part.type === 'tool_call').map((part) => part.hasRun)
-  const tasks = fields.map((field, at) => ({ ...REPLY, field, hasRun: hasRun[at] }))
+  const traits = parts
+    .filter((part) => part.type === 'tool_call')
+    .map(({ hasRun, isFixed }) => ({ hasRun, isFixed }))
+  const tasks = fields.map((field, at) => ({ ...REPLY, field, ...traits[at] }))
   // The model has read more than `messages` if the provider ran a tool, or if this check was given no prompt.
-  state.hasHiddenHistory ||= hasRun.includes(true) || state.prompt.length === 0
+  state.hasHiddenHistory ||= traits.some(({ hasRun }) => hasRun) || state.prompt.length === 0
   const job: RailsJob = {
     type: 'tool_call',
     messages,
@@ -171,7 +174,7 @@ async function checkCalls<S>(state: ReplyState, parts: Part<S>[], streamed: stri
   }
   const stray = findStrayToken(
     state,
-    fields.filter((_, at) => !hasRun[at]),
+    tasks.filter(({ hasRun, isFixed }) => !hasRun && !isFixed).map(({ field }) => field),
   )
   const { block } = await state.inSlot('tool_call', () =>
     runRails(state, job, state.engine.rails.tool_call.all, { modified: false, block: stray }),

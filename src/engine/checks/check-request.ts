@@ -84,8 +84,18 @@ export async function checkRequest(
   }
   const [onResults, onInput] = [toStep('tool_result'), toStep('input')]
   const { input, tool_result } = engine.rails
-  await onResults(tool_result.hiding)
-  await onInput(input.hiding)
+  await onResults(tool_result.local)
+  await onInput(input.local)
+  if (tool_result.remote.length + input.remote.length > 0) masking?.hideAllCopies()
+  await onResults(tool_result.remote)
+  // A rail of the user's may have rewritten a result into one with other values.
+  if (tool_result.remote.some(({ detection }) => !detection))
+    await onInput(
+      input.local,
+      ({ detection }, { field }) =>
+        Boolean(detection?.guardsData) && field.role === 'tool' && !field.masks,
+    )
+  await onInput(input.remote)
   if (masking) values?.close(prompt, masking)
   await onResults(tool_result.judging)
 

@@ -4,7 +4,7 @@ import type { Message } from '../../content/messages.js'
 import { type Prompt, toRole } from '../../content/prompt.js'
 import { findTurn } from '../../content/turns.js'
 import type { Engine } from '../engine.js'
-import type { ConfiguredRail } from '../rail-groups.js'
+import { type ConfiguredRail, isSameRail } from '../rail-groups.js'
 import { WITHHELD } from './apply.js'
 
 /**
@@ -27,6 +27,10 @@ const PLAIN_NAMES = /^(?:[\p{L}_]{1,32}\d{0,4}(?:\.\w{1,5})?(?:\n|$))+$/u
 export interface CoverageOptions {
   /** Set if the caller named the rail types. Each type then checks the last turn that has a message for it. */
   readonly findsTurns?: boolean | undefined
+  /** Set if no finding is to block the request. */
+  readonly onlyWithholds?: boolean | undefined
+  /** Set if an earlier call may have checked the last turn, so that an answer from the cache will do. */
+  readonly mayBeChecked?: boolean | undefined
   /** In a tool loop, records a span for the check of the user's last message, even if the verdict came from memory. */
   readonly showsLookBack?: boolean | undefined
 }
@@ -68,16 +72,18 @@ export class Coverage {
     const isNamed = this.type === 'input' ? (rail.roles ?? USER).includes(role) : role === 'tool'
     const isNew = index >= this.#turn
     if (!this.#covers(rail, field, isNamed) || (!isNew && field.text === WITHHELD)) return undefined
+    if (this.#options.onlyWithholds) return { age: 'new', blocks: false }
     const enforces = rail.mode === 'enforce'
     if (role === 'system') {
-      const blocks = isNamed && !field.isSetting
-      return { age: blocks ? (isNew ? 'new' : 'standing') : 'uncertain', blocks }
+      const blocks = isNamed && (!field.isSetting || field.kind === 'definition')
+      if (!blocks || this.#options.mayBeChecked) return { age: 'uncertain', blocks }
+      return { age: isNew && !field.isSetting ? 'new' : 'standing', blocks }
     }
     if (enforces && this.#refused.has(field)) {
       if (this.#engine.refusedTurns === 'drop') return { age: 'earlier', blocks: false }
       if (!isNew && !rewrites && scope !== 'history') return undefined
     }
-    if (isNew) return { age: 'new', blocks: isNamed }
+    if (isNew) return { age: this.#options.mayBeChecked ? 'uncertain' : 'new', blocks: isNamed }
     if (isNamed && enforces && role === 'user' && index >= this.#lastSaid)
       return { age: this.#options.showsLookBack ? 'standing' : 'uncertain', blocks: true }
     if (isNamed && role === 'tool' && index >= this.#prompt.newResultsFrom)
@@ -93,13 +99,13 @@ export class Coverage {
     if (this.type === 'input' && guardsData) {
       if (
         role === 'tool' &&
-        this.#engine.rails.tool_result.all.some((other) => isSame(rail, other))
+        this.#engine.rails.tool_result.all.some((other) => isSameRail(rail, other))
       )
         return false
       // A reply has had its values restored, and comes back with them in the next request.
       return isNamed || !rail.roles || (restores === true && role === 'assistant')
     }
-    if (!isNamed || field.isSetting) return false
+    if (!isNamed || (field.isSetting && kind !== 'definition')) return false
     if (kind !== 'beside') return true
     return (
       role !== 'assistant' && (rail.rewrites || !!rail.detection || !PLAIN_NAMES.test(field.text))
@@ -108,14 +114,6 @@ export class Coverage {
 }
 
 const USER = ['user']
-
-function isSame(rail: ConfiguredRail, other: ConfiguredRail): boolean {
-  const fields = ['name', 'mode', 'scope', 'onError'] as const
-  return (
-    rail.detection?.digest === other.detection?.digest &&
-    fields.every((field) => rail[field] === other[field])
-  )
-}
 
 function isSaid({ role, kind, index, original }: Field): boolean {
   return (

@@ -7,6 +7,7 @@ import { type Context, context, createContextKey } from '@opentelemetry/api'
 import type { Original } from '../../content/field.js'
 import type { Findings } from '../../content/findings.js'
 import type { JsonState } from '../../content/json-text.js'
+import type { KnownValues } from '../../content/known-values.js'
 import type { Mask } from '../../content/masks.js'
 import type { Vault } from '../../content/vault.js'
 import type { RailOutcome } from '../../verdict/outcome.js'
@@ -35,6 +36,8 @@ export interface CheckDetails {
   readonly window?: Window | undefined
   /** Set in a request, where a finding may become a token. */
   readonly hide?: Hide | undefined
+  /** What a detector's service must not get of `original`. */
+  readonly secrets?: Pick<KnownValues, 'blank'> | undefined
   /** For a tool-call rail that gets the values: what the tokens in its `messages` stand for. */
   readonly tokens?: Pick<Vault, 'restoreInProse'> | undefined
   /** While a log is kept: where a rail that calls a model notes the call. */

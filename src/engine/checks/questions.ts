@@ -13,6 +13,8 @@ export interface Asked {
   readonly rail: string
   readonly outcome: RailOutcome
   readonly field: Field
+  /** Whether the call keeps its tokens. */
+  readonly isFixed: boolean | undefined
 }
 
 /** A call that may run only after a yes. */
@@ -48,7 +50,7 @@ export class Questions {
         reason: clientReason({ reason, rail }),
       }))
       const written = field.toolCall as ToolCall
-      const json = state.values?.vault.restore(written.function.arguments)
+      const json = !own[0]?.isFixed && state.values?.vault.restore(written.function.arguments)
       const question = { toolCall: json ? withArguments(written, json) : written, asks }
       if (this.#defers) this.open.push(question)
       else if (!(await putQuestion(state, this.#span, question))) {

@@ -8,15 +8,15 @@ import type { RequestState } from './state.js'
 /** As bytes, the text takes half the room. */
 interface Known {
   readonly text: Buffer
-  readonly hasBlankPage: boolean
+  readonly hasUnread: boolean
 }
 
 /** Gives the text of each PDF a field. One that cannot be read gets a field that says why. */
 export async function readPdfs(state: RequestState, prompt: Prompt): Promise<void> {
   for (const { data, add } of prompt.pdfs.splice(0)) {
     try {
-      const { text, hasBlankPage } = await race(read(data, state), state.signal)
-      if (hasBlankPage) prompt.unread.add('pdf')
+      const { text, hasUnread } = await race(read(data, state), state.signal)
+      if (hasUnread) prompt.unread.add('pdf')
       if (text.length > 0) add(text.toString())
     } catch (error) {
       if (!isUnreadable(error)) throw error
@@ -33,8 +33,8 @@ async function read(
   let known = cache.get<Known>(key)
   if (!known) {
     const bytes = typeof data === 'string' ? Buffer.from(data, 'base64') : data
-    const { text, hasBlankPage } = await extractPdfText(bytes, signal)
-    known = { text: Buffer.from(text), hasBlankPage }
+    const { text, hasUnread } = await extractPdfText(bytes, signal)
+    known = { text: Buffer.from(text), hasUnread }
     cache.set(key, known, known.text.length)
   }
   return known

@@ -15,7 +15,7 @@ import { startTiming } from '../../verdict/record.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { Hide } from '../types.js'
 import type { Answers } from './answers.js'
-import { applyOutcome, hideValues, withhold } from './apply.js'
+import { applyOutcome, hideValues, noteSecrets, withhold } from './apply.js'
 import { toCaptured } from './capture.js'
 import type { Treatment } from './coverage.js'
 import { type Window, withDetails } from './details.js'
@@ -27,6 +27,8 @@ export interface Task extends Treatment {
   readonly field: Field
   /** Set for a call that the provider has run, about which there is nothing left to ask. */
   readonly hasRun?: boolean | undefined
+  /** Set for a call that the provider will run from its own copy. It can only pass as it is, or be blocked. */
+  readonly isFixed?: boolean | undefined
 }
 
 const sharesSpan = ({ age }: Task) => age === 'uncertain' || age === 'earlier'
@@ -69,7 +71,9 @@ export function runRail(
   signal?: AbortSignal,
 ) {
   const run = new RailRun(state, job, rail, result, signal)
-  const tasks = job.select(rail)
+  const tasks = rail.isSecondRun
+    ? job.select(rail).filter(({ field }) => !field.masks)
+    : job.select(rail)
   const [first] = tasks
   if (!first) return undefined
   return tasks.length === 1 && !sharesSpan(first) ? run.check(first) : run.checkAll(tasks)
@@ -126,7 +130,7 @@ class RailRun {
     await this.check(task, history)
   }
 
-  async check({ field, age, blocks, hasRun }: Task, history?: HistorySpan): Promise<void> {
+  async check({ field, age, blocks, hasRun, isFixed }: Task, history?: HistorySpan): Promise<void> {
     const [{ engine, parent }, job, rail, result] = [
       this.#state,
       this.#job,
@@ -135,7 +139,7 @@ class RailRun {
     ]
     if (result.block || this.#signal?.aborted) return
     const enforces = rail.mode === 'enforce'
-    const reveals = findRevealing(job, rail)
+    const reveals = isFixed ? undefined : findRevealing(job, rail)
     const given = reveals ? reveal(field, reveals) : field
     const check = describeCheck(job, rail, field, given.text, history !== undefined)
     const span = history?.open(check) ?? startRailSpan(check, parent)
@@ -146,12 +150,17 @@ class RailRun {
     // Rails that run together all start before any of them has stopped the request.
     let ran = asked instanceof Promise || engine.parallel ? await asked : asked
     if (ran.verdict === 'ask' && hasRun) ran = fromOutcome(allow())
-    if (ran.verdict === 'transform' && this.#state.blocksMasks && ran.outcome.text !== given.text)
+    if (
+      ran.verdict === 'transform' &&
+      (isFixed || this.#state.blocksMasks) &&
+      ran.outcome.text !== given.text
+    )
       ran = fromOutcome({ ...ran.outcome, decision: 'block' }, enforces)
     if (isCaptured(rail.capture, ran.verdict))
       check.content = await toCaptured(engine, job.type, rail, field.text).catch(() => undefined)
 
     const outcome = 'outcome' in ran ? ran.outcome : undefined
+    if (enforces && rail.detection?.findsSecrets) noteSecrets(this.#state, field, outcome)
     const withholds = outcome ? !blocks : age === 'earlier'
     const isKept =
       ran.stop &&
@@ -177,7 +186,7 @@ class RailRun {
     }
 
     if (enforces && outcome?.decision === 'ask')
-      job.questions?.add({ rail: rail.name, outcome, field })
+      job.questions?.add({ rail: rail.name, outcome, field, isFixed })
 
     let ending = ran.stop ? { ...ran, stop: stop && job.part !== 'metadata' } : ran
     if (outcome && withholds && !stop && ran.verdict === 'block')
@@ -189,7 +198,7 @@ class RailRun {
   }
 
   #ask(field: Field, span: RailSpan): CheckEnding | Promise<CheckEnding> {
-    const [{ context, onRecord }, job, rail] = [this.#state, this.#job, this.#rail]
+    const [{ context, onRecord, secrets }, job, rail] = [this.#state, this.#job, this.#rail]
     const { type, messages, window, hasHiddenHistory } = job
     const { text, original, masks, toolCall } = field
     const { conversationId, roundTripId, requestId } = span
@@ -209,7 +218,7 @@ class RailRun {
     const tokens = findRevealing(job, rail)
     const details =
       (rail.detection || record || tokens) &&
-      withDetails(span.context, { text, original, masks, window, hide, tokens, record })
+      withDetails(span.context, { text, original, masks, window, hide, secrets, tokens, record })
     return runCheck(rail, input, details?.context ?? span.context, this.#signal, (ran) => {
       details?.clear()
       if ('outcome' in ran) job.answers?.set(rail, field, ran.outcome)

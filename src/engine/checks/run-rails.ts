@@ -1,6 +1,6 @@
 import { follow } from '../../util/abort.js'
-import { checksRequests } from '../engine.js'
 import type { ConfiguredRail } from '../rail-groups.js'
+import { runMonitor } from './run-monitor.js'
 import { type RailsJob, type RailsResult, runRail } from './run-rail.js'
 import type { CallState } from './state.js'
 
@@ -17,16 +17,13 @@ export async function runRails(
   const together: ConfiguredRail[] = []
   for (const rail of rails) {
     if (rail.mode === 'monitor') {
-      state.watch(rail, job.type, async () => {
-        if (job.ready && !checksRequests(state.engine)) await job.ready
-        const tasks = job.select(rail).map((task) => ({ ...task, field: task.field.snapshot() }))
-        const own = { ...job, messages: job.messages.slice(), select: () => tasks }
-        await runRail(state, own, rail, { modified: false })
-      })
+      const isBlocked = result.block !== undefined
+      state.watch(rail, job.type, () => runMonitor(state, job, rail, isBlocked))
     } else if (result.block) continue
     else if (
       state.engine.parallel &&
       !rail.rewrites &&
+      !rail.detection?.guardsData &&
       job.select(rail).every(({ blocks }) => blocks)
     )
       together.push(rail)

@@ -1,5 +1,6 @@
 import type { Context } from '@opentelemetry/api'
 import type { Field } from '../../content/field.js'
+import type { KnownValues } from '../../content/known-values.js'
 import type { RailOutcome, RailType } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
 import type { Engine } from '../engine.js'
@@ -17,6 +18,8 @@ export interface CallState {
   readonly context: RailInput['context']
   /** Set if the engine has data rails on the way to the model. */
   values: HiddenValues | undefined
+  /** The secrets that have been masked so far, if a detector that calls a service will read the unmasked text. */
+  readonly secrets: KnownValues | undefined
   /** Makes a block of each rewrite. */
   readonly blocksMasks?: boolean | undefined
   readonly onRecord: ((record: RailCallRecord) => void) | undefined

@@ -117,7 +117,7 @@ export class Windows {
       String(this.#kept?.checked ?? ''),
     ]
     this.#kept = undefined
-    if (written) watchText(this.#state, plan.atEnd, this.#part, written, checked)
+    if (written) watchText(this.#state, plan.atEnd, this.#part, written, checked, this.block)
     else if (!rails.output.enforces && this.#held)
       watchText(this.#state, plan.windowed, this.#part, this.#held)
   }

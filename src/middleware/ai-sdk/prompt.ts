@@ -1,7 +1,8 @@
 /** The AI SDK's call options as a prompt. */
+import { definitionIn } from '../../content/definitions.js'
 import { MessageTexts } from '../../content/message-texts.js'
 import type { Message } from '../../content/messages.js'
-import { keys, type Place, restOf } from '../../content/places.js'
+import { keys, type Place } from '../../content/places.js'
 import { Prompt } from '../../content/prompt.js'
 import { listOtherProse } from '../../content/prose.js'
 import { isCompaction } from '../../content/provider-words.js'
@@ -49,7 +50,7 @@ export function readParams(given: Params): { prompt: Prompt; toSend(): Params } 
       prompt.add(texts, () => ({ role: entry.role, content: entry.content }))
     }
   }
-  prompt.addDefinitions((params.tools ?? []).flatMap((tool) => restOf(tool, TOOL)))
+  prompt.addDefinitions((params.tools ?? []).flatMap((tool) => definitionIn(tool, TOOL)))
   for (const name of ['responseFormat', 'stopSequences']) prompt.addSettingAt(params, name)
   for (const own of options) for (const name of TEXT_OPTIONS) prompt.addSettingAt(own, name)
   return { prompt, toSend: () => (prompt.isChanged ? { ...given, ...params } : given) }

@@ -1,13 +1,13 @@
 /** The parts of the AI SDK's reply as the engine's parts, and back. */
 import { MessageTexts } from '../../content/message-texts.js'
 import { joinPlaces } from '../../content/places.js'
-import { readProse } from '../../content/prose.js'
 import { nameCompaction } from '../../content/provider-words.js'
 import { checksReplies } from '../../engine/engine.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
 import { joinText, type Part } from '../../engine/parts.js'
 import type { CheckResult } from '../../engine/types.js'
 import { copyJson, type Json } from '../../util/json.js'
+import { Rewrites } from './metadata.js'
 import type { Content, Generated, LanguageModel, Params, StreamPart } from './types.js'
 
 /** With `strict`, a file that rails cannot read is an error. */
@@ -40,9 +40,16 @@ function readOther<S extends object>(source: S) {
   }
 }
 
-/** `modified` says that a rail has changed some part of the reply. */
-export function fromPart<S extends Content | StreamPart>(part: Part<S>, modified: boolean): S[] {
-  const source = modified ? withoutRepeats(part.source as S) : (part.source as S)
+/** Notes what the rails have made of a part. */
+export function noteRewrite(part: Part<Content | StreamPart>, rewrites: Rewrites): void {
+  const written = part.changed && toPart(part.source as Content, false)
+  if (written && 'text' in written && 'text' in part) rewrites.add(written.text, part.text)
+  if (written && written.type === 'tool_call' && part.type === 'tool_call')
+    rewrites.add(written.call.function.arguments, part.call.function.arguments)
+}
+
+export function fromPart<S extends Content | StreamPart>(part: Part<S>, rewrites: Rewrites): S[] {
+  const source = rewrites.apply(part.source as S)
   if (!part.changed) return [source]
   if (part.type === 'tool_call') return [{ ...source, input: part.call.function.arguments }]
   if (part.type === 'text') return [{ ...source, text: part.text }]
@@ -52,7 +59,7 @@ export function fromPart<S extends Content | StreamPart>(part: Part<S>, modified
   if (!part.text && !source.type.startsWith('tool-')) return []
   const { copy, place } = readOther(part.source as S)
   place.set(part.text)
-  return [withoutRepeats(copy)]
+  return [rewrites.apply(copy)]
 }
 
 /** Whether the provider said that the reply failed. A stream may also just stop, with no reason and no usage. */
@@ -66,14 +73,17 @@ export function isBrokenOff({ finishReason, usage }: Json, isStream = false): bo
   )
 }
 
-/** Providers repeat text and reasoning in the metadata of any part. Only IDs and signatures stay. */
-export function withoutRepeats<P extends object>(part: P): P {
-  const { providerMetadata, ...rest } = part as { providerMetadata?: unknown }
-  return readProse(providerMetadata) ? (rest as P) : part
-}
-
 export async function checkGenerated(call: GuardedCall, reply: Generated): Promise<Generated> {
-  const parts = reply.content.map((part) => toPart(part, checksReplies(call.engine)))
+  // The provider runs such a call from its own copy, once a person has approved it.
+  const asked = reply.content.flatMap((part) =>
+    part.type === 'tool-approval-request' ? part.toolCallId : [],
+  )
+  const parts = reply.content.map((source) => {
+    const part = toPart(source, checksReplies(call.engine))
+    return part.type === 'tool_call' && asked.includes(part.call.id)
+      ? { ...part, hasRun: false, isFixed: true }
+      : part
+  })
   const checked = await call.output(parts)
   const written = reply.structuredOutputText
   const structured =
@@ -81,9 +91,13 @@ export async function checkGenerated(call: GuardedCall, reply: Generated): Promi
       ? await call.output([{ type: 'text', text: written }])
       : checked
   if (!checked.modified && !structured.modified) return reply
+  const rewrites = new Rewrites(call.values?.vault)
+  for (const part of checked.parts) noteRewrite(part, rewrites)
+  if (written) rewrites.add(written, joinText(structured.parts))
   return {
     ...withoutRaw(reply),
-    content: checked.parts.flatMap((part) => fromPart(part, true)),
+    providerMetadata: rewrites.apply(reply).providerMetadata,
+    content: checked.parts.flatMap((part) => fromPart(part, rewrites)),
     structuredOutputText: written && joinText(structured.parts),
   }
 }

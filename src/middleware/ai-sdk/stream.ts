@@ -1,12 +1,14 @@
 /** The parts of the AI SDK's stream as the engine's parts, and back. */
 
+import { readProse } from '../../content/prose.js'
 import { nameCompaction } from '../../content/provider-words.js'
 import { checksReplies } from '../../engine/engine.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
 import type { Part } from '../../engine/parts.js'
 import { readToFinish } from '../../util/finished-stream.js'
 import { brokenOff } from '../../verdict/fault.js'
-import { fromPart, isBrokenOff, listHeld, toPart, withoutRepeats } from './reply.js'
+import { Rewrites } from './metadata.js'
+import { fromPart, isBrokenOff, listHeld, noteRewrite, toPart } from './reply.js'
 import type { StreamPart } from './types.js'
 
 type Of<T extends StreamPart['type']> = Extract<StreamPart, { type: T }>
@@ -33,18 +35,22 @@ export class StreamedParts {
   readonly #inputs = new Map<string, string>()
   /** The start of each text block that is a signed compaction, which has to go back as it came. */
   readonly #compactions = new Map<string, Of<'text-start'>>()
+  /** Each open block as the model wrote it, and as it has left. */
+  readonly #texts = new Map<string, [written: string, checked: string]>()
+  readonly #rewrites: Rewrites
   #failure: Of<'error'> | undefined
 
   constructor(call: GuardedCall) {
     this.#call = call
     this.#enforces = call.changesReply
+    this.#rewrites = new Rewrites(call.values?.vault)
   }
 
   async *guard(source: AsyncIterable<StreamPart>): AsyncGenerator<StreamPart> {
     try {
-      for await (const { parts, modified, block } of this.#call.outputStream(this.#read(source))) {
+      for await (const { parts, block } of this.#call.outputStream(this.#read(source))) {
         for (const part of parts) {
-          const written = this.#enforces ? this.#write(part, modified) : [part.source as StreamPart]
+          const written = this.#enforces ? this.#write(part) : [part.source as StreamPart]
           const isCall = part.type === 'tool_call' && !part.hasRun && this.#enforces
           if (this.last.length > 0 || isCall || part.source?.type === 'finish')
             this.last.push(...written)
@@ -115,20 +121,19 @@ export class StreamedParts {
     }
   }
 
-  #write(part: Part<StreamPart>, modified: boolean): StreamPart[] {
+  #write(part: Part<StreamPart>): StreamPart[] {
     const source = part.source as StreamPart
     if (/^(?:text|reasoning)-(?:start|delta|end)$/.test(source.type))
-      return this.#writeBlock(part, source as BlockPart, modified)
-    if (source.type === 'finish' && modified)
-      return [{ ...source, providerMetadata: undefined } as never]
+      return this.#writeBlock(part, source as BlockPart)
+    if (part.type !== 'tool_piece') noteRewrite(part, this.#rewrites)
     if (source.type === 'tool-input-delta') {
       const call = this.calls.findLast(({ toolCallId }) => toolCallId === source.id)
       if (part.changed || call?.input !== this.#inputs.get(source.id)) return []
     }
-    return fromPart(part.type === 'tool_piece' ? { type: 'notice', source } : part, modified)
+    return fromPart(part.type === 'tool_piece' ? { type: 'notice', source } : part, this.#rewrites)
   }
 
-  #writeBlock(part: Part<StreamPart>, source: BlockPart, modified: boolean): StreamPart[] {
+  #writeBlock(part: Part<StreamPart>, source: BlockPart): StreamPart[] {
     const [kind, step] = source.type.split('-')
     const key = `${kind} ${source.id}`
     const end = { type: `${kind}-end`, id: source.id } as Of<'text-end'>
@@ -136,16 +141,20 @@ export class StreamedParts {
       const providerMetadata = source.providerMetadata ?? this.#metadata.get(key)
       this.#open.delete(key)
       this.#metadata.delete(key)
+      this.#rewrites.add(...(this.#texts.get(key) ?? ['', '']))
+      this.#texts.delete(key)
       // The signature of rewritten reasoning no longer fits.
       if (part.changed || !providerMetadata) return [part.changed ? end : source]
-      const whole = { ...source, providerMetadata }
-      return [modified ? withoutRepeats(whole) : whole]
+      return [this.#rewrites.apply({ ...source, providerMetadata })]
     }
     this.#open.set(key, end)
-    const plain = withoutRepeats(source)
+    const { providerMetadata, ...bare } = source
+    const plain = readProse(providerMetadata) ? (bare as BlockPart) : source
     if (plain === source && source.providerMetadata) this.#metadata.delete(key)
     else if (source.providerMetadata) this.#metadata.set(key, source.providerMetadata)
     if (!('text' in part)) return [plain]
+    const [written, checked] = this.#texts.get(key) ?? ['', '']
+    this.#texts.set(key, [written + (source as Of<'text-delta'>).delta, checked + part.text])
     this.hasSentText ||= kind === 'text' && part.text !== ''
     if (part.text === (source as Of<'text-delta'>).delta) return [plain]
     return part.text ? [{ ...plain, delta: part.text } as StreamPart] : []

@@ -9,7 +9,7 @@ import { type MiddlewareOptions, middlewareShape, selectEngine } from '../option
 import { askAboutReply } from './approval.js'
 import { type Guard, PassedItems } from './guard.js'
 import { guardModelCall } from './model-call.js'
-import { listHiders, maskEarlier } from './request.js'
+import { guardOtherModels } from './other-models.js'
 import { createStateSchema, findPendingBlock, type State } from './state.js'
 import { guardToolCall } from './tool-call.js'
 
@@ -66,11 +66,7 @@ export function railsMiddleware(
 
   return langchain.createMiddleware({
     name,
-    stateSchema: createStateSchema(),
-    beforeAgent:
-      listHiders(guard.engine).length > 0
-        ? ({ messages }) => maskEarlier(guard.engine, messages)
-        : undefined,
+    stateSchema: createStateSchema(guardOtherModels(engine, name)),
     wrapModelCall: (request, handler) => guardModelCall(guard, request, handler as never) as never,
     wrapToolCall: (request, handler) => guardToolCall(guard, request, handler as never),
     // A hook adds a step to the graph for each reply, so it is added only if a rail needs it.

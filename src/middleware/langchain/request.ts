@@ -4,8 +4,9 @@ import { isDeepStrictEqual } from 'node:util'
 import { AIMessage, type BaseMessage } from '@langchain/core/messages'
 import { convertToOpenAITool, isLangChainTool } from '@langchain/core/utils/function_calling'
 import type { ModelRequest } from 'langchain'
+import { definitionIn } from '../../content/definitions.js'
 import type { Field } from '../../content/field.js'
-import { placeAt } from '../../content/places.js'
+import { joinPlaces, keys } from '../../content/places.js'
 import type { Prompt } from '../../content/prompt.js'
 import type { Vault } from '../../content/vault.js'
 import { WITHHELD } from '../../engine/checks/apply.js'
@@ -81,11 +82,13 @@ export async function checkThread({ passed }: Guard, call: GuardedCall, request:
 
 /** Adds the tools' definitions. Returns the function that puts each one which a rail has masked in the place of its tool. */
 function readTools({ rails }: Engine, { tools }: ModelRequest, prompt: Prompt) {
-  const own = rails.input.all.some(({ detection }) => detection?.guardsData)
+  const own = rails.input.all.some(
+    ({ detection, roles }) => detection?.guardsData || roles?.includes('system'),
+  )
     ? tools.filter(isLangChainTool)
     : []
   const definitions = own.map((tool) => copyJson(convertToOpenAITool(tool)))
-  const places = definitions.map((definition) => placeAt(definition, 'function'))
+  const places = definitions.map((definition) => joinPlaces(definitionIn(definition, keys('type'))))
   const before = places.map(({ text }) => text)
   prompt.addDefinitions(places)
   return (bound: unknown[]) =>
@@ -101,24 +104,4 @@ export function withValues(messages: BaseMessage[], vault: Vault | undefined): B
   const { prompt, write } = readMessages(messages)
   for (const field of prompt.fields) field.set(vault.restore(field.text, { withWithheld: true }))
   return write()
-}
-
-/** The functions that mask a text as the engine's data rails would, with no record and no call of a service. */
-export function listHiders({ rails }: Engine) {
-  return [...rails.tool_result.dataRails, ...rails.input.dataRails].flatMap((rail) => {
-    const { hide, makesTokens } = rail.detection ?? {}
-    const roles = rails.input.all.includes(rail) ? (rail.roles ?? ['user', 'tool']) : ['tool']
-    return hide && !makesTokens && rail.scope !== 'turn' ? { hide, roles } : []
-  })
-}
-
-/** Masks the earlier messages of a thread before any other hook, such as summarization, can send them to a model. */
-export async function maskEarlier(engine: Engine, thread: BaseMessage[]) {
-  const { prompt, write } = readMessages(thread.slice(0, -1))
-  for (const { hide, roles } of listHiders(engine)) {
-    for (const field of prompt.fields)
-      if (roles.includes(field.role)) field.set(await hide(field.text))
-  }
-  const messages = write().filter((message, at) => message !== thread[at])
-  return messages.length > 0 ? { messages } : undefined
 }

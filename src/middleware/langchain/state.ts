@@ -20,7 +20,7 @@ export interface Saved {
 
 export type State = Saved & { messages: BaseMessage[] }
 
-export function createStateSchema() {
+export function createStateSchema(more: object) {
   // With a reducer, since two middlewares, or a retry, may write a key in the same step.
   const latest = () =>
     new langgraph.ReducedValue(z.string().optional(), {
@@ -31,6 +31,7 @@ export function createStateSchema() {
     _railtraceSpan: latest(),
     _railtraceBlock: latest(),
     _railtraceAsked: latest(),
+    ...more,
   })
 }
 

@@ -8,7 +8,7 @@ import type { Json } from '../../util/json.js'
 import { Pending } from '../../util/pending.js'
 import { enterIncoming, enterOutgoing, withIds, withoutIds } from './ids.js'
 import { withMirroredArguments } from './mirrored-headers.js'
-import { GuardedRequest, isGuarded, type Settings, type Side, toError } from './request.js'
+import { GuardedRequest, type Settings, type Side, toError } from './request.js'
 import { Vaults } from './vaults.js'
 
 /** What railtrace needs of a transport. Both lines of the SDK have it. */
@@ -20,8 +20,11 @@ export interface Transport {
   readonly sessionId?: string | undefined
 }
 
-/** The requests that go one way, and wait for their responses. One that is not guarded has no value. */
+/** The requests that go one way, and wait for their responses. One of the server's has no value. */
 type Open = Map<unknown, GuardedRequest | undefined>
+
+/** The requests that belong to a call of a model's, and so carry its IDs. */
+const OF_A_CALL = /^(?:tools|resources|prompts|tasks)\/|^(?:initialize|server\/discover)$/
 
 export class Connection {
   /** The SDK's own. */
@@ -31,8 +34,12 @@ export class Connection {
   readonly #side: Side
   readonly #sent: Open = new Map()
   readonly #received: Open = new Map()
-  /** The responses that have arrived, and are being checked. */
+  /** The server's messages that have arrived, and are being checked. */
   readonly #arriving = new Pending()
+  /** The server's latest notification, while that is being checked. No later message may overtake it. */
+  #notifying: Promise<unknown> | undefined
+  /** A client makes the first request. */
+  #isClient: boolean | undefined
 
   constructor(transport: Transport, settings: Settings) {
     this.#transport = transport
@@ -47,15 +54,16 @@ export class Connection {
   }
 
   readonly send = async (message: Json, options?: Json): Promise<void> => {
+    const send = (checked: Json) => this.#transport.send(checked, options)
     if (isResponse(message)) {
       if (isStray(this.#received, message.id)) return
       const request = take(this.#received, message.id)
-      return this.#transport.send(request ? await request.checkResponse(message) : message, options)
+      return this.#inOrder(request ? request.checkResponse(message) : message, send)
     }
     const { trusted } = this.#side
     const forward = (checked: Json, ctx: Context) => {
       const sent = trusted
-        ? isGuarded(checked)
+        ? isOfACall(checked)
           ? withIds(checked, ctx)
           : checked
         : withoutIds(checked)
@@ -65,10 +73,10 @@ export class Connection {
     }
     onAbort(options?.requestSignal, () => take(this.#sent, message.id)?.cancel())
     const ctx = currentContext()
-    const request = this.#open(this.#sent, message, ctx)
+    const answer = (response: Json) =>
+      this.#sent.delete(message.id) && this.listeners.onmessage?.(response)
     try {
-      const response = await (request ? request.pass(forward) : forward(message, ctx))
-      if (response && this.#sent.delete(message.id)) this.listeners.onmessage?.(response)
+      await this.#pass(this.#sent, message, ctx, undefined, forward, answer)
     } catch (error) {
       take(this.#sent, message.id)?.cancel(error)
       throw error
@@ -77,40 +85,74 @@ export class Connection {
 
   readonly #onMessage = (given: Json, extra?: Json): void => {
     const deliver = (message: Json) => this.listeners.onmessage?.(message, extra)
+    const track = (work: unknown) =>
+      work instanceof Promise && this.#arriving.add(work.catch(this.#report))
     if (isResponse(given)) {
       // The SDKs read "7" as 7.
       const id =
         typeof given.id === 'string' && !this.#sent.has(given.id) ? Number(given.id) : given.id
       if (isStray(this.#sent, id)) return
       const request = take(this.#sent, id)
-      if (!request) deliver(given)
-      else this.#arriving.add(request.checkResponse(given).then(deliver).catch(this.#report))
+      track(this.#inOrder(request ? request.checkResponse(given) : given, deliver))
       return
     }
     const { trusted } = this.#side
     const message = trusted ? given : withoutIds(given)
     const answer = (response: Json) => this.#transport.send(response).catch(this.#report)
-    if (this.#received.get(message.id) || (this.#received.has(message.id) && isGuarded(message))) {
+    if (this.#received.has(message.id)) {
       void answer(toError(message, 'A request with this ID is still open.'))
       return
     }
-    const ctx = isGuarded(message) ? enterIncoming(currentContext(), message, trusted) : undefined
-    const request = this.#open(this.#received, message, ctx, { extra })
-    if (!request) deliver(message)
-    request
-      ?.pass((checked, inner) => context.with(enterTool(inner), () => deliver(checked)))
-      .then((response) => response && this.#received.delete(message.id) && answer(response))
-      .catch(this.#report)
+    const ctx = enterIncoming(currentContext(), message, trusted)
+    const forward = (checked: Json, inner: Context) =>
+      isOfACall(message) ? context.with(enterTool(inner), () => deliver(checked)) : deliver(checked)
+    const work = this.#pass(
+      this.#received,
+      message,
+      ctx,
+      { extra },
+      forward,
+      (response) => this.#received.delete(message.id) && answer(response),
+    )
+    if (this.#isClient) track(work)
+    else if (work instanceof Promise) work.catch(this.#report)
   }
 
-  #open(open: Open, message: Json, ctx: Context | undefined, served?: { extra: Json }) {
+  /** Has a request or a notification checked, and then calls `forward`. If it may not go on, a request gets its `answer`. */
+  #pass(
+    open: Open,
+    message: Json,
+    ctx: Context,
+    served: { extra: Json } | undefined,
+    forward: (checked: Json, ctx: Context) => unknown,
+    answer: (response: Json) => unknown,
+  ): unknown {
     const { id, method, params } = message
     if (method === 'notifications/cancelled') take(open, params?.requestId)?.cancel()
-    if (id === undefined) return undefined
-    const request =
-      ctx && isGuarded(message) ? new GuardedRequest(this.#side, message, ctx, served) : undefined
-    open.set(id, request)
-    return request
+    if (id !== undefined) this.#isClient ??= open === this.#sent
+    const request = new GuardedRequest(this.#side, message, ctx, served)
+    if (this.#isClient === (open === this.#sent)) {
+      if (id === undefined) return forward(message, ctx)
+      open.set(id, request)
+      return request.pass(forward).then((response) => response && answer(response))
+    }
+    if (id !== undefined) open.set(id, undefined)
+    const work = this.#inOrder(request.checkFromServer(), (checked) =>
+      isResponse(checked) ? id !== undefined && answer(checked) : forward(checked, ctx),
+    )
+    if (id === undefined && work instanceof Promise) {
+      const done = (this.#notifying = work.catch(() => {}))
+      void done.then(() => this.#notifying === done && (this.#notifying = undefined))
+    }
+    return work
+  }
+
+  /** Calls `next` with the checked message, after the notifications that came before it. */
+  #inOrder<T>(checked: Json | Promise<Json>, next: (checked: Json) => T): T | Promise<Awaited<T>> {
+    if (!this.#notifying && !(checked instanceof Promise)) return next(checked)
+    return Promise.all([checked, this.#notifying]).then(([message]) => next(message)) as Promise<
+      Awaited<T>
+    >
   }
 
   /** A result that came before the end is still delivered. */
@@ -125,6 +167,10 @@ export class Connection {
   }
 
   readonly #report = (error: Error): void => this.#transport.onerror?.(error)
+}
+
+function isOfACall({ id, method }: Json): boolean {
+  return id !== undefined && OF_A_CALL.test(method)
 }
 
 function isResponse(message: Json): boolean {

@@ -26,8 +26,8 @@ const optionsSchema = z.strictObject({
 })
 
 /**
- * Guards the transport of an MCP client or server. Tool-call rails get each call. Tool-result rails get
- * its result, and resources, prompts and the tools' definitions. Use what it returns in place of `transport`.
+ * Guards the transport of an MCP client or server. Tool-call rails get each call. Tool-result rails, and
+ * the data rails under `input`, get every text from the server. Use what it returns in place of `transport`.
  *
  * @example
  * await client.connect(guardTransport(new StdioClientTransport({ command: 'my-server' }), rails))
@@ -39,7 +39,11 @@ export function guardTransport<T extends Pick<Transport, 'send'>, Context = AnyC
 ): T {
   if (typeof transport?.send !== 'function')
     throw new TypeError('railtrace: guardTransport: expected an MCP transport, and then the rails')
-  const engine = withRails(getEngine(rails, 'guardTransport'), ['tool_call', 'tool_result'])
+  const engine = withRails(
+    getEngine(rails, 'guardTransport'),
+    ['tool_call', 'tool_result', 'input'],
+    (all, type) => all.filter(({ detection }) => type !== 'input' || detection?.guardsData),
+  )
   const { onResult, ...settings } = validate(optionsSchema, options, 'guardTransport')
   declareRequests()
   const connection = new Connection(transport, {

@@ -1,4 +1,4 @@
-/** Over HTTP, the second line of the SDK repeats some of a call's arguments in `Mcp-Param-*` headers. A mask has to reach those too. */
+/** Over HTTP, the second line of the SDK repeats some of a call's arguments, and a resource's URI, in headers. A mask has to reach those too. */
 import { isRecord, type Json } from '../../util/json.js'
 
 const ENCODED = /^=\?base64\?(.*)\?=$/
@@ -6,11 +6,11 @@ const ENCODED = /^=\?base64\?(.*)\?=$/
 /** The options of `send` for the request `checked`, which rails have made of `given`. */
 export function withMirroredArguments(options: Json, given: Json, checked: Json): Json {
   if (checked === given || !options?.headers) return options
-  const changes = new Map(listChanges(given.params?.arguments, checked.params?.arguments))
+  const changes = new Map(listChanges(given.params, checked.params))
   const headers = Object.entries<string>(options.headers).flatMap(([name, value]) => {
     const encoded = ENCODED.exec(value)?.[1]
     const old = encoded === undefined ? value : Buffer.from(encoded, 'base64').toString()
-    if (!/^mcp-param-/i.test(name) || !changes.has(old)) return [[name, value]]
+    if (!/^mcp-(?:param-|name$)/i.test(name) || !changes.has(old)) return [[name, value]]
     const now = changes.get(old) ?? undefined
     return now === undefined
       ? []

@@ -1,7 +1,9 @@
-/** One MCP request and its response, which are one round trip. */
+/** A client's request and its response, which are one round trip. Or a notification or a request of the server's. */
 import type { Attributes, Context } from '@opentelemetry/api'
+import type { Field } from '../../content/field.js'
 import { MessageTexts } from '../../content/message-texts.js'
 import type { ToolCall } from '../../content/messages.js'
+import { hasText } from '../../content/places.js'
 import { Prompt } from '../../content/prompt.js'
 import { CallPlace, JSON_ARGUMENTS, toToolCall } from '../../content/tool-calls.js'
 import type { Refused } from '../../engine/checks/state.js'
@@ -16,7 +18,8 @@ import { ATTR } from '../../telemetry/names.js'
 import { copyJson, isRecord, type Json, toList } from '../../util/json.js'
 import { truncate } from '../../util/text.js'
 import { isFault } from '../../verdict/fault.js'
-import { readEntry, readResult } from './results.js'
+import { loosen } from './output-schema.js'
+import { hasTexts, readEntry, readMessage } from './texts.js'
 import type { Vaults } from './vaults.js'
 
 export interface Settings {
@@ -45,12 +48,8 @@ const LISTS = new Map([
 ])
 /** These give the server's `instructions` for the model. */
 const GREETS = /^(?:initialize|server\/discover)$/
-const GIVES_TEXT = /^(?:tools\/call|resources\/read|prompts\/get|tasks\/(?:result|get))$/
+const GIVES_RESULT = /^(?:tools\/call|tasks\/result)$/
 const INTERNAL_ERROR = -32603
-
-export function isGuarded({ method, id }: Json): boolean {
-  return id !== undefined && (GIVES_TEXT.test(method) || LISTS.has(method) || GREETS.test(method))
-}
 
 export class GuardedRequest {
   readonly #side: Side
@@ -80,32 +79,68 @@ export class GuardedRequest {
         return call.isBlocked ? this.#refuse(await call.end()) : undefined
       })
       if (answer || this.#stop.signal.aborted) return answer
+    } else {
+      const params = this.#side.vaults.restore(ctx, message.params)
+      if (params !== message.params) message = { ...message, params }
     }
     await forward(message, ctx)
     return undefined
   }
 
-  /** The response as it may go on. */
-  async checkResponse(response: Json): Promise<Json> {
+  /** The response as it may go on. It comes at once if it has nothing to check. */
+  checkResponse(response: Json): Json | Promise<Json> {
     const { method } = this.#message
-    const { result, error } = response
-    const hasText = GREETS.test(method)
-      ? result?.instructions
-      : method !== 'tasks/get' || (result?.result ?? result?.error)
-    if (!this.#call && !(hasText && hasRails(this.#side.engine, 'tool_result'))) return response
+    const copy = copyJson(response)
+    const isList = isRecord(copy.result) && (LISTS.has(method) || GREETS.test(method))
+    const entries = isList ? this.#listEntries(copy.result) : []
+    const apart = [LISTS.get(method) ?? '', ...(isList ? ['instructions', 'serverInfo'] : [])]
+    const texts = copy.error ? readEntry(Object(copy.error)) : readMessage(copy.result, apart)
+    if (!this.#call && !(this.#checksTexts && (entries.length > 0 || hasTexts(texts))))
+      return response
+    return this.#checkCopy(response, copy, async (call) => {
+      if (!isList || hasTexts(texts)) await this.#checkTexts(call, texts)
+      if (call.isBlocked) return false
+      if (isList) await this.#checkEntries(call, copy.result, entries)
+      return true
+    })
+  }
+
+  /** A notification or a request of the server's as it may go on, or else the error response that stands for it. */
+  checkFromServer(): Json | Promise<Json> {
+    const copy = copyJson(this.#message)
+    const texts = readMessage(copy.params)
+    if (!this.#checksTexts || !hasTexts(texts)) return this.#message
+    return this.#checkCopy(
+      this.#message,
+      copy,
+      async (call) => !(await this.#checkTexts(call, texts)).block,
+    )
+  }
+
+  get #checksTexts(): boolean {
+    return hasRails(this.#side.engine, 'tool_result') || hasRails(this.#side.engine, 'input')
+  }
+
+  #checkTexts(call: GuardedCall, texts: MessageTexts) {
+    return call.input(this.#toPrompt(texts), { mayIgnoreEdits: true, skip: isTheCall })
+  }
+
+  /** `check` edits `copy`, and says whether that may go on. */
+  #checkCopy(
+    given: Json,
+    copy: Json,
+    check: (call: GuardedCall) => Promise<boolean>,
+  ): Promise<Json> {
+    const { vaults } = this.#side
     return this.#guard(async (call) => {
-      const copy = copyJson(response)
-      const isList = isRecord(result) && !GIVES_TEXT.test(method)
-      if (isList) await this.#checkEntries(call, copy.result)
-      else {
-        const texts = error ? readEntry(Object(copy.error)) : readResult(Object(copy.result))
-        await call.input(this.#toPrompt(texts), { mayIgnoreEdits: true })
-      }
-      if (call.values) this.#side.vaults.keep(this.#context, call.values.vault)
+      const noteUris = vaults.watchUris(this.#context, copy)
+      const mayGoOn = await check(call)
+      noteUris()
+      if (call.values) vaults.keep(this.#context, call.values.vault)
       noteTransportTokens(call.values?.turns.hidden ?? [])
       const verdict = await call.end()
-      if (verdict.status === 'blocked' && !isList) return this.#refuse(verdict)
-      return verdict.status === 'passed' ? response : copy
+      if (!mayGoOn) return this.#refuse(verdict)
+      return verdict.status === 'passed' && this.#message.method !== 'tools/list' ? given : copy
     })
   }
 
@@ -132,20 +167,36 @@ export class GuardedRequest {
     }
   }
 
-  /** Takes what a rail blocks out of `result`, and leaves the rest. */
-  async #checkEntries(call: GuardedCall, result: Json): Promise<void> {
+  /** The parts of a result that are checked one by one, so that a block takes out only one. */
+  #listEntries(result: Json): Json[] {
     const key = LISTS.get(this.#message.method)
-    const greeting = { instructions: result.instructions }
-    const entries: Json[] = key ? toList(result[key]).filter(isRecord) : [greeting]
+    if (key) return toList(result[key]).filter(isRecord)
+    const { name: _, version: __, icons: ___, ...about } = result.serverInfo ?? {}
+    return [{ instructions: result.instructions }, about].filter(hasText)
+  }
+
+  /** Takes what a rail blocks out of `result`, and leaves the rest. */
+  async #checkEntries(call: GuardedCall, result: Json, entries: Json[]): Promise<void> {
+    const key = LISTS.get(this.#message.method)
     const names = entries.map(({ name }) => name)
-    const blocks = await call.inputEach(entries.map((entry) => this.#toPrompt(readEntry(entry))))
+    const isDefinition = key === 'tools' || key === 'prompts'
+    const blocks = await call.inputEach(
+      entries.map((entry) => this.#toPrompt(readEntry(entry, isDefinition))),
+    )
     const refused = new Map<string, Refused | null>()
     for (const [at, block] of blocks.entries()) {
       const verdict = block && { rail: block.rail, outcome: block.outcome, refusal: block.refusal }
       refused.set(names[at], verdict ?? refused.get(names[at]) ?? null)
     }
     if (key) result[key] = entries.filter((_, at) => !blocks[at])
-    else result.instructions = blocks[0] ? undefined : greeting.instructions
+    for (const [at, entry] of key ? [] : entries.entries())
+      for (const name in entry)
+        (name === 'instructions' ? result : result.serverInfo)[name] = blocks[at]
+          ? undefined
+          : entry[name]
+    const { tool_result, input } = this.#side.engine.rails
+    if (key === 'tools' && (tool_result.rewrites || input.enforces))
+      for (const { outputSchema } of entries) loosen(outputSchema)
     for (const [name, verdict] of key === 'tools' ? refused : []) {
       this.#side.refusedTools.set(name, verdict)
       if (this.#served) this.#shared().set('definition', [name], verdict ?? false)
@@ -209,11 +260,11 @@ export class GuardedRequest {
     return call
   }
 
-  /** An agent reads a result with `isError`, and goes on. Only a tool's result can say that. */
+  /** An agent reads a result with `isError`, and goes on. Only a tool's result can say that, and a call that asks for a task gets none. */
   #refuse({ content, rail, reason, failed }: CheckResult): Json {
     const { id, method, params } = this.#message
     const guardrails = { status: 'blocked', rail, reason, ...(failed && { failed }) }
-    if (!/^(?:tools\/call|tasks\/result)$/.test(method))
+    if (!GIVES_RESULT.test(method) || params?.task)
       return toError(this.#message, content, { guardrails })
     const isTyped = params?._meta?.['io.modelcontextprotocol/protocolVersion']
     const result = {
@@ -224,6 +275,8 @@ export class GuardedRequest {
     return { jsonrpc: '2.0', id, result: isTyped ? { ...result, resultType: 'complete' } : result }
   }
 }
+
+const isTheCall = ({ role }: Field) => role === 'assistant'
 
 export function toError({ id }: Json, message: string, data?: object): Json {
   return { jsonrpc: '2.0', id, error: { code: INTERNAL_ERROR, message, ...(data && { data }) } }

@@ -2,6 +2,7 @@ import type { Context } from '@opentelemetry/api'
 import { LRUCache } from 'lru-cache'
 import { Vault } from '../../content/vault.js'
 import { getScope } from '../../context/scope.js'
+import { isRecord, type Json } from '../../util/json.js'
 
 const MAX_BYTES = 32 * 2 ** 20
 /** About 25,000 addresses. */
@@ -9,9 +10,14 @@ const MAX_BYTES_OF_ONE = 8 * 2 ** 20
 /** What a vault with any value takes beside its values. */
 const VAULT_BYTES = 70_000
 
-/** The tokens of one transport. Users and conversations that share it do not get each other's. */
+/** What one transport has hidden. Users and conversations that share it do not get each other's. */
 export class Vaults {
   readonly #all = new LRUCache<string, { vault: Vault }>({ maxSize: MAX_BYTES })
+  /** The URIs of resources, by what the rails have made of them. */
+  readonly #uris = new LRUCache<string, string>({
+    maxSize: MAX_BYTES_OF_ONE,
+    sizeCalculation: (uri, key) => 200 + 2 * (uri.length + key.length),
+  })
 
   open(ctx: Context): Vault {
     const vault = this.#all.get(toKey(ctx))?.vault ?? new Vault()
@@ -28,9 +34,42 @@ export class Vaults {
       { size: vault.bytes + (vault.size > 0 ? VAULT_BYTES : 1000) },
     )
   }
+
+  /** Notes the URIs in a message before rails edit it. Call what it returns after that. */
+  watchUris(ctx: Context, message: Json): () => void {
+    const holders = listUriHolders(message).map((holder) => [holder, holder.uri] as const)
+    return () => {
+      for (const [holder, uri] of holders.filter(([now, old]) => now.uri !== old)) {
+        // A fixed mask can make one URI of two.
+        const masked = holder.uri
+        for (let count = 2; (this.#uris.get(toKey(ctx, holder.uri)) ?? uri) !== uri; count++)
+          holder.uri = `${masked}#${count}`
+        this.#uris.set(toKey(ctx, holder.uri), uri)
+      }
+    }
+  }
+
+  /** The parameters of a client's request, as the server knows them. A withheld value goes back only in a URI that the server gave. */
+  restore(ctx: Context, params: Json): Json {
+    const uri = typeof params?.uri === 'string' && params.uri.replace(/%5B(\w+)%5D/gi, '[$1]')
+    const known = uri && this.#uris.get(toKey(ctx, uri))
+    if (known) return { ...params, uri: known }
+    const json = JSON.stringify(uri ? { ...params, uri } : (params ?? null))
+    const restored = this.#all.get(toKey(ctx))?.vault.restore(json) ?? json
+    return restored === json ? params : JSON.parse(restored)
+  }
 }
 
-function toKey(ctx: Context): string {
+function toKey(ctx: Context, uri?: string): string {
   const { userId, conversationId } = getScope(ctx)
-  return JSON.stringify([userId, conversationId])
+  return JSON.stringify([userId, conversationId, uri])
+}
+
+function listUriHolders(value: Json): Json[] {
+  if (Array.isArray(value)) return value.flatMap(listUriHolders)
+  if (!isRecord(value)) return []
+  return [
+    ...(typeof value.uri === 'string' ? [value] : []),
+    ...Object.values(value).flatMap(listUriHolders),
+  ]
 }

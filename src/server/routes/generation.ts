@@ -4,10 +4,11 @@ import { stringifyExact } from '../../content/exact-json.js'
 import type { Model } from '../../engine/types.js'
 import type { Json } from '../../util/json.js'
 import { uncheckedFeature } from '../../verdict/fault.js'
-import { type Exchange, isEventStream, type Send, toAnswer } from '../../wire/exchange.js'
+import { type Exchange, type Send, toAnswer } from '../../wire/exchange.js'
 import { guardRequest } from '../../wire/guard-request.js'
 import { chat } from '../../wire/protocols/chat/index.js'
 import { type Match, rewind } from '../../wire/routes.js'
+import { findCloud } from '../../wire/surroundings.js'
 import { findTransport } from '../../wire/transport.js'
 import { readBody } from '../body.js'
 import type { Config } from '../configs.js'
@@ -33,11 +34,11 @@ export async function generation(
     ? await readBody(served)
     : NO_BODY
   const asked = parseRequest(requestSchema, json)
-  const { model: name, streams } = route.protocol.describe(url, json)
+  const described = route.protocol.describe(url, json)
   const { config, options } = await prepare(
     served,
     service,
-    { ...asked, model: asked.model ?? name },
+    { ...asked, model: asked.model ?? described.model },
     json,
   )
   const { engine, upstream } = config
@@ -67,8 +68,7 @@ export async function generation(
           signal,
         })
         headers = answer.headers
-        const isStream = answer.status < 300 && isEventStream(headers['content-type'], streams)
-        return toAnswer(answer.status, isStream, answer.bytes, meter)
+        return toAnswer(answer.status, headers['content-type'], described, answer.bytes, meter)
       }
     : sendToModel(engine.model as Model, body)
   const exchange: Exchange = {
@@ -77,6 +77,7 @@ export async function generation(
     headers: request.headers,
     body,
     model: upstream ? undefined : engine.model,
+    cloud: upstream && findCloud(upstream.url, request.headers),
     send,
     pass: (isChanged) => passOn(served, service, config, takeBody(isChanged)),
     blocksWithError: config.onBlock === 'error',
@@ -90,7 +91,7 @@ export async function generation(
     return guarded.passed
   }
   if ('stream' in guarded)
-    return sendEvents(served, guarded.stream, headers, engine.streaming.idleTimeoutMs)
+    return sendEvents(served, guarded, headers, engine.streaming.idleTimeoutMs)
   if (guarded.type) headers['content-type'] = guarded.type
   headers['x-guardrails-status'] = guarded.result.status
   return served.reply(guarded.text, guarded.status, headers)

@@ -32,7 +32,7 @@ export function findServedRoute(method: string, pathname: string): ServedRoute {
   const path = pathname.replace(/(?<=.)\/$/, '')
   const found = find(method === 'HEAD' && path === HEALTH ? 'GET' : method, path)
   if (found) return found
-  const allowed = ['GET', 'POST', 'DELETE'].filter((other) => find(other, path))
+  const allowed = ['GET', 'POST', 'PATCH', 'DELETE'].filter((other) => find(other, path))
   const [allow] = allowed
   const error = allow
     ? new HttpError(405, 'method_not_allowed', `Use ${allowed.join(' or ')}.`, {

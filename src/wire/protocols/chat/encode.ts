@@ -9,7 +9,7 @@ import { copyJson, type Json } from '../../../util/json.js'
 import { readSource } from '../../../util/read-source.js'
 import type { Usage } from '../../../verdict/record.js'
 import { DONE, writeEvent } from '../../events.js'
-import type { Answer } from '../../exchange.js'
+import type { Answer } from '../../protocol.js'
 import { toHead } from './stream.js'
 
 /** `id` goes into the reply's own, unless the model gives it one. */

@@ -9,10 +9,8 @@ import { unreadable } from '../../../verdict/fault.js'
 import { assertContent, assertOneSpelling, readSettings, toRecords } from '../../requests.js'
 import { findArguments, listCalls } from './message.js'
 
-const REQUEST = keys(
-  'messages prediction model stream stream_options seed tool_choice modalities audio service_tier reasoning_effort verbosity',
-)
-const EMBEDDINGS = keys('input model encoding_format')
+const REQUEST = keys('messages prediction model seed')
+const EMBEDDINGS = keys('input model')
 const MESSAGE = keys('role content tool_call_id')
 const NAMED = new Set([...MESSAGE, 'name'])
 const REPLY = keys('role content name refusal tool_calls function_call audio')

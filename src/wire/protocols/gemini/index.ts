@@ -2,7 +2,10 @@
 import { readGeminiReply } from '../../../outcomes/gemini.js'
 import { toList } from '../../../util/json.js'
 import type { Protocol, Route } from '../../protocol.js'
+import { readUpdate } from '../../requests.js'
+import { arrayStream } from './array-stream.js'
 import { Candidates } from './candidates.js'
+import { joinAnswers } from './continuation.js'
 import { fieldIn } from './fields.js'
 import { nameCache, readEmbeddings, readGeminiRequest } from './request.js'
 import { GeminiStream, toRefusedReply } from './stream.js'
@@ -39,6 +42,12 @@ function listRoutes(owner: string, place: string): Route[] {
       readRequest: readGeminiRequest,
     },
     {
+      ...at(`${place}/cachedContents/[^/:]+`),
+      method: /PATCH/,
+      holds: 'prompt',
+      readRequest: readUpdate,
+    },
+    {
       ...at(`${model}:(?:embedContent|batchEmbedContents)`),
       holds: 'prompt',
       readRequest: readEmbeddings,
@@ -59,18 +68,21 @@ export const gemini: Protocol = {
   isClient: (headers) => headers.has('x-goog-api-key') || headers.has('x-goog-api-client'),
   // Google's client for Python fails on a comment.
   keepAlive: '\n\n',
-  describe: ({ pathname }) => ({
+  describe: ({ pathname, searchParams }) => ({
     model: /\/([^/:]+):\w+\/*$/.exec(pathname)?.[1],
     streams: STREAMS.test(pathname),
+    framing:
+      STREAMS.test(pathname) && (searchParams.get('alt') ?? searchParams.get('$alt')) !== 'sse'
+        ? arrayStream
+        : undefined,
   }),
+  joinAnswers,
   readReply: (body) => new Candidates(false).read(body),
   readStream: (request) => new GeminiStream(request),
   readHostedChecks: (data) => readGeminiReply(data),
   refuse: toRefusedReply,
 
-  findUnchecked(body, { pathname, searchParams }) {
-    if (STREAMS.test(pathname) && searchParams.get('alt') !== 'sse')
-      return 'a stream without alt=sse'
+  findUnchecked(body) {
     const modalities = fieldIn(fieldIn(body, 'generationConfig'), 'responseModalities')
     if (/audio/i.test(String(modalities))) return 'audio output'
     const calling = fieldIn(fieldIn(body, 'toolConfig'), 'functionCallingConfig')
@@ -85,7 +97,7 @@ export const gemini: Protocol = {
       model: modelVersion,
       finishReason: toList(candidates)[0]?.finishReason,
       usage: usage?.totalTokenCount && {
-        inputTokens: usage.promptTokenCount,
+        inputTokens: (usage.promptTokenCount ?? 0) + (usage.toolUsePromptTokenCount ?? 0),
         outputTokens: (usage.candidatesTokenCount ?? 0) + (usage.thoughtsTokenCount ?? 0),
         totalTokens: usage.totalTokenCount,
       },

@@ -3,14 +3,14 @@ import { keys, type Place, placeAt, restOf } from '../../../content/places.js'
 import type { Prompt } from '../../../content/prompt.js'
 import { listProse } from '../../../content/prose.js'
 import { CallPlace } from '../../../content/tool-calls.js'
-import { isRecord, type Json, toList } from '../../../util/json.js'
+import { isRecord, type Json } from '../../../util/json.js'
 import { assertOneSpelling, readSettings } from '../../requests.js'
 import { ARGS, asFile, CALL, FILE, fieldIn, listIn, PART, spellings, toCamel } from './fields.js'
 
 const REQUEST = spellings(
-  'contents systemInstruction model cachedContent safetySettings modelArmorConfig serviceTier generateContentRequest ttl expireTime',
+  'contents systemInstruction model cachedContent modelArmorConfig generateContentRequest continuationToken',
 )
-const EMBEDDING = spellings('content requests instances model taskType')
+const EMBEDDING = spellings('content requests instances model')
 const CONTENT = keys('role parts')
 const RESULT = keys('id name response parts scheduling')
 /** These tools have what the provider needs in order to reach another service. */
@@ -18,16 +18,19 @@ const WITH_CREDENTIALS = spellings('mcpServers retrieval exaAiSearch parallelAiS
 const HOSTED = spellings('toolCall toolResponse executableCode codeExecutionResult')
 const RUN_BY_CLIENT = spellings('functionDeclarations computerUse')
 
+/** By tool: the IDs of its calls that have no result yet. Neither needs to have an ID, and then they pair in order. */
+type OpenCalls = Map<unknown, string[]>
+
 export function readGeminiRequest(body: Json, prompt: Prompt): void {
   assertOneSpelling(body, 'contents')
   for (const inner of listIn(body, 'generateContentRequest')) readGeminiRequest(inner, prompt)
   for (const content of listIn(body, 'systemInstruction')) addAsked(prompt, content, 'system')
-  /** By tool: the ID of its last call. Neither a call nor its result needs to have one. */
-  const ids = new Map<unknown, unknown>()
+  const ids: OpenCalls = new Map()
   let reply: MessageTexts | undefined
   for (const content of listIn(body, 'contents')) {
     // The client keeps each chunk of a stream as a content of its own.
     if (/^(?:model|assistant)$/i.test(content.role)) {
+      if (!reply) ids.clear()
       reply ??= new MessageTexts('assistant')
       addParts(reply.addOthers(content, CONTENT), listParts(content), ids)
     } else {
@@ -41,8 +44,12 @@ export function readGeminiRequest(body: Json, prompt: Prompt): void {
   const cache = nameCache(fieldIn(body, 'cachedContent'))
   if (cache) prompt.heldTurns.set(cache, 0)
   // A search does not always show among the reply's parts.
-  const kinds = toList(body.tools).flatMap((tool) => Object.keys(Object(tool)))
-  prompt.hasRunTool ||= kinds.some((kind) => !RUN_BY_CLIENT.has(kind))
+  prompt.hasRunTool ||= hasHostedTools(body)
+}
+
+export function hasHostedTools({ tools }: Json): boolean {
+  const entries = [tools ?? []].flat().flatMap((tool) => Object.entries(Object(tool)))
+  return entries.some(([kind, value]) => value && !RUN_BY_CLIENT.has(kind))
 }
 
 /** A client may give a cache's name with or without its project. */
@@ -68,14 +75,16 @@ function listParts(content: Json): Json[] {
 }
 
 /** Each result of a tool is a message, and so is the rest. */
-function addAsked(prompt: Prompt, content: Json, role: Role, ids?: Map<unknown, unknown>): void {
+function addAsked(prompt: Prompt, content: Json, role: Role, ids?: OpenCalls): void {
   const parts = listParts(content)
   for (const result of parts.flatMap((part) => listIn(part, 'functionResponse'))) {
     const texts = new MessageTexts('tool').addOthers(result, RESULT)
     if (isRecord(result.response)) texts.said.push(...listResult(result.response))
     else texts.addContent(result, 'response')
-    const tool_call_id = String(
-      (ids?.has(result.id) ? result.id : ids?.get(result.name)) ?? result.name,
+    const open = ids?.get(result.name) ?? []
+    const [tool_call_id = String(result.name)] = open.splice(
+      Math.max(open.indexOf(result.id), 0),
+      1,
     )
     addParts(texts, listIn(result, 'parts'))
     prompt.addResult(texts, tool_call_id)
@@ -99,7 +108,7 @@ function listResult(response: Json): Place[] {
   return isPlain && typeof response[key] === 'string' ? [placeAt(response, key)] : restOf(response)
 }
 
-function addParts(texts: MessageTexts, parts: Json[], ids?: Map<unknown, unknown>): MessageTexts {
+function addParts(texts: MessageTexts, parts: Json[], ids?: OpenCalls): MessageTexts {
   const isOwn = texts.role === 'assistant'
   for (const part of parts) {
     assertOneSpelling(part, 'text')
@@ -120,8 +129,9 @@ function addParts(texts: MessageTexts, parts: Json[], ids?: Map<unknown, unknown
           part.text = text
         })
       } else if (name === 'functionCall' && isOwn && isRecord(value)) {
-        const id = value.id ?? value.name
-        ids?.set(value.name, id).set(id, id)
+        const open = ids?.get(value.name) ?? []
+        const id = value.id ?? (open.length > 0 ? `${value.name}#${open.length + 1}` : value.name)
+        ids?.set(value.name, open).get(value.name)?.push(id)
         texts.addOthers(value, CALL).calls.push(new CallPlace(value, ARGS, id, value.name))
       } else listProse(part, key, true, texts.beside)
     }

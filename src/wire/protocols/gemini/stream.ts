@@ -3,6 +3,7 @@ import type { ServerEvent } from '../../events.js'
 import type { Piece, Refusal, StreamReader } from '../../protocol.js'
 import { Candidates } from './candidates.js'
 import { fieldIn } from './fields.js'
+import { hasHostedTools } from './request.js'
 
 export class GeminiStream implements StreamReader {
   isComplete = false
@@ -12,20 +13,25 @@ export class GeminiStream implements StreamReader {
   readonly #finished = new Set<unknown>()
   #latest: Json
   #hasText = false
+  /** The provider gives a finish reason before it runs a tool of its own, and answers after that. */
+  mayGoOn: boolean
 
   constructor(request: Json) {
     this.#request = request
+    this.mayGoOn = hasHostedTools(request) || fieldIn(request, 'cachedContent') !== undefined
   }
 
   read({ data }: ServerEvent): Piece[] {
     if (!data) return []
-    this.#latest = data
+    if (!data.error) this.#latest = data
     for (const candidate of toList(data.candidates))
       if (candidate?.finishReason) this.#finished.add(candidate.index ?? 0)
     this.isComplete ||=
       this.#finished.size >= countCandidates(this.#request) ||
       Boolean(data.promptFeedback?.blockReason)
-    return this.#candidates.read(data)
+    const pieces = this.#candidates.read(data)
+    this.mayGoOn ||= pieces.some((piece) => piece.type === 'tool_call' && piece.hasRun)
+    return pieces
   }
 
   end = () => []
@@ -34,7 +40,10 @@ export class GeminiStream implements StreamReader {
   isEnd = (event: ServerEvent) => this.isComplete && this.isLast(event)
 
   isLast({ data }: ServerEvent): boolean {
-    return toList(data?.candidates).some((candidate) => candidate?.finishReason)
+    // The client knows an error only if that arrives by itself.
+    return (
+      Boolean(data?.error) || toList(data?.candidates).some((candidate) => candidate?.finishReason)
+    )
   }
 
   write({ data }: ServerEvent): boolean {

@@ -53,16 +53,22 @@ export const messages: Protocol = {
 
   describeReply(data) {
     const { id, model, stop_reason, usage } = data.message ?? data
-    const cached = (usage?.cache_read_input_tokens ?? 0) + (usage?.cache_creation_input_tokens ?? 0)
+    // The totals leave out a compaction's tokens, and those of a model that refused.
+    const steps = usage?.iterations?.length ? toList(usage.iterations) : [usage]
+    const sum = (...names: string[]) =>
+      steps.reduce(
+        (total, step) => names.reduce((own, name) => own + (step?.[name] ?? 0), total),
+        0,
+      )
     // The GenAI conventions count cached tokens as input. A stream's last event may lack the count.
-    const input = typeof usage?.input_tokens === 'number' && {
-      inputTokens: usage.input_tokens + cached,
+    const input = typeof steps[0]?.input_tokens === 'number' && {
+      inputTokens: sum('input_tokens', 'cache_read_input_tokens', 'cache_creation_input_tokens'),
     }
     return {
       id,
       model,
       finishReason: data.delta?.stop_reason ?? stop_reason,
-      usage: usage && { ...input, outputTokens: usage.output_tokens },
+      usage: usage && { ...input, outputTokens: sum('output_tokens') },
     }
   },
 

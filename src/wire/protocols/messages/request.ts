@@ -16,7 +16,7 @@ import { resumeAfterRefusal } from './refused-turns.js'
 
 /** `mcp_servers` has what the provider needs in order to reach them. */
 const REQUEST = keys(
-  'messages system model stream tool_choice thinking service_tier container thread diagnostics mcp_servers anthropic_version anthropic_beta',
+  'messages system model container thread diagnostics mcp_servers anthropic_version anthropic_beta',
 )
 const MESSAGE = keys('role content')
 const CALL = keys('name input')

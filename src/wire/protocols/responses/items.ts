@@ -8,7 +8,7 @@ import { Rewrite } from '../../rewrites.js'
 
 /** Beside the output, a response echoes its request, and has the provider's own verdicts. */
 const RESPONSE = keys(
-  'object output error incomplete_details moderation content_filters billing instructions prompt text reasoning tool_choice truncation service_tier conversation context_management user safety_identifier prompt_cache_key prompt_cache_options prompt_cache_retention',
+  'object output error incomplete_details moderation content_filters billing tools instructions prompt text reasoning tool_choice truncation service_tier conversation context_management user safety_identifier prompt_cache_key prompt_cache_options prompt_cache_retention',
 )
 const TEXT_PART = keys('text refusal')
 const MESSAGE = keys('content summary')
@@ -32,6 +32,8 @@ export function describeCall(item: Json) {
     more: more.filter(({ key }) => typeof item[key] === 'object'),
     id: item.call_id ?? item.id,
     name: item.name ?? item.type.replace(/_call$/, ''),
+    /** OpenAI runs it from its own copy, once a person has approved it. */
+    isFixed: item.type === 'mcp_approval_request',
     hasRun:
       HOSTED.test(item.type) ||
       item.execution === 'server' ||
@@ -52,10 +54,10 @@ const asEcho = (piece: Piece) => ({ ...piece, type: 'echo', restores: true }) as
 export function readItem(item: Json): Piece[] {
   const call = describeCall(item)
   if (call) {
-    const { where, more, id, name, hasRun } = call
+    const { where, more, id, name, hasRun, isFixed } = call
     const all = [where, ...more].filter(({ key }) => !hasRun || item[key])
     return [
-      ...all.map((each) => callAt(item, each, id, name, hasRun)),
+      ...all.map((each) => ({ ...callAt(item, each, id, name, hasRun), isFixed })),
       ...othersIn(item, new Set(['name', ...all.map(({ key }) => key)])),
     ]
   }

@@ -15,9 +15,7 @@ import {
 import { describeCall } from './items.js'
 import { findConversation, resumeAfterRefusal } from './refused-turns.js'
 
-const REQUEST = keys(
-  'input instructions prompt model stream stream_options previous_response_id conversation tool_choice include reasoning truncation service_tier',
-)
+const REQUEST = keys('input instructions prompt model previous_response_id conversation')
 const MESSAGE = keys('role content')
 const RESULT = keys('output name')
 const LISTING = keys('output name tools')
@@ -100,7 +98,7 @@ function addReplied(texts: MessageTexts, item: Json): void {
   if (item.tools) texts.addOthers(item, LISTING).beside.push(...listTools(item))
   else if (item.role) texts.addContent(item, 'content').addOthers(item, MESSAGE)
   else if (/^(?:reasoning|compaction)$/.test(item.type)) texts.addReasoning(item)
-  else if (call?.hasRun) texts.addHosted(item)
+  else if (call?.hasRun || call?.isFixed) texts.addHosted(item)
   else if (call) {
     texts.calls.push(new CallPlace(item, call.where, call.id, item.name ?? item.type))
     texts.addOthers(item, new Set([...RESULT, call.where.key]))

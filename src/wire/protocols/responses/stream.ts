@@ -16,11 +16,13 @@ import {
 } from '../../pieces.js'
 import type { Delta, Piece, Refusal, StreamReader } from '../../protocol.js'
 import { Rewrite } from '../../rewrites.js'
+import { CallExcerpts, isExcerpt } from './call-excerpts.js'
 import { describeCall, readItem, readItemPart, readResponse } from './items.js'
 import { SentEvents } from './sent-events.js'
 
 const EVENT = 'response item part annotation size quality background error'
 const [ANY_EVENT, DELTA, TEXT_DONE] = [keys(EVENT), keys(`${EVENT} delta`), keys('text refusal')]
+const EXCERPT = keys('delta command diff')
 const TERMINAL = /^response\.(?:completed|incomplete|failed)$/
 const TEXT_EVENT = /^response\.(?:output_text|refusal|content_part)\./
 
@@ -35,6 +37,7 @@ export class ResponsesStream implements StreamReader {
   readonly #grown = new Set<Rewrite>()
   readonly #reasoning = new Set<Rewrite>()
   readonly #arguments = new Map<string, { streamed: StreamedArguments; index: unknown }>()
+  readonly #excerpts = new Map<unknown, CallExcerpts>()
   /** What has been checked, by its value: a copy that differs is checked for itself. */
   readonly #knownTexts = new Map<string, Rewrite>()
   readonly #knownCalls = new Map<string, unknown>()
@@ -52,6 +55,11 @@ export class ResponsesStream implements StreamReader {
 
   read({ data }: ServerEvent): Piece[] {
     if (!data || data.type === 'error') return []
+    if (isExcerpt(data) && !this.#findCall(data)?.hasRun) {
+      const excerpts = this.#excerpts.get(data.output_index) ?? new CallExcerpts()
+      this.#excerpts.set(data.output_index, excerpts)
+      return [excerpts.read(data), ...othersIn(data, EXCERPT)]
+    }
     if (typeof data.delta === 'string') return [...this.#readDelta(data), ...othersIn(data, DELTA)]
     if (isRecord(data.delta)) return [...this.#readPrinted(data), ...othersIn(data, DELTA)]
     const isTerminal = TERMINAL.test(data.type)
@@ -130,7 +138,11 @@ export class ResponsesStream implements StreamReader {
     this.#items.set(output_index, item)
     const call = describeCall(item)
     if (call && type.endsWith('.done')) this.#sent.calls.push(item)
-    const pieces = readItem(item)
+    const excerpts = this.#excerpts.get(output_index)
+    if (excerpts) excerpts.item = item
+    const pieces = readItem(item).map((piece) =>
+      excerpts && piece.type === 'tool_call' ? { ...piece, block: excerpts } : piece,
+    )
     if (!call || !type.endsWith('.added') || !isBlank(item[call.where.key])) return pieces
     // Its arguments are yet to come. No part of a call for the application leaves before they have passed.
     const rest = pieces.filter((piece) => piece.type !== 'tool_call')

@@ -1,0 +1,111 @@
+/**
+ * Keeps values from the models that other middleware asks, as summarization and the tool selector do. They read the
+ * thread, which has the real values, and LangChain has no hook around their calls. So this wraps the chat models'
+ * base class, and acts only inside the graph of an agent that lists railtrace's middleware.
+ */
+import { randomUUID } from 'node:crypto'
+import { BaseChatModel } from '@langchain/core/language_models/chat_models'
+import type { BaseMessage } from '@langchain/core/messages'
+import { ChatPromptValue } from '@langchain/core/prompt_values'
+import { AsyncLocalStorageProviderSingleton as configs } from '@langchain/core/singletons'
+import * as langgraph from '@langchain/langgraph'
+import { z } from 'zod'
+import { currentContext } from '../../context/manager.js'
+import { adoptThread, getScope } from '../../context/scope.js'
+import { type Engine, listDataRails, withRails } from '../../engine/engine.js'
+import { RailsBlockedError } from '../../engine/errors.js'
+import { GuardedCall } from '../../engine/guarded-call.js'
+import type { Json } from '../../util/json.js'
+import { readMessages } from './messages.js'
+import { withoutStreaming } from './readers.js'
+import { checkMessage } from './reply.js'
+
+type Generate = BaseChatModel['generatePrompt']
+
+/** A graph has each key with the ID of its engine. The key is never saved in a checkpoint. */
+const keys = new Set<string>()
+const engines = new Map<string, WeakRef<Engine>>()
+const forgotten = new FinalizationRegistry<string>((id) => engines.delete(id))
+
+/** The fields of the state by which a model call finds the data rails of the middleware `name`. */
+export function guardOtherModels(given: Engine, name: string) {
+  const dataRails = listDataRails(given)
+  if (dataRails.length === 0) return {}
+  const engine = withRails(given, ['input'], () =>
+    dataRails.map((rail) => ({ ...rail, roles: undefined })),
+  )
+  if (keys.size === 0) wrapBaseClass()
+  const [key, id] = [`_railtraceRails ${name}`, randomUUID()]
+  keys.add(key)
+  engines.set(id, new WeakRef(engine))
+  forgotten.register(engine, id)
+  // The graph holds this function, and so keeps the engine alive.
+  const schema = z.string().default(() => engine && id)
+  const untracked = new langgraph.UntrackedValue(schema as never, { guard: false })
+  // LangChain takes each private field of a middleware for a schema.
+  return { [key]: Object.assign(z.string().optional(), untracked) }
+}
+
+function wrapBaseClass(): void {
+  const { generatePrompt } = BaseChatModel.prototype
+  BaseChatModel.prototype.generatePrompt = function (prompts, ...rest) {
+    const generate: Generate = (checked) => generatePrompt.call(this, checked, ...rest)
+    const config: Json = configs.getRunnableConfig()
+    const guarded = listEngines(config).reduce<Generate>(
+      (inner, engine) => (given) => guard(engine, config, given, inner),
+      generate,
+    )
+    return guarded(prompts)
+  }
+}
+
+function listEngines(config: Json): Engine[] {
+  const read = config?.configurable?.__pregel_read
+  const node = config?.metadata?.langgraph_node
+  // The agent's own call has been checked, and a tool or a rail is given what it may see.
+  if (!read || node === 'tools' || /model|rail/.test(getScope(currentContext()).within ?? ''))
+    return []
+  const ids: unknown[] = Object.values(read([...keys]) ?? {})
+  return ids.flatMap((id) => engines.get(id as string)?.deref() ?? [])
+}
+
+async function guard(
+  engine: Engine,
+  config: Json,
+  prompts: Parameters<Generate>[0],
+  generate: Generate,
+) {
+  const all = prompts.map((prompt) => prompt.toChatMessages())
+  if (!(await mayHaveValues(engine, all.flat()))) return generate(prompts)
+  const parent = adoptThread(currentContext(), config.configurable.thread_id)
+  const call = new GuardedCall(engine, 'generate', parent, {
+    isInner: true,
+    signal: config.signal,
+    context: config.context,
+  })
+  return call.run(async () => {
+    const checked: ChatPromptValue[] = []
+    for (const messages of all) {
+      const { prompt, write } = readMessages(messages)
+      // The agent's own call decides on a new message.
+      await withoutStreaming(() => call.input(prompt, { onlyWithholds: true }))
+      if (call.isBlocked) throw new RailsBlockedError(await call.end())
+      checked.push(new ChatPromptValue(write()))
+    }
+    const result = await call.callModel(() => generate(checked))
+    for (const generation of result.generations.flat() as Json[]) {
+      generation.message = await checkMessage(call, generation.message)
+      generation.text = generation.message.text
+    }
+    await call.end()
+    return result
+  })
+}
+
+/** A call with nothing to hide stays as it is, and is no round trip. */
+async function mayHaveValues(engine: Engine, messages: BaseMessage[]): Promise<boolean> {
+  const { fields, pdfs } = readMessages(messages).prompt
+  for (const { detection } of listDataRails(engine))
+    for (const { text } of fields) if ((await detection?.hide?.(text)) !== text) return true
+  return pdfs.length > 0
+}
