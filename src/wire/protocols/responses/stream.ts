@@ -203,7 +203,7 @@ export class ResponsesStream implements StreamReader {
   }
 
   end(): Piece[] {
-    return this.#endCalls()
+    return [...this.#endCalls(), ...[...this.#excerpts.values()].flatMap((each) => each.end())]
   }
 
   isLast({ data }: ServerEvent): boolean {
