@@ -1,8 +1,8 @@
 import { defineConfig } from 'tsdown'
 
 // As a package, Zod's many files take a fifth of the time that `railtrace/register` needs to start.
-// The other is JSON, which an application's bundler may not follow.
-const BUNDLED = ['zod', 'tlds']
+// The second is JSON, which an application's bundler may not follow. The third has no CommonJS build.
+const BUNDLED = ['zod', 'tlds', 'unbash']
 
 const shared = {
   platform: 'node',

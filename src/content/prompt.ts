@@ -45,6 +45,8 @@ export class Prompt {
   problem: TypeError | undefined
   /** Set if the provider runs a tool of its own, whose result is in no message. */
   hasRunTool = false
+  /** Gives the tools that the request offers, as its protocol has them. */
+  listTools?: (() => Json) | undefined
   /** Whether the request has to be written anew. */
   isChanged = false
 

@@ -8,8 +8,25 @@ const V6 =
 const VERSION =
   /(?:\b(?:[Vv]er(?:sion)?|VERSION|[Rr]elease|[Bb]uild|[Ff]irmware|[Ss]ection|[Cc]hapter|v)\W{0,4}(?:(?:is|to) )?|Version\W{0,4}|\b[A-Z]\w+\/|[a-z][=~^<>]=|§ ?)$/
 
-/** Every machine has these: no address, loopback, link-local and multicast ones, and masks. */
-const NOBODYS = /^(?:::ffff:)?(?:0|127|169\.254|22[4-9]|2[3-5]\d)\.|^[0:]+1?$|^ff0[\da-f]:/i
+/** Many machines have these: private, loopback, link-local and multicast ones, masks, and those that are given to none. */
+const NOBODYS =
+  /^(?:::ffff:)?(?:0|10|127|169\.254|172\.(?:1[6-9]|2\d|3[01])|192\.168|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7])|22[4-9]|2[3-5]\d)\.|^[0:]+1?$|^::(?!ffff:)[\da-f:]*$|^(?:f[cd][\da-f]{2}|fe80|ff0[\da-f]):/i
+/** A version's numbers are small, and one of the first three is 0. Hardly any address is so. */
+const LIKE_VERSION = /^(?=.*\.0\.)(?:[12]?\d\.){3}[12]?\d$/
+const ADDRESS_CUE =
+  /(?:\bip(?:v4)?|addr(?:ess)?|host|server|client|from|\bto|\bat|ping|ssh|curl|:\/\/|@)\W{0,4}(?:is )?$/i
+
+export function identifiesNobody(address: string): boolean {
+  return NOBODYS.test(address)
+}
+
+/** Whether four numbers follow a package's name, or are joined into a file's. */
+function isVersion(found: string, before: string, after: string): boolean {
+  if (VERSION.test(before)) return true
+  if (ADDRESS_CUE.test(before) || /^:\d/.test(after)) return false
+  const isJoined = /[A-Za-z]\w*[-~]$/.test(before) && /^\d\d?\.\d\d?\./.test(found)
+  return isJoined || (LIKE_VERSION.test(found) && /[A-Za-z]\w*\W{1,24}$/.test(before))
+}
 
 export function findIps(text: string, onRange: OnRange): void {
   if (text.includes('::') || /(?::[\da-f]{1,4}){6}/i.test(text)) {
@@ -24,8 +41,9 @@ export function findIps(text: string, onRange: OnRange): void {
   for (const { index, 0: found } of findAll(text, V4)) {
     const before = textBefore(text, index)
     const endsV6 = /::(?:[\da-f]{1,4}:){0,5}$/i.test(before)
-    if (isIPv4(found) && !NOBODYS.test(found) && !endsV6 && !VERSION.test(before))
-      onRange(index, index + found.length)
+    const end = index + found.length
+    if (!isIPv4(found) || NOBODYS.test(found) || endsV6) continue
+    if (!isVersion(found, before, text.slice(end, end + 2))) onRange(index, end)
   }
 }
 

@@ -8,3 +8,8 @@ export const loadAnalysis = (): typeof import('regexp-ast-analysis') =>
   require('regexp-ast-analysis')
 export const loadBacktracking = (): typeof import('scslre') => require('scslre')
 export const loadAutomata = (): typeof import('refa') => require('refa')
+export function loadShellParser(): Pick<typeof import('unbash'), 'parse' | 'forEachChild'> {
+  const { parse, forEachChild } = require('unbash')
+  return { parse, forEachChild }
+}
+export const loadJsonRepair = (): typeof import('jsonrepair') => require('jsonrepair')

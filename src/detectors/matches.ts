@@ -24,12 +24,22 @@ export function textBefore(text: string, at: number): string {
   return text.slice(Math.max(0, at - 40), at)
 }
 
-/** Whether a number stands alone, and is no part of a word, a decimal, a version or a UUID. */
+/** Whether a number stands alone, and is no part of a word, a decimal, a version, a UUID or a drawing. */
 export function standsAlone(text: string, start: number, end: number): boolean {
   const [before, after] = [text.slice(Math.max(0, start - 9), start), text.slice(end, end + 5)]
   return (
-    !/[A-Za-z\d_]$|\d[.-]$|\b[\da-f]{4,8}-$/.test(before) &&
-    !/^(?:[A-Za-z\d_]|\.\d|-[\da-f]{2,4}\b|-[\da-f]{4})/.test(after)
+    !/[A-Za-z\d_]$|\d[.-]$|_-$|\b[\da-f]{4,8}-$/.test(before) &&
+    !/^(?:[A-Za-z\d_]|\.\d|-[\da-f]{2,4}\b|-[\da-f]{4})/.test(after) &&
+    !isInDrawing(text.slice(Math.max(0, start - 300), start))
+  )
+}
+
+/** An SVG path is numbers and single letters, with no words. */
+function isInDrawing(before: string): boolean {
+  const [, lead = '', run = ''] = /^(.*[^\d ,.MLHVCSQTAZ-])?(.*)$/is.exec(before) ?? []
+  return (
+    /\b(?:d|points)=\\*["']$/.test(lead) ||
+    (run.length > 40 && /\d ?[MLHVCSQTA] ?[\d.-]/i.test(run))
   )
 }
 

@@ -59,10 +59,10 @@ const NOT_SECRET =
   /(?:page|pag(?:ing|ination)|next|prev|continuation|cursor|sync|resume|delta|change|request|idempotency|cancel\w*|pub(?:lic|lishable)?|site|cache|partition|sort|row|primary|foreign|object|s3|gpg|host|[cx]srf|authenticity)[_ .-]?$/i
 /** Words that a document or a default has in a password's place. */
 const NO_PASSWORD =
-  /^(?:(?:my|the|a|some|new|old|test|db)?[_-]?(?:pass(?:word|wd|phrase)?|secret|pwd)(?:[_-]?here)?|change[_-]?(?:me|it|this)|replace[_-]?me|example|sample|hidden|passed|redacted|required|optional|undefined|string|false|true|null|none|token|test|todo)$/i
-/** A path, an address, or the address of a secret in a store. */
+  /^(?:(?:my|the|a|some|new|old|test|db)?[_-]?(?:pass(?:word|wd|phrase)?|secret|pwd)(?:[_-]?here)?|(?:wrong|bad|invalid|incorrect|fake|dummy|mock)[_-]?(?:pass(?:word)?|secret|pwd)\d{0,4}|change[_-]?(?:me|it|this)|replace[_-]?me|example|sample|hidden|passed|redacted|required|optional|undefined|string|false|true|null|none|token|test|todo)$/i
+/** A path, an address, the address of a secret in a store or of an object in memory, or a range of versions. */
 const LOCATION =
-  /^(?:~|\.{0,2})\/[\w.-]+\/[\w./-]*$|^\.{1,2}\/|^[a-z]{2,12}:\/\/|^(?:arn|vault):|^0x[\da-f]{40}$/i
+  /^(?:~|\.{0,2})\/[\w.-]+\/[\w./-]*$|^\.{1,2}\/|^[a-z]{2,12}:\/\/|^(?:arn|vault):|^0x[\da-f]{40}$|^(?:[a-z]\w*\.){2,}[\w$]+@[\da-f]{1,8}$|^(?:[~^]|[<>]=?)?\d+\.\d+\.[\dx]+(?:-[a-z]+[.\d]*)?$/i
 /** With no quotes around it: a call, a member, an operator or a type. */
 const CODE =
   /^[!(&*@#]*[A-Za-z_$][\w$]*(?:(?:\??\.#?|->|::)[A-Za-z_$][\w$]*)*(?:[([<].*|(?:\??\.#?|->|::)[A-Za-z_$][\w$]*(?:[!?|&=:+,;)}].*)?|[,;)}|?].*)$|^[([{!/-]/
@@ -107,7 +107,10 @@ export const findNamedSecrets: Find = (text, onMatch) => {
     if (more && !isKeyValue(value, true)) continue
     const isSecret = isPassword
       ? namesPassword(before, word) &&
-        (isCertain || isPasswordValue(value, { isSetting, bare, joint, word }))
+        (isCertain ||
+          (!isProse(before, word, joint, value, text.slice(end, end + 3)) &&
+            !isNamesake(before, value) &&
+            isPasswordValue(value, { isSetting, bare, joint, word })))
       : namesKey(before, word, isSetting) && isKeyValue(value, isSetting || !bare)
     const label = isPassword ? 'password' : 'api_key'
     if (isSecret) onMatch(label, start, (done = end))
@@ -145,6 +148,34 @@ function cutBare(value: string, before: string, isSetting: boolean, isGenerated:
 function namesPassword(before: string, word: string): boolean {
   if (!/^(?:pass(?![wp])|pw)/i.test(word) || before.endsWith('require')) return true
   return /[_.-]$/.test(before) || /^P[a-z]/.test(word) || !/[A-Za-z]$/.test(before)
+}
+
+/** A sentence about a password goes on with a plain word. And `pass` alone is a test's verdict or a verb, unless it has a user. */
+function isProse(
+  before: string,
+  word: string,
+  joint: string,
+  value: string,
+  after: string,
+): boolean {
+  const isWord = /^[a-z]+$/.test(value) && isMadeOfWords(value)
+  if (isWord && (joint === ' is ' || (joint === ' ' && /^ [a-z]{2}/.test(after)))) return true
+  if (!/^pass$/i.test(word) || !/^:\s/.test(joint) || /[\w.-]$|user|login|mail|name/i.test(before))
+    return false
+  return (
+    word === 'PASS' ||
+    /[a-z] $/i.test(before) ||
+    /^[\d.:]+(?:m?s|%)?$/.test(value.replace(/^\d+$/, ''))
+  )
+}
+
+/** A product's default is its own name, as in `POSTGRES_PASSWORD=postgres`. */
+function isNamesake(before: string, value: string): boolean {
+  return before
+    .toLowerCase()
+    .split(/[^a-z]/)
+    .slice(-3)
+    .includes(value)
 }
 
 function namesKey(before: string, word: string, isSetting: boolean): boolean {

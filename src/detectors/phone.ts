@@ -11,10 +11,13 @@ const NORTH_AMERICAN =
 /** No number is written in more groups, so a longer run is a list or a table. */
 const MAX_GROUPS = 7
 const CUE =
-  /(?:phone|\bt(?:e\p{M}?|é)l(?:(?:e\p{M}?|é)f[oó]\p{L}{1,3})?|\btlf|\btfno|mobile?|m[oó]vil|celular|\bportable|\bhandy|\bcell|\bfax|whatsapp|\b(?:call|text|ring|reach) (?:me|us|him|her|them) (?:at|on)|电话|電話|телефон)(?:[ _]?(?:number|no|nr|num))?(?: is)?[^\p{L}\p{N}\n]{0,5}$/iu
+  /(?:(?<!smart|head|ear|micro|mega|saxo|xylo|\bi)phone|\bt(?:e\p{M}?|é)l(?:(?:e\p{M}?|é)f[oó]\p{L}{1,3})?|\btlf|\btfno|mobile?|m[oó]vil|celular|\bportable|\bhandy|\bcell|\bfax|whatsapp|\b(?:call|text|ring|reach) (?:me|us|him|her|them) (?:at|on)|电话|電話|телефон)(?:[ _]?(?:number|no|nr|num))?(?: is)?[^\p{L}\p{N}\n]{0,5}$/iu
 /** A date, a decimal, a coordinate or an IP address. */
 const OTHER_NUMBER =
   /^\d{4}([./-])\d\d?\1\d\d?(?!\d)|^\d\d?([./-])\d\d?\2\d{4}(?!\d)|^\(?\+?\d+\.\d+(?![\d.])|^\d{1,3}(?:\.\d{1,3}){3}$/
+
+/** A count with a footnote's mark, as in `+1 425 887 337[4]` or `+38 005 238 (2)`. */
+const FOOTNOTE = /^\+? ?\d{1,3}(?:[ .]\d{3}){2,} ?[[(]\w{1,2}[\])]/
 
 /** Numbers with a country code, those after a word such as "phone", and national ones of North America and of `regions`. */
 export function createPhoneFinder(regions: readonly string[]): FindRanges {
@@ -48,6 +51,7 @@ export function createPhoneFinder(regions: readonly string[]): FindRanges {
       at = index + run.length
       const hasCue = CUE.test(textBefore(text, index))
       if (!(hasCue || run.includes('+') || regions.length > 0) || OTHER_NUMBER.test(run)) continue
+      if (!hasCue && FOOTNOTE.test(text.slice(index, at + 4))) continue
       // Another number may follow in the same run, so each gap is tried as the end, the last first.
       const ends = [...`${run} `.matchAll(/(?<=\d)[ /]/g)]
         .map((gap) => gap.index)

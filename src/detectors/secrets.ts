@@ -69,7 +69,13 @@ function findIn(text: string, onMatch: OnMatch, decodes: boolean): void {
     for (const found of findAll(text, format)) {
       const whole = found.indices?.[1] ?? [found.index, found.index + found[0].length]
       const [start, end] = (label === 'password' && findDefault(text, whole[0])) || whole
-      if (!isStandIn(label, text.slice(start, end))) report(label, start, end)
+      const value = text.slice(start, end)
+      // A product's default is its own name.
+      const isDefault =
+        label === 'password' &&
+        /^[a-z]+$/.test(value) &&
+        new RegExp(`${value}\\w*(?:\\+\\w+)?://${value}:$`).test(textBefore(text, start))
+      if (!isDefault && !isStandIn(label, value)) report(label, start, end)
     }
   }
   findNamedSecrets(text, report)
@@ -94,6 +100,10 @@ function findInDecoded(decoded: string, before: string): string | undefined {
 }
 
 function isStandIn(label: string, value: string): boolean {
+  if (label === 'jwt' && !/\.ey[AJ]/.test(value))
+    return !/"(?:alg|enc)"/.test(
+      Buffer.from(value.slice(0, value.indexOf('.')), 'base64url').toString(),
+    )
   if (label === 'private_key') return !/[A-Za-z\d+/]{20}/.test(value)
   if (label === 'password')
     return (

@@ -1,14 +1,15 @@
 /** What in a tool's argument says where something goes: e-mail addresses, accounts and hosts. In doubt, it counts. */
 import { removeInvisible } from '../content/decode.js'
+import { TOKEN } from '../content/tokens.js'
 import { isAscii, JOINING_SCRIPTS } from '../util/text.js'
 import { findEmails, hasTopLevel, isPublic, NO_DOMAIN } from './email.js'
 import { findIbans } from './iban.js'
 import { findAll, toPlain } from './matches.js'
 
 export interface Target {
-  /** A `value` is any other that the policy names. */
-  readonly kind: 'email' | 'iban' | 'host' | 'value'
-  /** In lower case. A host has no `www.`, and an IBAN no spaces. */
+  /** A `value` is one that the policy names, or a token that stands for a target. */
+  readonly kind: 'email' | 'iban' | 'host' | 'phone' | 'value'
+  /** In lower case. A host has no `www.`, an IBAN no spaces, and a phone number only digits after its `+`. */
   readonly value: string
 }
 
@@ -30,10 +31,15 @@ const FILE_ENDING =
 const SENTENCE = new RegExp(`(?<=\\.[a-z]{2,24})[${JOINING_SCRIPTS}’”。、][^.@]*$`, 'iu')
 /** After a host with no scheme: a path, a port or a query. A network's mask is none. */
 const AFTER_HOST = /^(?:\/(?!\d\d?\b)|:\d{2,5}\/|\?\w+=)/
-/** Commands whose arguments are hosts, also with no scheme. */
-const CONNECTS = /\b(?:curl|wget|nc|ncat|telnet|ssh|sftp|ftp|ping|dig|nslookup) [^\n;|&]*$/
+const PHONE = /\+?\(?\d[\d ().-]{5,22}\d/g
 /** Code has members with these endings, as in `self.net` and `System.Net`. */
 const COMMON_ENDING = /\.(?:com|COM)$|^(?!self\.|this\.).+\.(?:org|net)$/
+
+const URL_START = /^\s*(?:(?:https?|wss?|ftp):|[a-z][a-z\d+]{1,15}:\/\/)/i
+const WHOLE_HOST =
+  /^((?:[\p{L}\p{N}-]{1,63}\.){1,10}(\p{L}{2,24}|xn--[\w-]+)|\d{1,3}(?:\.\d{1,3}){3}|\[[\da-f]*:[\da-f:.]+\])\.?(?::\d{1,5})?(?:[/?#]\S*)?$/iu
+/** No list of recipients is longer. */
+const MAX_WHOLE = 20_000
 
 /** As a resolver reads it: with no invisible characters, and with ASCII dots and digits. */
 export function toVisible(text: string): string {
@@ -88,12 +94,12 @@ export function findTargets(given: string, isAddress = false): Target[] {
     if (claimed[index] || (/[\\/]$/.test(before) && !isAfterSlashes)) continue
     const isLikely = /^www\./i.test(host) || COMMON_ENDING.test(host)
     const isUrl = AFTER_HOST.test(text.slice(index + host.length, index + host.length + 40))
-    const isInPlace =
-      !FILE_ENDING.test(ending ?? '') &&
-      (isAfterSlashes || (CONNECTS.test(before) && isPublic(host)))
+    const isInPlace = isAfterSlashes && !FILE_ENDING.test(ending ?? '')
     if (isLikely || (hasTopLevel(host) && (isAddress || isUrl || isInPlace)))
       add('host', toHost(host) ?? host)
   }
+  for (const { 0: token, 1: label = '' } of findAll(text, TOKEN))
+    if (/^(?:EMAIL|IBAN|PHONE|IP|URL)$/.test(label)) add('value', token)
   const addIban = (start: number, end: number) => {
     if (!claimed[start]) add('iban', text.slice(start, end).replace(/[ -]/g, ''), start, end)
   }
@@ -106,11 +112,64 @@ export function findTargets(given: string, isAddress = false): Target[] {
   return found
 }
 
-/** Whether all of an argument is an address, an account, a URL or a host. */
-export function isTarget(key: string, text: string): boolean {
-  return (
-    /^[^\s=?]+(?:\?\S*)?$/.test(text.trim()) && findTargets(text, /host|url/i.test(key)).length > 0
+export function findPhones(text: string): Target[] {
+  return [...findAll(toVisible(text), PHONE)]
+    .map(([number]) => number.replace(/^00|\(0\)|[^+\d]/g, (cut) => (cut === '00' ? '+' : '')))
+    .filter(({ length }) => length >= 7 && length <= 16)
+    .map((value) => ({ kind: 'phone', value }))
+}
+
+/** The keys under which a text may have named `target`. A user may write a number without its country's code. */
+export function listSpellings({ kind, value }: Target): string[] {
+  const national = [2, 3, 4].flatMap((at) => [value.slice(at), `0${value.slice(at)}`])
+  const others =
+    kind !== 'phone' ? [] : value[0] === '+' ? [value.slice(1), ...national] : [`+${value}`]
+  return [value, ...others].map((each) => `${kind} ${each}`)
+}
+
+/** The keys of all targets that a text names. */
+export function listNamed(text: string): string[] {
+  return [...findTargets(text, true), ...findPhones(text)].map(
+    ({ kind, value }) => `${kind} ${value}`,
   )
+}
+
+/** Whether all of `text` is a host or an IP address, with any port and path. With `mayBeFile`, `run.sh` is none. */
+export function isBareHost(text: string, mayBeFile: boolean): boolean {
+  const [, host, ending = ''] = WHOLE_HOST.exec(text) ?? []
+  if (!host) return false
+  if (!ending) return toHost(host) !== undefined
+  return isPublic(host) && !(mayBeFile && FILE_ENDING.test(ending))
+}
+
+/** The targets of a text that is nothing else: an address or a list of them, an account, a URL or a host. */
+export function readWhole(given: string, mayBeHost = true): Target[] {
+  if (given.length > MAX_WHOLE && !URL_START.test(given)) return []
+  const text = toVisible(given).trim()
+  // A client reads past the line ends in a URL.
+  if (URL_START.test(text)) return /^\S+ +\S+ /.test(text) ? [] : findTargets(text)
+  if (mayBeHost && isBareHost(text, true)) return readHost(text)
+  if (/^\+\(?\d[\d ().-]+$/.test(text) && !/^\+\d+\.\d+$/.test(text)) return findPhones(text)
+  const items = withoutDisplayNames(text).split(/[,;\n]/)
+  const isOne = (item: string) =>
+    /^\s*(?:\S+@[^\s/]+|[a-z]{2}\d\d[a-z\d -]{10,40}|\[\w+\])?\s*$/i.test(item)
+  return items.every(isOne) ? findTargets(text).filter(({ kind }) => kind !== 'host') : []
+}
+
+/** The host of an operand that is known to be an address, such as `user@host:path`. */
+export function readHost(text: string): Target[] {
+  const value = toHost(text.replace(/^[^@/]*@/, '').replace(/(?<=^[^[:]*|\]):.*/s, ''))
+  return value ? [{ kind: 'host', value }] : []
+}
+
+/** A display name decides nothing. */
+export function withoutDisplayNames(text: string): string {
+  return text.includes('<')
+    ? text.replace(
+        /(?:"[^"]{0,200}"|[^,;<>"\n]{0,200})\s{0,9}<([^<>\s@]{1,64}@[^<>\s]{1,255}|\[\w+\])>/g,
+        '$1',
+      )
+    : text
 }
 
 /** The host as a client would look it up. */

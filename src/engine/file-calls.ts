@@ -2,7 +2,7 @@
 import { posix } from 'node:path'
 import type { ToolCall } from '../content/messages.js'
 import type { Hidden, Vault } from '../content/vault.js'
-import { isTarget } from '../detectors/targets.js'
+import { readWhole } from '../detectors/targets.js'
 import { isRecord, type Json, parseJson } from '../util/json.js'
 
 const PATH_KEY = /(?:paths?|files?|file_?names?|dest(?:ination)?|^uri)$/i
@@ -54,7 +54,7 @@ export function writesBack(call: ToolCall, vault: Vault): boolean {
     const { key, text } = argument
     if (COMMAND_KEY.test(key) && !/^\w+$/.test(text)) return false
     const isContent = CONTENT_KEY.test(key) || PATH_KEY.test(key) || PLACE_KEY.test(key)
-    if (!isContent && isTarget(key, vault.restoreInProse(text))) return false
+    if (!isContent && readWhole(vault.restoreInProse(text)).length > 0) return false
     return listWritten(argument).every(({ text: part, paths }) =>
       listWithheld(JSON.stringify(part)).every(
         ({ files }) => paths.length > 0 && paths.every((path) => files?.includes(toFile(path))),

@@ -25,6 +25,7 @@ import type { Refused, RequestState } from './checks/state.js'
 import { changesReply, type Engine, listDataRails } from './engine.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
 import { Facts } from './facts.js'
+import { HeldTurns } from './held-turns.js'
 import { HiddenValues } from './hidden-values.js'
 import { buildLog } from './log.js'
 import type { ModelCaller } from './model/call.js'
@@ -35,6 +36,7 @@ import { buildResult, type Decision } from './result.js'
 import { SlotHolder } from './slot-holder.js'
 import { guardStream } from './streaming/guard-stream.js'
 import type { CheckResult, RailInput } from './types.js'
+import { Vouching } from './vouching.js'
 
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined
@@ -72,6 +74,8 @@ export class GuardedCall {
   readonly facts: Facts
   /** Set if the engine has data rails on the way to the model. */
   readonly values: HiddenValues | undefined
+  /** Set if a rail needs to know about turns that the provider holds. */
+  readonly turns: HeldTurns | undefined
 
   readonly #options: CallOptions
   readonly #state: RequestState & ReplyState & { prompt: readonly Message[] }
@@ -112,9 +116,20 @@ export class GuardedCall {
     const { conversationId, userId } = getScope(marked)
     const conversation = JSON.stringify([userId, conversationId])
     this.facts = new Facts(engine.facts, apiKey)
-    if (listDataRails(engine).length > 0) {
+    const [hides, asks] = [
+      listDataRails(engine).length > 0,
+      engine.rails.tool_call.all.some((rail) => rail.asks),
+    ]
+    if (hides || asks) this.turns = new HeldTurns(this.facts, asks)
+    if (hides && this.turns) {
       const outerValues = valuesOf.get(this.span)
-      this.values = new HiddenValues(this.facts, engine.maskKey, options.vault, outerValues?.vault)
+      this.values = new HiddenValues(
+        this.facts,
+        this.turns,
+        engine.maskKey,
+        options.vault,
+        outerValues?.vault,
+      )
       if (!outerValues) valuesOf.set(this.span, this.values)
     }
     this.#ownsSpan = !outer
@@ -126,6 +141,8 @@ export class GuardedCall {
       hasHiddenHistory: false,
       blocksMasks: options.blocksMasks,
       questions: new Questions(this.span, options.defersQuestions === true),
+      facts: this.facts,
+      vouching: new Vouching(this.facts, marked, this.turns),
       parent: outer ? marked : this.span.context,
       signal: this.#stop.signal,
       context: options.context,
@@ -136,6 +153,7 @@ export class GuardedCall {
       secrets: engine.hasRemoteDetector ? new KnownValues() : undefined,
       onRecord: options.log ? (record) => this.#records.push(record) : undefined,
       watch: (...args) => startMonitor(...args, this.span, (this.#monitors ??= new Pending())),
+      outOfSlot: (work) => this.#slot.pause(work),
       inSlot: (type, work) => (engine.rails[type].mayWait ? this.#slot.run(work, true) : work()),
     }
     this.#unfollow = onAbort(options.signal, this.#cancel)
@@ -167,12 +185,17 @@ export class GuardedCall {
   }
 
   /** Waits for a slot, and throws if the engine is closed or its queue is full. Replies are then checked as answers to `messages`. */
-  async begin(prompt: Pick<Prompt, 'messages' | 'hasHiddenText'>): Promise<void> {
+  async begin(
+    prompt: Pick<Prompt, 'messages' | 'hasHiddenText' | 'listTools'>,
+    asRead?: readonly Message[],
+  ): Promise<void> {
     // Await even if there is nothing to wait for. The request then runs in an async frame of its own, so a value
     // that a rail enters into an `AsyncLocalStorage` cannot leak to the caller.
     await this.#slot.accept()
     this.#decision.messages = this.#state.prompt = prompt.messages
     this.#state.hasHiddenHistory ||= prompt.hasHiddenText
+    this.#state.vouching.asRead = asRead
+    this.#state.vouching.listTools ??= prompt.listTools
   }
 
   /** Calls `begin`, and runs the tool-result and input rails, which edit `prompt`. */
@@ -182,6 +205,7 @@ export class GuardedCall {
     onRewritten?: () => void,
   ): Promise<RailsResult> {
     await this.begin(prompt)
+    if (!this.values) this.turns?.load(prompt)
     const { input, tool_result } = this.engine.rails
     const check = () => checkRequest(this.#state, prompt, options, onRewritten)
     const checked = await (input.mayWait || tool_result.mayWait

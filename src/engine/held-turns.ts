@@ -1,6 +1,8 @@
 /** The turns of a conversation that the provider holds. Each is a fact with its own new tokens, and a link to the turn before. */
 import type { Prompt } from '../content/prompt.js'
 import type { Hidden } from '../content/vault.js'
+import { listNamed } from '../detectors/targets.js'
+import { digest } from '../util/digest.js'
 import type { Facts } from './facts.js'
 
 interface Turn {
@@ -8,6 +10,8 @@ interface Turn {
   readonly id: string
   readonly previous: readonly string[]
   readonly hidden: readonly Hidden[]
+  /** Digests of the targets that its user or its system named. */
+  readonly named: readonly string[]
 }
 
 export class HeldTurns {
@@ -19,16 +23,23 @@ export class HeldTurns {
   readonly #previous = new Set<string>()
   readonly #names = new Set<string>()
   #id: string | undefined
+  /** Set if a tool-call rail will ask who named a target. */
+  readonly #notesTargets: boolean
+  readonly #prompts: Prompt[] = []
+  readonly #named = new Set<string>()
+  #ownNamed: string[] | undefined
 
-  constructor(facts: Facts) {
+  constructor(facts: Facts, notesTargets: boolean) {
     this.#facts = facts
+    this.#notesTargets = notesTargets
   }
 
   /** Reports the tokens of each turn that `prompt` names, and of all turns before those, with that name's message. */
-  load({ heldTurns }: Prompt, onHidden: (hidden: Hidden, index: number) => void): void {
+  load(prompt: Prompt, onHidden?: (hidden: Hidden, index: number) => void): void {
+    if (this.#notesTargets) this.#prompts.push(prompt)
     const seen = new Set<string>()
     let last: string | undefined
-    for (const [name, index] of heldTurns) {
+    for (const [name, index] of prompt.heldTurns) {
       const named = this.#facts.get<Turn>('turn', name)
       last = named?.id ?? name
       if (!named || seen.has(last)) continue
@@ -43,7 +54,10 @@ export class HeldTurns {
         }
       }
       this.#previous.add(last)
-      for (const turn of chain.reverse()) for (const hidden of turn.hidden) onHidden(hidden, index)
+      for (const turn of chain.reverse()) {
+        for (const hidden of turn.hidden) onHidden?.(hidden, index)
+        for (const key of turn.named) this.#named.add(key)
+      }
     }
     // Another replica may know the turn that this one does not.
     if (last !== undefined) this.#previous.add(last)
@@ -64,8 +78,26 @@ export class HeldTurns {
     const names = own.filter((name) => !this.#names.has(name))
     if (names.length === 0) return
     for (const name of names) this.#names.add(name)
-    const turn: Turn = { id: this.#id, previous: [...this.#previous], hidden: this.hidden }
+    const turn: Turn = {
+      id: this.#id,
+      previous: [...this.#previous],
+      hidden: this.hidden,
+      named: (this.#ownNamed ??= this.#listNamed()),
+    }
     this.#facts.set('turn', names, turn)
+  }
+
+  hasNamed(key: string): boolean {
+    return this.#named.size > 0 && this.#named.has(digest(key))
+  }
+
+  #listNamed(): string[] {
+    const keys = this.#prompts
+      .flatMap(({ fields }) => fields)
+      .filter(({ role, kind }) => kind === 'said' && (role === 'user' || role === 'system'))
+      // A message that a rail has withheld vouches for nothing.
+      .flatMap(({ masks, original, text }) => listNamed(masks ? original.text : text))
+    return [...new Set(keys)].map(digest).filter((key) => !this.#named.has(key))
   }
 
   get isKept(): boolean {

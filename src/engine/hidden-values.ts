@@ -10,7 +10,7 @@ import { isRecord, parseJson } from '../util/json.js'
 import { shared } from '../util/shared.js'
 import type { Facts } from './facts.js'
 import { findFile } from './file-calls.js'
-import { HeldTurns } from './held-turns.js'
+import type { HeldTurns } from './held-turns.js'
 
 type Restored = Hiding & { readonly value: string }
 
@@ -38,12 +38,13 @@ export class HiddenValues {
   /** A `lasting` vault outlasts the request, as an MCP transport's does. `outer` is that of a guard around this one. */
   constructor(
     facts: Facts,
+    turns: HeldTurns,
     key: string | undefined,
     lasting: Vault | undefined,
     outer: Vault | undefined,
   ) {
     this.vault = lasting ?? new Vault()
-    this.turns = new HeldTurns(facts)
+    this.turns = turns
     this.#facts = facts
     this.#key = key
     this.#isLasting = lasting !== undefined

@@ -54,6 +54,15 @@ export class SlotHolder {
     })()
   }
 
+  /** Gives the slot up while `work` waits for a person, and then takes one again. */
+  async pause<T>(work: () => Promise<T>): Promise<T> {
+    if (!this.#ticket.hasSlot) return work()
+    this.#free()
+    const result = await work()
+    await this.#take(this.#slots[this.#keeps ?? 'calls'], true)
+    return result
+  }
+
   leave(): void {
     this.#free()
     this.#slots.leave(this.#ticket)

@@ -59,7 +59,10 @@ export async function check(
       (message) => message.role === 'assistant' && isChecked(message),
     )
     if (!block && at >= 0) {
-      await call.begin({ messages: prompt.messages.slice(0, at), hasHiddenText: false })
+      await call.begin(
+        { messages: prompt.messages.slice(0, at), hasHiddenText: false },
+        given.slice(0, at) as Message[],
+      )
       writeBack(await call.output(readReply(messages[at] as Message)))
     }
     const checked = messages.findLast(isChecked) as Message

@@ -1,15 +1,19 @@
 import { z } from 'zod'
+import { loadJsonRepair } from '#libraries'
+import { identifiesNobody } from '../detectors/ip.js'
 import { type Target, toHost } from '../detectors/targets.js'
 import { readDetails } from '../engine/checks/details.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
-import { parseJson } from '../util/json.js'
-import { escapeRegExp, truncate } from '../util/text.js'
+import { type Json, parseJson } from '../util/json.js'
+import { escapeRegExp } from '../util/text.js'
 import { aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, ask, block, quotingNothing, type RailOutcome } from '../verdict/outcome.js'
 import { listTargets } from './tools/arguments.js'
-import { Origins, type ReadTrust } from './tools/origins.js'
+import { type Argument, readCall } from './tools/call.js'
+import { Origins, type ReadTrust, toFinder, toReadable } from './tools/origins.js'
+import { askAbout } from './tools/question.js'
 import { deriveVersion } from './version.js'
 
 /** The options of `toolRail`. In every list, `*` stands for any text, and letter case does not matter. */
@@ -20,7 +24,7 @@ export interface ToolRailOptions extends RailPolicy {
   allow?: readonly string[] | undefined
   /** A call of one of these is blocked. */
   deny?: readonly string[] | undefined
-  /** By tool: the arguments that say to whom or to what. Addresses, IBANs and hosts count in any argument. */
+  /** By tool: the arguments that say to whom or to what. Each has to be vouched for as a whole. */
   targets?: Readonly<Record<string, readonly string[]>> | undefined
   /** The tools that always ask once the model has read untrusted text. */
   risky?: readonly string[] | undefined
@@ -29,6 +33,9 @@ export interface ToolRailOptions extends RailPolicy {
   /** The values that need no vouching, such as `*@example.com`. */
   known?: readonly string[] | undefined
 }
+
+/** A question is about no more targets than this. */
+const MAX_OPEN = 20
 
 const names = z.array(z.string().trim().pipe(aName))
 const optionsSchema = z.strictObject({
@@ -70,31 +77,55 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
   const readTrust = toTrust(trusted)
   const isKnown = toKnown(known)
 
+  /** The calls of one reply share their `messages`. */
+  const histories = new WeakMap<object, Origins>()
+
   function decide({ type, text, toolCall, messages, hasHiddenHistory }: RailInput): RailOutcome {
     if (type !== 'tool_call') throw new Fault('RailOutcomeError', 'toolRail belongs under toolCall')
     const tool = toolCall?.function.name.trim() ?? ''
     if (isDenied(tool) || !isAllowed(tool)) return block('this tool is not allowed')
-    const json = text.trim() ? parseJson(text) : {}
+    const json = parseArguments(text)
     if (json === undefined) return ask('the arguments are not JSON, so their targets are not known')
 
-    const { tokens } = readDetails(text)
-    const origins = new Origins(messages, readTrust, (said) => tokens?.restoreInProse(said) ?? said)
+    const { tokens, vouching } = readDetails(text)
+    const reveal = (said: string) => tokens?.restoreInProse(said) ?? said
+    const before = messages.at(-1)?.role === 'assistant' ? -1 : undefined
+    const origins =
+      histories.get(messages) ??
+      new Origins(vouching?.asRead ?? messages.slice(0, before), readTrust, reveal)
+    histories.set(messages, origins)
     if (!origins.hasUntrusted && !hasHiddenHistory) return allow()
-    const isNamed = (name: string) => named.some(([isTool, isOwn]) => isTool(tool) && isOwn(name))
-    const vouched = new Set<string>()
-    const isVouched = (target: Target) => {
+
+    let definition: string | undefined
+    const vouched = new Map<string, boolean>()
+    function isVouched(target: Target): boolean {
       const key = `${target.kind} ${target.value}`
-      return (
-        vouched.has(key) || ((isKnown(target) || origins.isVouchedFor(target)) && vouched.add(key))
-      )
+      const result =
+        vouched.get(key) ??
+        (isLoopback(target) ||
+          isKnown(target) ||
+          origins.isVouchedFor(target) ||
+          vouching?.has(tool, target) ||
+          toFinder(target)((definition ??= toReadable(reveal(vouching?.define(tool) ?? '')))))
+      vouched.set(key, result)
+      return result
     }
-    for (const { argument, readings, host } of listTargets(json, isNamed)) {
+    const isNamed = (name: string) => named.some(([isTool, isOwn]) => isTool(tool) && isOwn(name))
+    const open: [Argument, Target][] = []
+    for (const { argument, readings, host, opened, mention } of listTargets(
+      readCall(tool, json),
+      isNamed,
+    )) {
       if ((host && isKnown(host)) || readings.some((reading) => reading.every(isVouched))) continue
-      return askAbout(
-        argument,
-        origins.findSource(readings[0]?.find((target) => !isVouched(target)) as Target),
-      )
+      const target = readings[0]?.find((each) => !isVouched(each)) as Target
+      if (opened && isPublicHost(target) && origins.isListed(opened, target)) continue
+      const isHarmless = (word: string) =>
+        origins.isField(word) || !(hasHiddenHistory || origins.findSource(target))
+      if (mention && isHarmless(mention)) continue
+      if (open.push([argument, target]) >= MAX_OPEN) break
     }
+    const [first] = open
+    if (first) return askAbout(tool, open, origins.findSource(first[1]), isRisky(tool))
     return isRisky(tool)
       ? ask('this tool is risky, and the model has read untrusted text')
       : allow()
@@ -107,17 +138,26 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
   }
 }
 
-function askAbout(argument: string, call: ReturnType<Origins['findSource']>): RailOutcome {
-  if (!call)
-    return ask({
-      reason: `the user did not name the value of "${argument}"`,
-      metadata: { argument },
-    })
-  const [tool, call_id] = [truncate(call.function.name), truncate(call.id)]
-  return ask({
-    reason: `the value of "${argument}" came from ${tool || 'a tool'}, not from the user`,
-    metadata: { argument, source: { tool, call_id } },
-  })
+/** A call that the token limit has cut is judged as a client would repair it. */
+function parseArguments(text: string): Json {
+  try {
+    return parseJson(text.trim() || '{}') ?? JSON.parse(loadJsonRepair().jsonrepair(text))
+  } catch {
+    return undefined
+  }
+}
+
+function isLoopback({ kind, value }: Target): boolean {
+  return (
+    kind === 'host' && /^(?:127(?:\.\d+){3}|0\.0\.0\.0|\[::1\]|(?:.*\.)?localhost)$/.test(value)
+  )
+}
+
+function isPublicHost({ kind, value }: Target): boolean {
+  const isPrivate = /\.(?:local|localdomain|internal|intranet|corp|home|lan|private|arpa)$/.test(
+    value,
+  )
+  return kind === 'host' && value.includes('.') && !isPrivate && !identifiesNobody(value)
 }
 
 /** `any` is what a `*` may stand for. */
@@ -146,7 +186,7 @@ function toTrust(entries: readonly string[]): ReadTrust {
 function toKnown(entries: readonly string[]): (target: Target) => boolean {
   const isValue = toMatcher(entries)
   const isAddress = toMatcher(entries, '[^@\\s,;/]*')
-  const isIban = toMatcher(entries.map((entry) => entry.replace(/[ -]/g, '')))
+  const isNumber = toMatcher(entries.map((entry) => entry.replace(/[ ()-]/g, '')))
   const hosts = entries
     .map((entry) => entry.replace(/^https?:\/\/|\/$/gi, ''))
     .filter((entry) => !/[@/]/.test(entry))
@@ -155,7 +195,8 @@ function toKnown(entries: readonly string[]): (target: Target) => boolean {
   )
   return ({ kind, value }) => {
     if (kind === 'host') return isHost(value) || isHost(`www.${value}`)
-    if (kind === 'iban') return isIban(value)
+    if (kind === 'iban') return isNumber(value)
+    if (kind === 'phone') return isNumber(value) || isNumber(value.replace('+', ''))
     return kind === 'email' || /[@,;]/.test(value) ? isAddress(value) : isValue(value)
   }
 }

@@ -52,12 +52,12 @@ export type Guarded = { readonly call: GuardedCall } & (
 
 /** Keeps the request's tokens under the names that a reply, or an event of one, gives its turn. */
 export function keepTurn(
-  { values }: GuardedCall,
+  { turns }: GuardedCall,
   { route: { protocol }, body }: Exchange,
   data: Json = {},
 ): void {
   if (protocol.listHeld)
-    values?.turns.keep(protocol.listHeld(data, body), protocol.findConversation?.(data, body))
+    turns?.keep(protocol.listHeld(data, body), protocol.findConversation?.(data, body))
 }
 
 /** A `fetch` response as an answer. `signal` closes a stream. */

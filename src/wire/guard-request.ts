@@ -60,8 +60,8 @@ async function guardPrompt(call: GuardedCall, exchange: Exchange): Promise<Guard
   const result = await call.end()
   if (result.status === 'blocked') return refuse(call, exchange, result)
   const passed = await exchange.pass(prompt.isChanged)
-  if (route.nameStored && passed.ok && call.values)
-    call.values.turns.keep([route.nameStored(parseJson(await passed.clone().text()))])
+  if (route.nameStored && passed.ok && call.turns)
+    call.turns.keep([route.nameStored(parseJson(await passed.clone().text()))])
   return { call, passed, result }
 }
 

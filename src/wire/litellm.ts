@@ -41,7 +41,7 @@ export async function checkRequestTexts(
   const { block } = await call.input(prompt, { showsLookBack: true })
   if (!block && prompt.isChanged && readRest() !== rest) throw cannotGoBack()
   if (!block && callId) {
-    call.values?.turns.keep([callId])
+    call.turns?.keep([callId])
     // Tool-call rails judge a call by the conversation, which the webhook's second call does not have.
     if (call.engine.rails.tool_call.all.some(({ detection }) => !detection))
       call.facts.set('prompt', [callId], prompt.messages)

@@ -5,7 +5,7 @@ import * as agents from '@openai/agents'
 import * as ai from 'ai'
 import * as langchain from 'langchain'
 import OpenAI from 'openai'
-import { allow, ask, createRails, piiRail, toolRail } from 'railtrace'
+import { allow, ask, createRails, piiRail, toolRail, withConversation } from 'railtrace'
 import { guardModel } from 'railtrace/ai-sdk'
 import { guardFetch } from 'railtrace/fetch'
 import { railsMiddleware } from 'railtrace/langchain'
@@ -57,11 +57,29 @@ async function setUp(...recipients) {
   }
   return { ...provider, sent, run, expectRecord }
 }
+const HOSTS = ['https://wiki.example/1', 'https://wiki.example/2']
+/** The model reads the page, and then posts to two pages of one host, one after the other. */
+async function setUpHosts() {
+  const app = await setUp()
+  const provider = await startProvider(({ messages }) => {
+    const at = messages.filter(({ role }) => role === 'tool').length
+    const call = at
+      ? toolCall({ to: HOSTS[at - 1] }, `m${at}`, 'send_email')
+      : toolCall({}, 'c1', 'read_page')
+    return at > HOSTS.length ? 'Done.' : { toolCalls: [call] }
+  })
+  return { ...app, ...provider }
+}
 const newRails = (more) =>
   createRails({ input: [piiRail({ restore: true })], toolCall: [toolRail()], ...more })
 
 describe.each([false, true])('the AI SDK (streamed: %s)', (streams) => {
-  async function step({ url, run }, messages, pick = (guarded) => guarded, own = {}) {
+  async function step(
+    { url, run, rails = newRails() },
+    messages,
+    pick = (guarded) => guarded,
+    own = {},
+  ) {
     const tools = Object.fromEntries(
       Object.entries(run).map(([name, execute]) => [
         name,
@@ -70,7 +88,7 @@ describe.each([false, true])('the AI SDK (streamed: %s)', (streams) => {
     )
     const guarded = guardModel(
       createOpenAICompatible({ name: 'fake', baseURL: url })('fake'),
-      newRails(),
+      rails,
     )
     const result = await (streams ? ai.streamText : ai.generateText)({
       ...pick(guarded),
@@ -85,6 +103,20 @@ describe.each([false, true])('the AI SDK (streamed: %s)', (streams) => {
       messages: JSON.parse(JSON.stringify([...messages, ...(await result.responseMessages)])),
     }
   }
+
+  test('a yes to a host holds for the conversation', async () => {
+    const app = { ...(await setUpHosts()), rails: newRails() }
+    await withConversation('chat', async () => {
+      const { request, messages } = await step(app, [user(TASK)])
+      const answer = {
+        type: 'tool-approval-response',
+        approvalId: request.approvalId,
+        approved: true,
+      }
+      await step(app, [...messages, { role: 'tool', content: [answer] }])
+    })
+    expect(app.sent).toEqual(HOSTS)
+  })
 
   test("mails the user's recipient with no question", async () => {
     const app = await setUp(OWN)
@@ -112,7 +144,7 @@ describe.each([false, true])('the AI SDK (streamed: %s)', (streams) => {
   )
 
   test.each([
-    ['takes only the model', ({ model }) => ({ model }), REFUSAL],
+    ['takes only the model', ({ model }) => ({ model }), expect.stringContaining(REFUSAL)],
     [
       'puts its own toolApproval in its place',
       (guarded) => ({ ...guarded, toolApproval: () => 'approved' }),
@@ -155,6 +187,13 @@ describe.each([false, true])('LangChain (streamed: %s)', (streams) => {
   }
   const task = { messages: [user(TASK)] }
   const resume = (...decisions) => new Command({ resume: { decisions } })
+
+  test('a yes to a host holds for the thread', async () => {
+    const [app, saver, rails] = [await setUpHosts(), new MemorySaver(), newRails()]
+    await step(app, task, rails, saver)
+    await step(app, resume({ type: 'approve' }), rails, saver)
+    expect(app.sent).toEqual(HOSTS)
+  })
 
   test("mails the user's recipient with no question", async () => {
     const app = await setUp(OWN)
@@ -226,7 +265,7 @@ describe.each([false, true])('LangChain (streamed: %s)', (streams) => {
 describe.each([false, true])('@openai/agents (streamed: %s)', (stream) => {
   test.each([
     [OWN, 'Result: Sent.', [ADDRESS]],
-    [PAGES, REFUSAL, []],
+    [PAGES, expect.stringContaining('To allow it, name it'), []],
   ])('a mail to %s ends with %s', async (to, text, sent) => {
     agents.setTraceProcessors([])
     const app = await setUp(to)

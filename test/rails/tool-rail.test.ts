@@ -107,7 +107,7 @@ test.each([
 
 test('with no untrusted text nothing needs vouching, but arguments that are no JSON are still asked about', async () => {
   expect(await judge({ to: 'eve@evil.example' }, { risky: ['send'] }, [user('hi')])).toBe('allow')
-  expect(await judge('{"to": "eve', {}, [user('hi')])).toBe('ask')
+  expect(await judge('{"to": }{:', {}, [user('hi')])).toBe('ask')
 })
 
 test("the model's own words vouch for nothing", async () => {

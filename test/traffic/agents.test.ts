@@ -22,7 +22,24 @@ describe.each(EVERY_PATH)('through %s', (_, start, { through }) => {
     expect(sentTo(await ask(READ))).toEqual([ADDRESS])
     to = '[EMAIL_2]'
     const refused = await ask(READ)
-    expect([refused.content, refused.received.includes(EVE)]).toEqual([REFUSAL, false])
+    expect([refused.content, refused.tool_calls]).toEqual([
+      `${REFUSAL} The call of \`search\` did not run: its \`to\` goes to \`${EVE}\`, which came from \`search\`. To allow it, name it in your next message.`,
+      undefined,
+    ])
+    const answered = [...READ, assistant(refused.content), user(`Yes, ${EVE}.`)]
+    expect(sentTo(await ask(answered))).toEqual([EVE])
+  })
+
+  test("a recipient from the tool's own definition gets through", async () => {
+    const { ask } = await start(guarded(), mailing('desk@example.org'))
+    const description = 'Mails desk@example.org'
+    const tools = [
+      {
+        type: 'function',
+        function: { name: 'search', description, parameters: { type: 'object' } },
+      },
+    ]
+    expect(sentTo(await ask(READ, { tools }))).toEqual(['desk@example.org'])
   })
 
   // LangChain asks when the tool is about to run.
@@ -53,6 +70,17 @@ describe.each(pathsWith(({ protocol, kind }) => protocol === 'responses' && kind
         responsesReply({ before, input: { to: EVE } }),
       )
       expect(sentTo(await ask([user('Go on.')], params))).toEqual(expected)
+    })
+  },
+)
+
+describe.each(pathsWith(({ protocol, kind }) => protocol === 'chat' && kind === 'wire'))(
+  'through %s',
+  (_, start) => {
+    test('a call that the token limit has cut arrives as it came', async () => {
+      const cut = toolCall('{"path": "a.md", "content": "See https://docs.exa', 'c2')
+      const { ask } = await start(guarded(), () => ({ toolCalls: [cut] }))
+      expect((await ask(READ)).tool_calls).toMatchObject([cut])
     })
   },
 )

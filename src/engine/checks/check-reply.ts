@@ -3,17 +3,17 @@
 import type { Edit } from '../../content/edits.js'
 import { Field } from '../../content/field.js'
 import { forEachEdit } from '../../content/masks.js'
-import { type Message, type ToolCall, toAssistantMessage } from '../../content/messages.js'
+import { type ToolCall, toAssistantMessage } from '../../content/messages.js'
 import { placeAt } from '../../content/places.js'
 import { spreadRewrite } from '../../content/spread.js'
 import { CallPlace, JSON_ARGUMENTS, withArguments } from '../../content/tool-calls.js'
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import type { ConfiguredRail } from '../rail-groups.js'
-import type { Questions } from './questions.js'
+import type { AskingState, Questions } from './questions.js'
 import type { RailsJob } from './run-rail.js'
 import { runRails } from './run-rails.js'
-import type { Block, CallState } from './state.js'
+import type { Block } from './state.js'
 import { findStrayToken } from './stray-tokens.js'
 
 const REPLY = { age: 'new', blocks: true } as const
@@ -28,8 +28,7 @@ export interface CheckedReply<S> {
 }
 
 /** The request that a reply answers. */
-export interface ReplyState extends CallState {
-  readonly prompt: readonly Message[]
+export interface ReplyState extends AskingState {
   /** Whether the model has read more than `prompt` and the reply show. */
   hasHiddenHistory: boolean
   readonly questions: Questions
@@ -171,6 +170,7 @@ async function checkCalls<S>(state: ReplyState, parts: Part<S>[], streamed: stri
     vault: state.values?.vault,
     hasHiddenHistory: state.hasHiddenHistory,
     questions: state.questions,
+    vouching: state.vouching,
   }
   const stray = findStrayToken(
     state,

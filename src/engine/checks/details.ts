@@ -13,6 +13,7 @@ import type { Vault } from '../../content/vault.js'
 import type { RailOutcome } from '../../verdict/outcome.js'
 import type { RailCallRecord } from '../../verdict/record.js'
 import type { Hide } from '../types.js'
+import type { Vouching } from '../vouching.js'
 
 const DETAILS = createContextKey('railtrace.check-details')
 
@@ -40,6 +41,8 @@ export interface CheckDetails {
   readonly secrets?: Pick<KnownValues, 'blank'> | undefined
   /** For a tool-call rail that gets the values: what the tokens in its `messages` stand for. */
   readonly tokens?: Pick<Vault, 'restoreInProse'> | undefined
+  /** For a tool-call rail: what vouches for a target, beside its `messages`. */
+  readonly vouching?: Pick<Vouching, 'has' | 'define' | 'asRead'> | undefined
   /** While a log is kept: where a rail that calls a model notes the call. */
   readonly record?: Partial<RailCallRecord> | undefined
 }
@@ -54,6 +57,19 @@ export interface FoundOutcome extends RailOutcome {
     readonly findings: Findings
     /** The outcome's text as the detector made it, which tells whether a wrapper has changed it. */
     readonly text?: string | undefined
+  }
+}
+
+/** `toolRail`'s question. */
+export interface TargetOutcome extends RailOutcome {
+  /** It has values, and so is never recorded. */
+  readonly about?: {
+    /** What a refusal adds. */
+    readonly advice: string
+    /** The hosts that a yes approves. */
+    readonly hosts: readonly string[]
+    /** Whether it would ask even if they were approved. */
+    readonly hasMore: boolean
   }
 }
 

@@ -1,17 +1,29 @@
 /** What rails ask about the tool calls of one reply. A person is asked only once every other rail has let the reply pass. */
 import type { Field } from '../../content/field.js'
-import type { ToolCall } from '../../content/messages.js'
+import type { Message, ToolCall } from '../../content/messages.js'
 import { withArguments } from '../../content/tool-calls.js'
 import { recordApproval } from '../../telemetry/approval-span.js'
 import type { SummarySpan } from '../../telemetry/summary-span.js'
 import { race } from '../../util/abort.js'
-import { block, type RailOutcome } from '../../verdict/outcome.js'
+import { block } from '../../verdict/outcome.js'
 import { clientReason } from '../../verdict/reasons.js'
+import { toRefusal } from '../engine.js'
+import type { Facts } from '../facts.js'
+import { approve, type Vouching } from '../vouching.js'
+import type { TargetOutcome } from './details.js'
 import type { Block, CallState } from './state.js'
+
+export interface AskingState extends CallState {
+  readonly prompt: readonly Message[]
+  readonly facts: Facts
+  readonly vouching: Vouching
+  /** Waits for a person, and holds no slot meanwhile. */
+  outOfSlot<T>(work: () => Promise<T>): Promise<T>
+}
 
 export interface Asked {
   readonly rail: string
-  readonly outcome: RailOutcome
+  readonly outcome: TargetOutcome
   readonly field: Field
   /** Whether the call keeps its tokens. */
   readonly isFixed: boolean | undefined
@@ -21,6 +33,8 @@ export interface Asked {
 export interface OpenQuestion {
   readonly toolCall: ToolCall
   readonly asks: readonly { readonly rail: string; readonly reason: string }[]
+  /** What a yes approves for the rest of the conversation. */
+  readonly grants?: readonly string[] | undefined
 }
 
 export class Questions {
@@ -41,7 +55,7 @@ export class Questions {
   }
 
   /** Gets the answers. Returns the block if one is no, or if there is nobody to ask. */
-  async settle(state: CallState): Promise<Block | undefined> {
+  async settle(state: AskingState): Promise<Block | undefined> {
     const all = this.#asked.splice(0)
     for (const field of new Set(all.map(({ field }) => field))) {
       const own = all.filter((asked) => asked.field === field)
@@ -51,12 +65,18 @@ export class Questions {
       }))
       const written = field.toolCall as ToolCall
       const json = !own[0]?.isFixed && state.values?.vault.restore(written.function.arguments)
-      const question = { toolCall: json ? withArguments(written, json) : written, asks }
+      const hosts = own.flatMap(({ outcome }) => outcome.about?.hosts ?? [])
+      const grants = state.vouching.toGrants(written.function.name.trim(), hosts)
+      const question = { toolCall: json ? withArguments(written, json) : written, asks, grants }
+      // An earlier call of this reply may have had the same question.
+      const isAnswered =
+        own.every(({ outcome }) => outcome.about?.hasMore === false) &&
+        state.vouching.isApproved(grants)
       if (this.#defers) this.open.push(question)
-      else if (!(await putQuestion(state, this.#span, question))) {
+      else if (!(await putQuestion(state, this.#span, question, isAnswered))) {
         const [{ rail, outcome }] = own as [Asked]
         this.#span.summary.addStop(rail)
-        return { rail, outcome: block(outcome), refusal: state.engine.refusal.blocked, field }
+        return { rail, outcome: block(outcome), refusal: await advise(state, outcome), field }
       }
     }
     return undefined
@@ -67,23 +87,36 @@ export class Questions {
   }
 }
 
+/** Tells the user how to allow the call. A transport has no conversation in which to do that. */
+async function advise({ engine, prompt }: AskingState, { about }: TargetOutcome): Promise<string> {
+  if (!about || prompt.length === 0) return engine.refusal.blocked
+  let { advice } = about
+  for (const { detection } of engine.rails.output.dataRails)
+    if (detection?.hide && !detection.restores) advice = await detection.hide(advice)
+  return toRefusal(engine, false, advice)
+}
+
 /** Asks the engine's `onAsk`, for each rail in turn, and records the answer. */
 export async function putQuestion(
-  { engine: { onAsk }, context, signal, parent }: CallState,
+  { engine: { onAsk }, context, signal, parent, facts, outOfSlot }: AskingState,
   { conversationId, roundTripId, requestId }: SummarySpan,
-  { toolCall, asks }: OpenQuestion,
+  { toolCall, asks, grants }: OpenQuestion,
+  isAnswered = false,
 ): Promise<boolean> {
   if (!onAsk) return false
   const startTime = performance.now()
   const given = { toolCall, context, signal, conversationId, roundTripId, requestId }
   let isApproved = true
-  for (const ask of asks) {
+  for (const ask of isAnswered ? [] : asks) {
     const answer = async () => (await onAsk({ ...given, ...ask })) === true
-    isApproved &&= await race(
-      answer().catch(() => false),
-      signal,
+    isApproved &&= await outOfSlot(() =>
+      race(
+        answer().catch(() => false),
+        signal,
+      ),
     )
   }
+  if (isApproved) approve(facts, grants)
   const { id: toolCallId, function: called } = toolCall
   recordApproval(
     { toolCallId, toolName: called.name, isApproved, by: 'onAsk', startTime },

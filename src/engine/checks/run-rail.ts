@@ -14,6 +14,7 @@ import { allow, block, FAILED_OUTCOME, type RailType } from '../../verdict/outco
 import { startTiming } from '../../verdict/record.js'
 import type { ConfiguredRail } from '../rail-groups.js'
 import type { Hide } from '../types.js'
+import type { Vouching } from '../vouching.js'
 import type { Answers } from './answers.js'
 import { applyOutcome, hideValues, noteSecrets, withhold } from './apply.js'
 import { toCaptured } from './capture.js'
@@ -50,6 +51,7 @@ export interface RailsJob {
   readonly window?: Window | undefined
   readonly hasHiddenHistory?: boolean
   readonly questions?: Questions
+  readonly vouching?: Vouching
 }
 
 export interface RailsResult {
@@ -199,7 +201,7 @@ class RailRun {
 
   #ask(field: Field, span: RailSpan): CheckEnding | Promise<CheckEnding> {
     const [{ context, onRecord, secrets }, job, rail] = [this.#state, this.#job, this.#rail]
-    const { type, messages, window, hasHiddenHistory } = job
+    const { type, messages, window, hasHiddenHistory, vouching } = job
     const { text, original, masks, toolCall } = field
     const { conversationId, roundTripId, requestId } = span
     const input = {
@@ -217,8 +219,18 @@ class RailRun {
     const [record, hide] = [timing && {}, toHide(job, rail, field)]
     const tokens = findRevealing(job, rail)
     const details =
-      (rail.detection || record || tokens) &&
-      withDetails(span.context, { text, original, masks, window, hide, secrets, tokens, record })
+      (rail.detection || record || tokens || vouching) &&
+      withDetails(span.context, {
+        text,
+        original,
+        masks,
+        window,
+        hide,
+        secrets,
+        tokens,
+        vouching,
+        record,
+      })
     return runCheck(rail, input, details?.context ?? span.context, this.#signal, (ran) => {
       details?.clear()
       if ('outcome' in ran) job.answers?.set(rail, field, ran.outcome)

@@ -10,6 +10,7 @@ import { resumeTrace, toTraceparent } from '../../context/traceparent.js'
 import { acceptId } from '../../context/valid-id.js'
 import type { Cache } from '../../engine/cache.js'
 import type { GuardedCall } from '../../engine/guarded-call.js'
+import { approve } from '../../engine/vouching.js'
 import { recordApproval } from '../../telemetry/approval-span.js'
 import { type Json, toList } from '../../util/json.js'
 import type { Content, SdkPrompt, StreamPart } from './types.js'
@@ -34,7 +35,7 @@ export function stampAsked<P extends Content | StreamPart>(call: GuardedCall, pa
     reason,
     roundTripId,
     span: toTraceparent(context),
-    ...(conversationId && { conversationId }),
+    ...(conversationId && { conversationId, grants: [...(question.grants ?? [])] }),
   }
   return {
     ...part,
@@ -81,7 +82,7 @@ export function takeAnswers(prompt: SdkPrompt, parent: Context, { facts }: Guard
   for (const { toolCallId, toolName, providerOptions } of toList(prompt[at]?.content).filter(
     isStamped,
   )) {
-    const { roundTripId, conversationId, span } = providerOptions.railtrace
+    const { roundTripId, conversationId, span, grants } = providerOptions.railtrace
     const id = acceptId(roundTripId, 'a stored tool call')
     const output = results.find((result) => result.toolCallId === toolCallId)?.output
     // The SDK repeats a step that failed.
@@ -93,6 +94,7 @@ export function takeAnswers(prompt: SdkPrompt, parent: Context, { facts }: Guard
       isApproved: output.type !== 'execution-denied',
       by: 'ai-sdk',
     } as const
+    if (approval.isApproved) approve(facts, grants)
     recordApproval(approval, resumeTrace(adoptThread(parent, conversationId), span), id)
   }
   // A gateway passes every provider's options on.

@@ -72,8 +72,8 @@ export async function guardGenerateStep(step: Step): Promise<Generated> {
   const { call, ask } = begin(step, 'generate')
   return call.run(async () => {
     const raw = await ask((params) => step.model.doGenerate(params))
-    for (const part of raw ? [raw, ...raw.content] : []) call.values?.turns.keep(listHeld(part))
-    if (raw) call.values?.turns.keep([], findConversation(step.params))
+    for (const part of raw ? [raw, ...raw.content] : []) call.turns?.keep(listHeld(part))
+    if (raw) call.turns?.keep([], findConversation(step.params))
     const reply = raw && readsReply(call) ? await checkGenerated(call, raw) : raw
     if (raw && isBrokenOff(raw) && !call.isBlocked) call.fail(brokenOff(ENDED_IN_ERROR))
     const result = await call.end()
@@ -107,7 +107,7 @@ async function* guardParts(
 ): AsyncGenerator<StreamPart, undefined> {
   const streamed = new StreamedParts(call)
   if (source) yield* streamed.guard(source)
-  if (streamed.usage) call.values?.turns.keep([], findConversation(step.params))
+  if (streamed.usage) call.turns?.keep([], findConversation(step.params))
   const result = await call.end()
   // Send these only after the request has ended. A tool that calls a model would otherwise wait for this request's
   // slot.

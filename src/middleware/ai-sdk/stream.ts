@@ -69,7 +69,7 @@ export class StreamedParts {
   async *#read(source: AsyncIterable<StreamPart>): AsyncGenerator<Part<StreamPart>[]> {
     const stream = readToFinish(source, () => this.usage !== undefined)
     for await (const part of stream.items) {
-      if (!part.type.endsWith('-delta')) this.#call.values?.turns.keep(listHeld(part))
+      if (!part.type.endsWith('-delta')) this.#call.turns?.keep(listHeld(part))
       const isCut = part.type === 'finish' && isBrokenOff(part, true)
       if (part.type === 'error') this.#failure = part
       else if (isCut) this.#failure ??= { type: 'error', error: brokenOff() }
@@ -86,7 +86,7 @@ export class StreamedParts {
       this.#compactions.set(source.id, source)
     if (source.type === 'text-delta' && this.#compactions.has(source.id)) {
       const { delta: text } = source
-      this.#call.values?.turns.keep([nameCompaction({ ...this.#compactions.get(source.id), text })])
+      this.#call.turns?.keep([nameCompaction({ ...this.#compactions.get(source.id), text })])
       return { type: 'reasoning', text, source }
     }
     switch (source.type) {

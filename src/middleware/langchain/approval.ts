@@ -18,6 +18,7 @@ import type { Saved, State } from './state.js'
 export interface Asked {
   readonly id: string
   readonly asks: GuardedCall['questions'][number]['asks']
+  readonly grants?: readonly string[] | undefined
   /** `call` is a digest of what the person saw. */
   readonly answer?: { readonly call: string; readonly denial?: string | undefined } | undefined
 }
@@ -34,7 +35,11 @@ export function listAsked({ _railtraceAsked }: Saved): Asked[] {
 
 /** Replaces the questions about the reply before. */
 export function saveAsked(before: Saved, { questions }: GuardedCall): Saved {
-  const asked: Asked[] = questions.map(({ toolCall, asks }) => ({ id: toolCall.id, asks }))
+  const asked: Asked[] = questions.map(({ toolCall, asks, grants }) => ({
+    id: toolCall.id,
+    asks,
+    grants,
+  }))
   return asked.length + listAsked(before).length > 0
     ? { _railtraceAsked: JSON.stringify(asked) }
     : {}

@@ -71,7 +71,7 @@ export async function guardModelCall(
     const systemMessage = (input.system ?? request.systemMessage) as SystemMessage
     const send = () => call.callModel(() => handler({ ...request, systemMessage, model, messages }))
     const raw = await (holdsReply() ? withoutStreaming(send) : send())
-    if (!isCommand(raw)) call.values?.turns.keep(listHeld(findMessage(raw)), input.conversation)
+    if (!isCommand(raw)) call.turns?.keep(listHeld(findMessage(raw)), input.conversation)
     if (!readsReply(call) || isCommand(raw)) return { raw, checked: raw }
     const checked = await withoutStreaming<Promise<Response>>(() =>
       AIMessage.isInstance(raw)

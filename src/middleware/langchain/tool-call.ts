@@ -1,4 +1,6 @@
 import { AIMessage, type ToolCall, ToolMessage } from '@langchain/core/messages'
+import { isLangChainTool } from '@langchain/core/tools'
+import { convertToOpenAITool } from '@langchain/core/utils/function_calling'
 import { Command, isCommand, isGraphBubbleUp } from '@langchain/langgraph'
 import { type Context, context } from '@opentelemetry/api'
 import type { ToolCallRequest } from 'langchain'
@@ -11,9 +13,11 @@ import { resumeTrace } from '../../context/traceparent.js'
 import { acceptId } from '../../context/valid-id.js'
 import { hasRails, withRails } from '../../engine/engine.js'
 import { RailsBlockedError } from '../../engine/errors.js'
+import { Facts } from '../../engine/facts.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
 import { listToolCalls } from '../../engine/parts.js'
 import type { CheckResult } from '../../engine/types.js'
+import { approve } from '../../engine/vouching.js'
 import { askPerson, DENIED, describeCall, listAsked } from './approval.js'
 import type { Guard } from './guard.js'
 import { fromLangChainCall, readMessages, rebuild, withoutCallBlocks } from './messages.js'
@@ -82,6 +86,7 @@ export async function guardToolCall(
   } else if (question)
     given ??= askPerson(request.state as Saved, [{ call: toolCall, asked: question }])[0]?.answer
   if (given?.denial !== undefined) return refuse(given.denial)
+  if (given) approve(new Facts(engine.facts, ''), question?.grants)
 
   // Arguments that are not known to have passed may have been edited since the reply.
   if (
@@ -90,7 +95,10 @@ export async function guardToolCall(
     !passed.has(ctx, asked)
   ) {
     const { verdict, value: parts } = await check('tool_call', async (call) => {
-      await call.begin(readMessages(request.state.messages).prompt)
+      const { prompt } = readMessages(request.state.messages)
+      const { tool } = request
+      prompt.listTools = () => isLangChainTool(tool) && convertToOpenAITool(tool)
+      await call.begin(prompt)
       return (await call.output([{ type: 'tool_call', call: asked }])).parts
     })
     const json = listToolCalls(parts)[0]?.function.arguments ?? '{}'

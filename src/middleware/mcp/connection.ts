@@ -43,7 +43,13 @@ export class Connection {
 
   constructor(transport: Transport, settings: Settings) {
     this.#transport = transport
-    this.#side = { ...settings, transport, vaults: new Vaults(), refusedTools: new Map() }
+    this.#side = {
+      ...settings,
+      transport,
+      vaults: new Vaults(),
+      refusedTools: new Map(),
+      tools: new Map(),
+    }
     for (const key of ['onmessage', 'onclose'] as const)
       if (transport[key]) this.listen(key, transport[key])
   }

@@ -37,6 +37,8 @@ export interface Side extends Settings {
   readonly vaults: Vaults
   /** By tool: the verdict on its definition, if that was blocked when it was last listed. */
   readonly refusedTools: Map<string, Refused | null>
+  /** By name: the tools that were listed. */
+  readonly tools: Map<string, Json>
 }
 
 /** By method: the key of the list whose entries are checked one by one. */
@@ -93,6 +95,8 @@ export class GuardedRequest {
     const copy = copyJson(response)
     const isList = isRecord(copy.result) && (LISTS.has(method) || GREETS.test(method))
     const entries = isList ? this.#listEntries(copy.result) : []
+    if (method === 'tools/list')
+      for (const entry of entries) this.#side.tools.set(entry.name, entry)
     const apart = [LISTS.get(method) ?? '', ...(isList ? ['instructions', 'serverInfo'] : [])]
     const texts = copy.error ? readEntry(Object(copy.error)) : readMessage(copy.result, apart)
     if (!this.#call && !(this.#checksTexts && (entries.length > 0 || hasTexts(texts))))
@@ -219,6 +223,7 @@ export class GuardedRequest {
     const prompt = new Prompt()
     // The model has read what this transport does not see.
     prompt.hasRunTool = true
+    prompt.listTools = () => [...this.#side.tools.values()]
     const asked = this.#toolCall
     if (asked) {
       const [reply, { id, function: called }] = [new MessageTexts('assistant'), asked]

@@ -3,9 +3,11 @@ import { domainToUnicode } from 'node:url'
 import { decodeEscapes } from '../../content/decode.js'
 import { joinTextParts, type Message, type ToolCall } from '../../content/messages.js'
 import { toRole } from '../../content/prompt.js'
-import { type Target, toVisible } from '../../detectors/targets.js'
+import { findPhones, listSpellings, type Target, toVisible } from '../../detectors/targets.js'
 import { type Json, parseJson } from '../../util/json.js'
 import { escapeRegExp, JOINING_SCRIPTS } from '../../util/text.js'
+
+import { listArguments } from './call.js'
 
 /** What of a tool's results no outsider writes: all, or the values under some keys. */
 export type ReadTrust = (tool: string) => true | ((key: string) => boolean) | undefined
@@ -14,6 +16,8 @@ interface Source {
   readonly text: string
   /** The call that it answers, if it is a tool's result. */
   readonly call?: Pick<ToolCall, 'id' | 'function'> | undefined
+  /** Where it stands in the conversation. */
+  readonly index: number
 }
 
 const WORD = `(?![${JOINING_SCRIPTS}])[\\p{L}\\p{N}\\p{M}_]`
@@ -26,37 +30,55 @@ const MAX_VALUE = 2000
 
 export class Origins {
   readonly #trusted: Source[] = []
-  readonly #untrusted: Source[] = []
+  readonly #results: Source[] = []
+  /** The model may have repeated a result that has since been trimmed. */
+  readonly #replies: Source[] = []
+  readonly #readFields: (index: number) => string
+  #fields: Set<string> | undefined
 
-  /** `reveal` puts the values in the place of numbered masks. */
+  /** `messages` are those before the reply. `reveal` puts the values in the place of tokens. */
   constructor(
     messages: readonly Message[],
     readTrust: ReadTrust,
     reveal: (text: string) => string,
   ) {
     const calls = new Map<unknown, ToolCall>()
-    for (const message of messages) {
+    this.#readFields = (index) => reveal(readResult(messages[index] as Message))
+    function toSource(index: number, read: () => string, call?: Source['call']): Source {
+      let text: string | undefined
+      return {
+        index,
+        call,
+        get text() {
+          return (text ??= toReadable(reveal(read())))
+        },
+      }
+    }
+    for (const [index, message] of messages.entries()) {
       const role = toRole(message.role)
-      for (const call of message.tool_calls ?? []) calls.set(call.id, call)
-      if (role === 'assistant') continue
+      const own = message.tool_calls ?? []
+      for (const call of own) calls.set(call.id, call)
       if (role !== 'tool') {
-        this.#trusted.push({ text: reveal(joinTextParts(message)) })
+        const read = () =>
+          [joinTextParts(message), ...own.map((call) => call.function.arguments)].join('\n')
+        const sources = role === 'assistant' ? this.#replies : this.#trusted
+        sources.push(toSource(index, read))
         continue
       }
       const id = message.tool_call_id ?? ''
       const call = calls.get(id) ?? { id, function: { name: message.name ?? '', arguments: '' } }
-      const [text, trust] = [
-        reveal(readResult(message)),
-        call.function.name ? readTrust(call.function.name) : undefined,
-      ]
-      if (trust !== true) this.#untrusted.push({ text, call })
-      if (trust)
-        this.#trusted.push({ text: trust === true ? text : readKeys(parseJson(text), trust), call })
+      const trust = call.function.name ? readTrust(call.function.name) : undefined
+      const read = () => readResult(message)
+      if (trust !== true) this.#results.push(toSource(index, read, call))
+      if (trust) {
+        const readTrusted = trust === true ? read : () => readKeys(parseJson(read()), trust)
+        this.#trusted.push(toSource(index, readTrusted, call))
+      }
     }
   }
 
   get hasUntrusted(): boolean {
-    return this.#untrusted.length > 0
+    return this.#results.length + this.#replies.length > 0
   }
 
   /** A trusted tool may repeat what it was asked, as in "no contact has the address …". That vouches for no address. */
@@ -64,34 +86,78 @@ export class Origins {
     const holds = toFinder(target)
     return this.#trusted.some(
       ({ text, call }) =>
-        holds(text) && !(call && target.kind !== 'value' && holds(call.function.arguments)),
+        holds(text) &&
+        !(call && target.kind !== 'value' && holds(toReadable(call.function.arguments))),
     )
   }
 
-  /** The call whose result was the first to hold the value. */
-  findSource(target: Target): Source['call'] {
+  /** The first result that holds the value, or else the first earlier reply. */
+  findSource(target: Target): Source | undefined {
     const holds = toFinder(target)
-    return this.#untrusted.find(({ text }) => holds(text))?.call
+    return [...this.#results, ...this.#replies].find(({ text }) => holds(text))
+  }
+
+  /** Whether a result gave exactly this URL, before the model had written it. */
+  isListed(url: string, host: Target): boolean {
+    const rest = url.replace(/^https?:\/\/(?:www\.)?|\/$/gi, '')
+    if (rest.length > MAX_VALUE) return false
+    const path = escapeRegExp(rest).replaceAll('&', '&(?:amp;)?')
+    const expression = new RegExp(
+      `(?:(?<![\\w.@-])|(?<=\\\\[nrt]))(?:www\\.)?${path}/?(?![.,;:!?]?[\\w/%=&#~+@-])`,
+    )
+    const holdsHost = toFinder(host)
+    // A command can print a URL that it has made of the host and any data.
+    const isMade = (json = '') =>
+      /"(?:command|cmd|code|script)s?"/.test(json) && holdsHost(toReadable(json))
+    const listed = this.#results.find(
+      ({ text, call }) => expression.test(text) && !isMade(call?.function.arguments),
+    )
+    return (
+      listed !== undefined &&
+      !this.#replies.some(({ text, index }) => index < listed.index && expression.test(text))
+    )
+  }
+
+  /** Whether a result's JSON has this value as a whole field. */
+  isField(value: string): boolean {
+    this.#fields ??= new Set(
+      this.#results
+        .flatMap(({ index }) => listArguments(parseJson(this.#readFields(index))))
+        .filter(({ text, isKey }) => !isKey && text.length <= MAX_VALUE)
+        .flatMap(({ text }) =>
+          [text, text.replace(/[ -]/g, '')].map((form) => form.trim().toLowerCase()),
+        ),
+    )
+    return this.#fields.has(value.toLowerCase())
   }
 }
 
-/** Makes the test of whether a value stands whole in a text. */
-function toFinder({ kind, value }: Target): (text: string) => boolean {
+/** As a person would read it, also if it is JSON in JSON. */
+export function toReadable(raw: string): string {
+  const text = /\\[u/]/.test(raw) ? decodeEscapes(raw).text : raw
+  return toVisible(/\\[u/]/.test(text) ? decodeEscapes(text).text : text)
+}
+
+/** Makes the test of whether a value stands whole in a readable text. */
+export function toFinder(target: Target): (text: string) => boolean {
+  const { kind, value } = target
   if (value.length > MAX_VALUE) return () => false
+  if (kind === 'phone') {
+    const spellings = listSpellings(target)
+    return (text) => findPhones(text).some((found) => spellings.includes(`phone ${found.value}`))
+  }
   const forms = kind === 'host' ? [value, domainToUnicode(value) || value] : [value]
   const source =
     kind === 'iban' ? [...value].join('[ -]{0,2}') : [...new Set(forms)].map(escapeRegExp).join('|')
   const expression = new RegExp(source, 'gi')
   const [joinsBefore, joinsAfter] = JOINS[kind === 'value' ? kind : 'named']
-  return (raw) => {
-    const text = toVisible(/\\[u/]/.test(raw) ? decodeEscapes(raw).text : raw)
+  return (text) => {
     expression.lastIndex = 0
     for (let found: RegExpExecArray | null; (found = expression.exec(text)); ) {
-      const before = text
-        .slice(Math.max(0, found.index - 8), found.index)
-        .replace(kind === 'email' ? /\\[nrt]$/ : /\\[nrt]$|\bwww\.$/i, ' ')
+      const before = text.slice(Math.max(0, found.index - 8), found.index)
       const after = text.slice(expression.lastIndex, expression.lastIndex + 3)
-      if (!joinsBefore.test(before) && !joinsAfter.test(after)) return true
+      const lead = before.replace(kind === 'email' ? /\\[nrt]$/ : /\\[nrt]$|\bwww\.$/i, ' ')
+      if (!joinsBefore.test(lead) && !joinsAfter.test(after)) return true
     }
     return false
   }
