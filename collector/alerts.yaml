@@ -10,6 +10,25 @@ groups:
           summary: The {{ $labels.rail_type }} rail {{ $labels.rail_name }} is failing
           description: Unless it is a monitor or has onError allow, each failure refuses a request.
 
+      # A configured rail has series from the start, so they vanish with it. A rail that ran on a quarter of the requests may also fall silent.
+      - alert: RailStoppedRunning
+        expr: |
+          (
+            sum by (job, guardrails_config, rail_name, rail_type) (increase(guardrails_rail_verdicts_total{rail_mode="enforce"}[1h])) > 0
+            unless sum by (job, guardrails_config, rail_name, rail_type) (guardrails_rail_verdicts_total{rail_mode="enforce"})
+            or
+            sum by (job, guardrails_config, rail_name, rail_type) (increase(guardrails_rail_verdicts_total{rail_mode="enforce", rail_type=~"input|output"}[1h] offset 5m))
+            > on (job, guardrails_config) group_left () sum by (job, guardrails_config) (increase(guardrails_requests_total[1h] offset 5m)) / 4
+            unless sum by (job, guardrails_config, rail_name, rail_type) (increase(guardrails_rail_verdicts_total{rail_mode="enforce"}[5m])) > 0
+          )
+          and on (job, guardrails_config) sum by (job, guardrails_config) (increase(guardrails_requests_total{guardrails_status=~"passed|modified"}[5m])) >= 10
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The {{ $labels.rail_type }} rail {{ $labels.rail_name }} has stopped running, and requests still pass
+          description: railtrace report --require {{ $labels.rail_name }} lists the calls that it missed.
+
       # A provider says nothing of these three on a call that passes, so their share is of all the job's requests.
       - record: rail:block_share:10m
         expr: |

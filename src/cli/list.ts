@@ -118,6 +118,6 @@ class Follower {
   }
 }
 
-function toKey({ trip, ruling: { type, mode, verdict, name } }: Listed): string {
-  return `${type} ${mode} ${verdict} ${name}\n${trip.id}`
+function toKey({ trip, ruling: { type, mode, verdict, name, tool } }: Listed): string {
+  return `${type} ${mode} ${verdict} ${name}\n${tool}\n${trip.id}`
 }

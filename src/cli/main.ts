@@ -18,6 +18,7 @@ const HELP = `Usage: railtrace <command> [options]
   report                Count verdicts by rail, conversation and user
     --by <key>          Split the counts by model, service, config, user, version or a label
     --compare           Set them against the equally long period before --since
+    --require <rail>    List the model calls that this rail missed, and exit with 1 if any
     --html <file>       Write the report as a page
   replay --config <file>
                         Judge captured texts, or cases in JSON or CSV, with the rails that a module exports

@@ -13,7 +13,8 @@ export async function report(args: string[]): Promise<void> {
     options: {
       ...SOURCE_FLAGS,
       ...WHERE_FLAG,
-      by: { type: 'string' },
+      by: { type: 'string', multiple: true },
+      require: { type: 'string', multiple: true },
       compare: { type: 'boolean' },
       html: { type: 'string' },
     },
@@ -24,11 +25,23 @@ export async function report(args: string[]): Promise<void> {
   const sources = new Sources(values, positionals)
   if (html !== undefined && sources.reads(html))
     throw new Error(`--html would overwrite ${html}, which holds the traces`)
-  const by = values.by && toSliceKey(values.by)
-  const trips = new RoundTrips({ ...sources.filter, by, hasDetails: html !== undefined })
+  const [by, other] = [...new Set(values.by?.map(toSliceKey))]
+  if (other !== undefined)
+    throw new Error(`--by takes one key: use --by ${by} --where ${other}=VALUE`)
+  const require = values.require?.map((rail) => rail.trim())
+  const trips = new RoundTrips({
+    ...sources.filter,
+    by,
+    hasDetails: html !== undefined,
+    keepsModels: require !== undefined,
+  })
   await sources.readAll((span) => trips.add(span))
 
-  const overview = buildOverview(trips, sources.warnings, { by, since: sources.boundary })
+  const overview = buildOverview(trips, sources.warnings, {
+    by,
+    require,
+    compared: sources.compared,
+  })
   if (json) printJson(overview.report)
   else if (html !== undefined) {
     await writeFile(
@@ -40,4 +53,5 @@ export async function report(args: string[]): Promise<void> {
     console.log('%s', `No round trips in ${printable(sources.describe())}`)
   else console.log('%s', renderReport(overview, hasColour(process.stdout)).trimEnd())
   for (const warning of overview.report.warnings) warn(warning)
+  if (overview.report.required?.some(({ missed }) => missed.length > 0)) process.exitCode = 1
 }

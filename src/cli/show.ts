@@ -7,7 +7,13 @@ import { findSource, renderRoundTrips } from '../traces/text.js'
 import { hasColour, printJson, warn } from '../util/terminal.js'
 import { SOURCE_FLAGS, Sources } from './sources.js'
 
-const ID_KEYS = [ATTR.conversationId, ATTR.roundTripId, ATTR.requestId, ATTR.userId]
+const ID_KEYS = [
+  ATTR.conversationId,
+  ATTR.roundTripId,
+  ATTR.requestId,
+  ATTR.userId,
+  ATTR.toolCallId,
+]
 
 export async function show(args: string[]): Promise<void> {
   const { values, tokens } = parseArgs({
@@ -72,7 +78,7 @@ function splitPositionals(
   const leads = from === -1 || tokens.slice(0, from).some(({ kind }) => kind === 'positional')
   const id = (leads ? positionals.shift() : positionals.pop())?.value?.trim()
   if (!id || (from === -1 && positionals.length > 0))
-    throw new Error('show needs one conversation, round-trip, request, user or trace ID')
+    throw new Error('show needs one conversation, round-trip, request, user, tool-call or trace ID')
   return { id, files: positionals.map(({ value }) => value as string) }
 }
 
@@ -80,6 +86,8 @@ function toJson(whole: RoundTrip, all: readonly RoundTrip[], url: string | undef
   const {
     rows,
     start,
+    isModelCall: _____,
+    idle: ______,
     lacksParent: _,
     group: __,
     origin: ___,
@@ -88,11 +96,13 @@ function toJson(whole: RoundTrip, all: readonly RoundTrip[], url: string | undef
     ...trip
   } = whole
   const checks = rows.map((row) => {
-    const { target, reason, version, errorType: _, ...ruling } = row.ruling
+    const { target, reason, version, errorType: _, tool, by, ...ruling } = row.ruling
     return {
       ...ruling,
       reason: reason || undefined,
       version: version || undefined,
+      tool: tool || undefined,
+      by: by || undefined,
       earlier: target === 'earlier' || undefined,
       source: findSource(all, whole, row),
       count: row.count,

@@ -43,8 +43,8 @@ export class Sources {
     until: number | undefined
     where: Condition[]
   }
-  /** Where the period that was asked for begins, if the one before it is read too. */
-  readonly boundary: number | undefined
+  /** If the period before is read too: when that begins, and when the one that was asked for begins and ends. */
+  readonly compared: [number, number, number] | undefined
   readonly jaegers: Jaeger[]
   readonly files: string[]
   readonly #range: { since: number; until: number }
@@ -77,9 +77,10 @@ export class Sources {
     if (!compare) return
     if (since === undefined && this.files.length > 0)
       throw new Error('--compare needs --since, such as --since 24h')
-    this.boundary = this.#range.since
+    const boundary = this.#range.since
     this.filter.until = end
-    this.filter.since = this.#range.since = Math.max(0, 2 * this.boundary - end)
+    this.filter.since = this.#range.since = Math.max(0, 2 * boundary - end)
+    this.compared = [this.#range.since, boundary, end]
   }
 
   get warnings(): string[] {
@@ -126,7 +127,7 @@ export class Sources {
   describe(): string {
     const { since, until } = this.jaegers.length > 0 ? this.#range : this.filter
     const time = [
-      since !== undefined && `from ${formatTime(this.boundary ?? since)}`,
+      since !== undefined && `from ${formatTime(this.compared?.[1] ?? since)}`,
       until !== undefined && `to ${formatTime(until)}`,
     ]
     const places = [

@@ -138,3 +138,17 @@ export function getEngine(rails: unknown, caller: string): Engine {
   if (!engine) throw new TypeError(`railtrace: ${caller}: expected the result of createRails()`)
   return engine
 }
+
+const enforcing = new WeakMap<Engine['rails'], string[]>()
+
+/** The names of the rails that are no monitors. */
+export function listEnforcing({ rails }: Engine): readonly string[] {
+  let names = enforcing.get(rails)
+  if (!names) {
+    const all = Object.values(rails).flatMap(({ all }) =>
+      all.filter(({ mode }) => mode === 'enforce'),
+    )
+    enforcing.set(rails, (names = [...new Set(all.map(({ name }) => name))]))
+  }
+  return names
+}

@@ -22,7 +22,7 @@ import { type OpenQuestion, putQuestion, Questions } from './checks/questions.js
 import { RefusedTexts } from './checks/refused.js'
 import type { RailsResult } from './checks/run-rail.js'
 import type { Refused, RequestState } from './checks/state.js'
-import { changesReply, type Engine, listDataRails } from './engine.js'
+import { changesReply, type Engine, listDataRails, listEnforcing } from './engine.js'
 import { RailsBusyError, RailsClosedError } from './errors.js'
 import { Facts } from './facts.js'
 import { HeldTurns } from './held-turns.js'
@@ -112,6 +112,10 @@ export class GuardedCall {
       )
     this.span.model ??=
       options.model ?? (resumes || operation === 'check' ? undefined : engine.model?.name)
+    if (operation === 'generate' || operation === 'stream') {
+      const names = listEnforcing(engine)
+      this.span.inPlace = outer?.inPlace ? [...new Set([...outer.inPlace, ...names])] : names
+    }
     const { apiKey = '' } = options
     const { conversationId, userId } = getScope(marked)
     const conversation = JSON.stringify([userId, conversationId])

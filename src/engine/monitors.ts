@@ -10,13 +10,13 @@ const MAX_IN_FLIGHT = 1000
 
 /** Starts a monitor's work beside the request of `span`, and adds it to that request's `pending`. */
 export function startMonitor(
-  { name, running }: ConfiguredRail,
+  { name, version, running }: ConfiguredRail,
   type: RailType,
   work: () => Promise<void>,
   span: SummarySpan,
   pending: Pending,
 ): void {
-  const check = { name, type, mode: 'monitor', byEngine: true } as const
+  const check = { name, type, version, mode: 'monitor', byEngine: true } as const
   if (running.size >= MAX_IN_FLIGHT) {
     reportSkipped(check, MAX_IN_FLIGHT)
     return

@@ -53,7 +53,7 @@ export function configureRails(type: RailType, sources: readonly Rail[] = []): C
     // The engine opens the span, so a check from `traceRail` runs without its own.
     const check: Rail['check'] = (input) =>
       (findUntraced(source.check) ?? source.check).call(source, input)
-    declareRail({ name, type, mode })
+    declareRail({ name, type, mode, version })
     warnOfMisspelt(source, railShape)
     const getsTokens = source.getsTokens ?? detection?.guardsData ?? false
     const policy = { scope, mode, onError, timeoutMs, contextSize, roles, version, capture }

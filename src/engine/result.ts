@@ -24,7 +24,7 @@ export function buildResult(
     content: block ? block.refusal : content,
     messages,
     failed: block?.outcome.failed ?? false,
-    checks: ids.summary.verdicts.map(toSummary),
+    checks: ids.summary.verdicts.map(({ check }) => toSummary(check)),
     roundTripId: ids.roundTripId,
     requestId: ids.requestId,
   } as CheckResult

@@ -97,6 +97,9 @@ export interface Detection {
 /** Gives what stands for a value in the text that is being checked. */
 export type Hide = (value: string, hiding: Hiding) => string
 
+/** `by` is the ID of the person who answered. */
+type Answer = boolean | { approved: boolean; by?: string | undefined }
+
 /** What `onAsk` is given when a rail has returned `ask()`. */
 export interface Question<Context = AnyContext>
   extends Pick<
@@ -165,8 +168,8 @@ export interface RailsOptions<Context = AnyContext> {
   output?: readonly Rail<Context>[] | undefined
   toolCall?: readonly Rail<Context>[] | undefined
   toolResult?: readonly Rail<Context>[] | undefined
-  /** Decides on a tool call that a rail asks about. Only `true` lets it run. With nobody to ask, the call is blocked. */
-  onAsk?: ((question: Question<Context>) => boolean | PromiseLike<boolean>) | undefined
+  /** Decides on a tool call that a rail asks about. Only `true`, or `{ approved: true }`, lets it run. With nobody to ask, the call is blocked. */
+  onAsk?: ((question: Question<Context>) => Answer | PromiseLike<Answer>) | undefined
   /** A secret that all replicas share. A value then has the same token everywhere. Default: `RAILTRACE_MASK_KEY`. */
   maskKey?: string | undefined
   /** Runs the rails that do not rewrite together. The first block aborts the others. */

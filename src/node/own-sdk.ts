@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto'
 import { logs } from '@opentelemetry/api-logs'
 import type { Instrumentation } from '@opentelemetry/instrumentation'
 import type { SpanProcessor } from '@opentelemetry/sdk-trace'
@@ -24,7 +25,7 @@ export function startOwnSdk(
   tracesFile: SpanProcessor | undefined,
   reportWorkers: () => void,
 ) {
-  const { hostDetector, envDetector } = sdk.resources()
+  const { defaultResource, resourceFromAttributes, hostDetector, envDetector } = sdk.resources()
   const free = (['propagation', 'metrics'] as const).filter((slot) => !isTaken(slot))
   const metricExporters = readExporters('METRICS', ['otlp', 'prometheus', 'console']) ?? []
   const hasLogs = Symbol.for('io.opentelemetry.js.api.logs') in globalThis || findLoggerProvider()
@@ -38,6 +39,10 @@ export function startOwnSdk(
   const { NodeSDK } = sdk.node()
   const config = {
     serviceName,
+    // Without it, Prometheus takes all replicas for one counter. A detector's value overrides it.
+    resource: defaultResource().merge(
+      resourceFromAttributes({ 'service.instance.id': randomUUID() }),
+    ),
     contextManager: null as never,
     textMapPropagator: free.includes('propagation') ? undefined : null,
     instrumentations,

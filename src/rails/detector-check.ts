@@ -20,7 +20,7 @@ import type { Detection, Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { inTurns } from '../util/turns.js'
 import { aFunction, aText } from '../util/validate.js'
 import { allow, block, quotingNothing, transform } from '../verdict/outcome.js'
-import { deriveVersion } from './version.js'
+import { deriveVersion, toVersion } from './version.js'
 
 /** What a rail does with what it finds. */
 export interface FindingOptions extends RailPolicy {
@@ -133,7 +133,7 @@ export function createDetectorRail(
   const digest = deriveVersion([own, mask, restore, allowed])
   return {
     ...rail,
-    version: rail.version ?? digest,
+    version: toVersion(rail, digest),
     rewrites,
     check: checkAsListed,
     detection: {

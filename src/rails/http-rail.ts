@@ -10,7 +10,7 @@ import { findSummary } from '../telemetry/summary.js'
 import { aFunction, aKeyword, aName, headersSchema, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, ask, block, CAPTURED, type RailOutcome, transform } from '../verdict/outcome.js'
-import { deriveVersion } from './version.js'
+import { deriveVersion, toVersion } from './version.js'
 
 const MAX_ANSWER_BYTES = 1024 * 1024
 
@@ -71,7 +71,7 @@ export function httpRail<A = unknown>(options: HttpRailOptions<A>): Rail {
   } = validate(optionsSchema, options, 'httpRail')
   return {
     ...rail,
-    version: rail.version ?? deriveVersion([url.replace(/[?#].*/, ''), body, outcome]),
+    version: toVersion(rail, deriveVersion([url.replace(/[?#].*/, ''), body, outcome])),
     async check(input) {
       // Services refuse a blank text. With a `body` of its own, the rail may send images.
       if (body === defaultBody && !input.text.trim()) return allow()

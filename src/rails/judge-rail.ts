@@ -12,7 +12,7 @@ import { allow, block, quotingNothing } from '../verdict/outcome.js'
 import type { RailCallRecord } from '../verdict/record.js'
 import { type AiSdkModel, aiSdkModelSchema, fromAiSdk } from './ai-sdk-model.js'
 import { Policy } from './policy.js'
-import { deriveVersion } from './version.js'
+import { deriveVersion, toVersion } from './version.js'
 
 /** The options of `judgeRail`. */
 export interface JudgeRailOptions extends RailPolicy {
@@ -66,7 +66,7 @@ export function judgeRail(options: JudgeRailOptions): Rail {
   const system = instructions(rules.numbered)
   return {
     ...rail,
-    version: rail.version ?? deriveVersion([model.name, policy, params]),
+    version: toVersion(rail, deriveVersion([model.name, policy, params])),
     getsTokens: true,
     async check({ type, text, toolCall, signal }) {
       if (!text.trim()) return allow()

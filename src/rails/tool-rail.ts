@@ -14,7 +14,7 @@ import { listTargets } from './tools/arguments.js'
 import { type Argument, readCall } from './tools/call.js'
 import { Origins, type ReadTrust, toFinder, toReadable } from './tools/origins.js'
 import { askAbout } from './tools/question.js'
-import { deriveVersion } from './version.js'
+import { deriveVersion, toVersion } from './version.js'
 
 /** The options of `toolRail`. In every list, `*` stands for any text, and letter case does not matter. */
 export interface ToolRailOptions extends RailPolicy {
@@ -132,7 +132,7 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
   }
   return {
     ...rail,
-    version: rail.version ?? deriveVersion([allowed, deny, targets, risky, trusted, known]),
+    version: toVersion(rail, deriveVersion([allowed, deny, targets, risky, trusted, known])),
     asks: true,
     check: (input) => quotingNothing(decide(input)),
   }

@@ -14,11 +14,11 @@ export interface RailIdentity {
   readonly name: string
   readonly type: RailType
   readonly mode?: 'enforce' | 'monitor' | undefined
+  readonly version?: string | undefined
 }
 
 /** Which check is about to run, and on what. */
 export interface RailCheck extends RailIdentity {
-  readonly version?: string | undefined
   /** Content capture for this rail alone. */
   readonly capture?: 'flagged' | 'all' | undefined
   /** The library or provider that runs it, when railtrace only observes. */
@@ -78,6 +78,7 @@ export function describeRail(check: RailCheck): Attributes {
   if (check.mode === 'monitor') attributes[ATTR.railMode] = 'monitor'
   if (check.version) attributes[ATTR.railVersion] = check.version
   if (check.source) attributes[ATTR.railSource] = check.source
+  if (check.earlier) attributes[ATTR.railEarlier] = true
   if (check.part) attributes[ATTR.railPart] = check.part
   if (check.toolName) attributes[ATTR.toolName] = truncate(check.toolName)
   if (check.toolCallId) attributes[ATTR.toolCallId] = truncate(check.toolCallId)

@@ -27,9 +27,9 @@ export class HistorySpan {
   }
 
   /** The span under which `check` runs. */
-  open({ name, type, mode }: RailCheck): RailSpan {
+  open({ name, type, mode, version }: RailCheck): RailSpan {
     return (this.#span ??= startRailSpan(
-      { name, type, mode, byEngine: true, earlier: true },
+      { name, type, mode, version, byEngine: true, earlier: true },
       this.#parent,
     ))
   }

@@ -1,8 +1,15 @@
-import { createNoopMeter, type Meter, type MeterProvider, metrics } from '@opentelemetry/api'
+import {
+  type Attributes,
+  createNoopMeter,
+  type Meter,
+  type MeterProvider,
+  metrics,
+} from '@opentelemetry/api'
 import { STATUSES, VERDICTS, type Verdict } from '../verdict/status.js'
 import type { RailIdentity } from './check.js'
 import { reportFault } from './errors.js'
 import { createGenAiInstruments } from './gen-ai-metrics.js'
+import { createSlicer, type Slice, type Sliced } from './metric-slices.js'
 import { ATTR, METRIC, SCOPE_NAME, VERSION } from './names.js'
 import { settings } from './settings.js'
 
@@ -28,18 +35,20 @@ function createInstruments(meter: Meter) {
   })
   const started = new Set<string>()
   const requests = meter.createCounter(METRIC.requests, inRequests('Finished requests'))
+  const toSlice = createSlicer()
   const add = (
     count: number,
-    { name, type, mode = 'enforce' }: RailIdentity,
+    { name, type, mode = 'enforce', version }: RailIdentity,
     verdict: Verdict,
-    config: string | undefined,
+    slice: Slice,
   ) =>
     verdicts.add(count, {
       [ATTR.railName]: name,
       [ATTR.railType]: type,
       [ATTR.railVerdict]: verdict,
       [ATTR.railMode]: mode,
-      ...withConfig(config),
+      ...(version && { [ATTR.railVersion]: version }),
+      ...slice.attributes,
     })
 
   /** Prometheus sees no increase in a series whose first sample is above zero. */
@@ -47,27 +56,34 @@ function createInstruments(meter: Meter) {
     return !started.has(key) && started.size < MAX_RAILS && Boolean(started.add(key))
   }
 
-  function startRail(rail: RailIdentity, config: string | undefined): void {
-    if (!isNew(toKey(rail, config))) return
+  function startRail(rail: RailIdentity, slice: Slice): void {
+    if (!isNew(toKey(rail, slice.key))) return
     for (const verdict of VERDICTS)
-      if (verdict !== 'ask' || rail.type === 'tool_call') add(0, rail, verdict, config)
+      if (verdict !== 'ask' || rail.type === 'tool_call') add(0, rail, verdict, slice)
   }
 
-  function startRequests(operation: string, config: string | undefined): void {
-    if (!isNew(`${operation} ${config}`)) return
-    const labels = { [ATTR.operation]: operation, ...withConfig(config) }
+  function startRequests(operation: unknown, slice: Slice): void {
+    if (!isNew(`${operation} ${slice.key}`)) return
+    const labels = { [ATTR.operation]: operation as string, ...slice.attributes }
     for (const status of STATUSES) requests.add(0, { ...labels, [ATTR.status]: status })
     requests.add(0, { ...labels, [ATTR.status]: 'blocked', [ATTR.failed]: true })
   }
 
   return {
-    startRail,
-    startRequests,
-    countVerdict(rail: RailIdentity, verdict: Verdict, config: string | undefined): void {
-      startRail(rail, config)
-      add(1, rail, verdict, config)
+    startRail: (rail: RailIdentity, config: string | undefined) =>
+      startRail(rail, toSlice({ config })),
+    startRequests: (operation: string, config: string | undefined) =>
+      startRequests(operation, toSlice({ config })),
+    countVerdict(rail: RailIdentity, verdict: Verdict, scope: Sliced): void {
+      const slice = toSlice(scope)
+      startRail(rail, slice)
+      add(1, rail, verdict, slice)
     },
-    requests,
+    countRequest(labels: Attributes, hasFailed: boolean, scope: Sliced): void {
+      const slice = toSlice(scope)
+      if (slice.hasLabels) startRequests(labels[ATTR.operation], slice)
+      requests.add(1, { ...labels, ...slice.attributes, ...(hasFailed && { [ATTR.failed]: true }) })
+    },
     timeToFirstText: histogram(
       METRIC.timeToFirstText,
       "From a stream's start to the first text that may leave",
@@ -100,13 +116,13 @@ export function withConfig(config: string | undefined) {
   return config === undefined ? undefined : { [ATTR.config]: config }
 }
 
-function toKey({ name, type, mode }: RailIdentity, config: string | undefined): string {
-  return `${type} ${mode === 'monitor'} ${name}\n${config}`
+function toKey({ name, type, mode, version }: RailIdentity, config: string | undefined): string {
+  return `${type} ${mode === 'monitor'} ${name}\n${version}\n${config}`
 }
 
 /** Starts a rail's series at zero, now or as soon as there is a meter. */
-export function declareRail({ name, type, mode }: RailIdentity, config?: string): void {
-  const rail = { name, type, mode }
+export function declareRail({ name, type, mode, version }: RailIdentity, config?: string): void {
+  const rail = { name, type, mode, version }
   const start = ({ startRail }: Instruments) => startRail(rail, config)
   if (declaredRails.size < MAX_RAILS) declaredRails.set(toKey(rail, config), start)
   measure(currentInstruments(), start)

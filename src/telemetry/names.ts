@@ -31,8 +31,17 @@ export const ATTR = {
   providerParam: 'guardrails.provider.param',
   queueDuration: 'guardrails.queue.duration',
 
+  railsName: 'guardrails.rails.name',
+  railsType: 'guardrails.rails.type',
+  railsMode: 'guardrails.rails.mode',
+  railsVerdict: 'guardrails.rails.verdict',
+  railsVersion: 'guardrails.rails.version',
+  railsDuration: 'guardrails.rails.duration',
+  railsIdle: 'guardrails.idle_rails',
+
   approvalDecision: 'guardrails.approval.decision',
   approvalBy: 'guardrails.approval.by',
+  approvalUser: 'guardrails.approval.user.id',
 
   railName: 'rail.name',
   railType: 'rail.type',
@@ -48,6 +57,7 @@ export const ATTR = {
   railSource: 'rail.source',
   /** A piece of `toolRail`'s evidence, which `railtrace show` follows. */
   railSourceCall: 'rail.evidence.source.call_id',
+  railEarlier: 'rail.earlier',
   railPart: 'rail.part',
   railInputTokens: 'rail.input_tokens',
   railOutputTokens: 'rail.output_tokens',
@@ -93,6 +103,7 @@ export function evidenceAttribute(key: string): string {
 export const LABEL_PREFIX = 'guardrails.label.'
 
 export const VERDICT_EVENT = 'guardrails.verdict'
+export const APPROVAL_EVENT = 'guardrails.approval'
 
 export const METRIC = {
   railVerdicts: 'guardrails.rail.verdicts',

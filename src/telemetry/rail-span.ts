@@ -69,7 +69,7 @@ class RailSpan extends IdSpan<CheckEnding> {
       context: this.context,
     }
     const summary = this.#isNested ? undefined : findSummary(this.context, check.mode === 'monitor')
-    if (summary) summary.addCheck(finished)
+    if (summary) summary.addCheck(finished, seconds)
     else publishVerdict(finished, instruments)
     if (!instruments) return
     const labels: Attributes = {

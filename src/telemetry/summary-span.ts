@@ -43,6 +43,8 @@ export class SummarySpan extends IdSpan<WorkEnding> {
   firstTextSeconds: number | undefined
   /** The model that the request is for, which a blocked one never gets a span of. */
   model: string | undefined
+  /** The names of the rails that stand around its model call, whether or not they get anything to check. */
+  inPlace: readonly string[] | undefined
   /** What an adapter adds, such as MCP's method. */
   attributes: Attributes | undefined
   readonly #outer: Summary | undefined
@@ -74,9 +76,9 @@ export class SummarySpan extends IdSpan<WorkEnding> {
 
   #publishVerdicts(instruments: Instruments | undefined): void {
     const { summary } = this
-    for (const finished of summary.verdicts) {
-      const isDue = finished.check.mode === 'monitor' ? summary.watching === 0 : !this.#isPublished
-      if (isDue) publishVerdict(finished, instruments)
+    for (const { rail, check } of summary.verdicts) {
+      const isDue = rail.mode === 'monitor' ? summary.watching === 0 : !this.#isPublished
+      if (isDue) publishVerdict(check, instruments, summary.ofTools)
     }
     this.#isPublished = true
   }
@@ -95,7 +97,8 @@ export class SummarySpan extends IdSpan<WorkEnding> {
 
     const isRequest = operation !== 'observe' || !(resumes || summary.hasFinishedPart)
     if (!instruments || !isRequest) return
-    const { config } = getScope(this.context)
+    const scope = getScope(this.context)
+    const { config } = scope
     const labels = {
       [ATTR.operation]: operation,
       [ATTR.status]: summary.status,
@@ -104,9 +107,37 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     if (this.firstTextSeconds !== undefined)
       instruments.timeToFirstText.record(this.firstTextSeconds, withConfig(config))
     instruments.requestDuration.record(seconds, labels)
-    instruments.requests.add(
-      1,
-      summary.stoppedBy?.failed ? { ...labels, [ATTR.failed]: true } : labels,
+    instruments.countRequest(labels, summary.stoppedBy?.failed === true, scope)
+  }
+
+  #describeRails(span: Span): void {
+    const all = this.summary.listAll()
+    const idle = this.inPlace?.filter((name) => !all.some(({ rail }) => rail.name === name))
+    if (idle?.length) span.setAttribute(ATTR.railsIdle, idle)
+    if (all.length === 0) return
+    span.setAttribute(
+      ATTR.railsName,
+      all.map(({ rail }) => rail.name),
+    )
+    span.setAttribute(
+      ATTR.railsType,
+      all.map(({ rail }) => rail.type),
+    )
+    span.setAttribute(
+      ATTR.railsMode,
+      all.map(({ rail }) => rail.mode ?? 'enforce'),
+    )
+    span.setAttribute(
+      ATTR.railsVerdict,
+      all.map(({ verdict }) => verdict),
+    )
+    span.setAttribute(
+      ATTR.railsVersion,
+      all.map(({ rail }) => rail.version ?? ''),
+    )
+    span.setAttribute(
+      ATTR.railsDuration,
+      all.map(({ time }) => time),
     )
   }
 
@@ -115,6 +146,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
     if (this.attributes) span.setAttributes(this.attributes)
     span.setAttribute(ATTR.status, status)
     span.setAttribute(ATTR.checked, [...checked])
+    this.#describeRails(span)
     if (this.unchecked.size > 0) span.setAttribute(ATTR.unchecked, [...this.unchecked].sort())
     if (this.#options.operation !== 'observe')
       span.setAttribute(ATTR.queueDuration, this.queuedSeconds)

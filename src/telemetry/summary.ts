@@ -2,7 +2,7 @@
 import { type Context, createContextKey } from '@opentelemetry/api'
 import { getScope } from '../context/scope.js'
 import { type RailType, transform } from '../verdict/outcome.js'
-import { deriveStatus, gravity, type Status } from '../verdict/status.js'
+import { countCheck, deriveStatus, type RailVerdict, type Status } from '../verdict/status.js'
 import type { FinishedCheck } from './check.js'
 
 const SUMMARY = createContextKey('railtrace.summary')
@@ -15,7 +15,11 @@ export class Summary {
   /** The rail types that ran, in the order of their first check. */
   readonly checked = new Set<RailType>()
   /** The gravest check of each rail, among those that no request inside this one has counted. */
-  readonly verdicts: FinishedCheck[] = []
+  readonly verdicts: RailVerdict<FinishedCheck>[] = []
+  /** Those of the requests inside this one. */
+  readonly #ofParts: RailVerdict<FinishedCheck>[] = []
+  /** The checks of tools' calls and results that found something. Each gets a log event. */
+  readonly ofTools: FinishedCheck[] = []
   /** How many monitors are still running. They may outlast the span. */
   watching = 0
   /** Whether a model has answered, so that a moderation which follows is on the output. */
@@ -39,22 +43,16 @@ export class Summary {
     this.stoppedBy ??= { rail, failed }
   }
 
-  addCheck(finished: FinishedCheck): void {
+  addCheck(finished: FinishedCheck, seconds = 0): void {
     const { check, ending } = finished
     this.checked.add(check.type)
     if (ending.stop) this.addStop(check.name, ending.verdict === 'error')
     if (ending.verdict === 'transform' && check.mode !== 'monitor' && !check.byEngine)
       this.addStatus('modified')
-    if (check.earlier && !ending.stop) return
-    const { verdicts } = this
-    const index = verdicts.findIndex(
-      ({ check: other }) =>
-        other.name === check.name &&
-        other.type === check.type &&
-        (other.mode === 'monitor') === (check.mode === 'monitor'),
-    )
-    if (gravity(ending.verdict) > gravity(verdicts[index]?.ending.verdict))
-      verdicts[index === -1 ? verdicts.length : index] = withoutTexts(finished)
+    const kept = withoutTexts(finished)
+    const given = { rail: kept.check, verdict: ending.verdict, check: kept, time: seconds }
+    const counts = countCheck(this.verdicts, given, check.earlier === true && !ending.stop)
+    if (counts && check.toolName && ending.verdict !== 'allow') this.ofTools.push(kept)
   }
 
   /** Takes in how a request inside this round trip ended. */
@@ -64,6 +62,16 @@ export class Summary {
     for (const type of part.checked) this.checked.add(type)
     this.modelAnswered ||= part.modelAnswered
     this.hasFinishedPart = true
+    for (const each of part.listAll()) countCheck(this.#ofParts, each, false)
+  }
+
+  /** Each rail's verdict, here or in a request inside. A monitor that is still running has none yet. */
+  listAll(): readonly RailVerdict<FinishedCheck>[] {
+    if (this.#ofParts.length === 0 && this.watching === 0) return this.verdicts
+    const all: RailVerdict<FinishedCheck>[] = []
+    for (const each of [...this.#ofParts, ...this.verdicts])
+      countCheck(all, each, this.watching > 0 && each.rail.mode === 'monitor')
+    return all
   }
 }
 

@@ -1,10 +1,11 @@
 /** A rail's verdict for a request, as a count and a log event. Sampling removes neither. */
-import type { Attributes } from '@opentelemetry/api'
+import type { Attributes, Context } from '@opentelemetry/api'
 import { type LoggerProvider, logs, SeverityNumber } from '@opentelemetry/api-logs'
 import { getScope } from '../context/scope.js'
 import { findLoggerProvider } from '../util/otel-globals.js'
 import { warn } from '../util/terminal.js'
 import { isFault } from '../verdict/fault.js'
+import { isSameRail } from '../verdict/status.js'
 import { describeEnding, describeRail, type FinishedCheck, type RailIdentity } from './check.js'
 import { errorType, reportFault } from './errors.js'
 import { addSlices, readIdAttributes } from './id-attributes.js'
@@ -19,32 +20,48 @@ export function currentLoggerProvider(): LoggerProvider {
   return (findLoggerProvider() as LoggerProvider | undefined) ?? logs.getLoggerProvider()
 }
 
+/** `ofTools` are the request's findings in tools' calls and results. Each of this rail's gets an event of its own. */
 export function publishVerdict(
   finished: FinishedCheck,
   instruments: Instruments | undefined,
+  ofTools: readonly FinishedCheck[] = [],
 ): void {
-  const { check, ending, said, context } = finished
-  const { verdict } = ending
+  const { verdict } = finished.ending
   if (verdict === 'cancelled') return
-  measure(instruments, ({ countVerdict }) => countVerdict(check, verdict, getScope(context).config))
-  if (verdict === 'allow' || !settings().enabled) return
+  measure(instruments, ({ countVerdict }) =>
+    countVerdict(finished.check, verdict, getScope(finished.context)),
+  )
+  if (verdict === 'allow') return
+  const others = ofTools.filter(({ check }) => isSameRail(check, finished.check))
+  for (const { check, ending, said, context } of new Set([finished, ...others]))
+    emitEvent(VERDICT_EVENT, SEVERITIES[ending.verdict as typeof verdict], context, () => {
+      const attributes = describeRail(check)
+      describeEnding(
+        { setAttribute: (key, value) => (attributes[key] = value) },
+        check,
+        ending,
+        said,
+      )
+      if ('error' in ending) attributes[ATTR.errorType] = errorType(ending.error)
+      return attributes
+    })
+}
+
+export function emitEvent(
+  eventName: string,
+  severityText: 'INFO' | 'WARN' | 'ERROR',
+  context: Context,
+  describe: () => Attributes,
+): void {
+  if (!settings().enabled) return
   try {
     const logger = currentLoggerProvider().getLogger(SCOPE_NAME, VERSION)
-    const severityNumber = SeverityNumber[SEVERITIES[verdict]]
+    const severityNumber = SeverityNumber[severityText]
     // Older SDKs have no `enabled`.
-    if (logger.enabled?.({ context, severityNumber, eventName: VERDICT_EVENT }) === false) return
-    const attributes: Attributes = { ...readIdAttributes(context), ...describeRail(check) }
-    describeEnding({ setAttribute: (key, value) => (attributes[key] = value) }, check, ending, said)
+    if (logger.enabled?.({ context, severityNumber, eventName }) === false) return
+    const attributes = { ...readIdAttributes(context), ...describe() }
     addSlices(attributes, getScope(context))
-    if ('error' in ending) attributes[ATTR.errorType] = errorType(ending.error)
-    logger.emit({
-      eventName: VERDICT_EVENT,
-      body: VERDICT_EVENT,
-      severityNumber,
-      severityText: SEVERITIES[verdict],
-      context,
-      attributes,
-    })
+    logger.emit({ eventName, body: eventName, severityNumber, severityText, context, attributes })
   } catch (error) {
     reportFault(error)
   }

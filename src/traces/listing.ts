@@ -4,7 +4,7 @@ import { printable } from '../util/terminal.js'
 import { truncate } from '../util/text.js'
 import { toCell } from './cells.js'
 import type { RoundTrip } from './round-trips.js'
-import { listVerdicts, type Ruling } from './rows.js'
+import { listAnswers, listRows, listVerdicts, type Ruling } from './rows.js'
 import { toIso } from './tally.js'
 import { formatTime, shorten, toTable } from './text.js'
 
@@ -14,6 +14,8 @@ export interface Listed {
   readonly text: string | undefined
   readonly isCut: boolean
   readonly tool: string | undefined
+  /** Of a question. */
+  readonly answer: Ruling | undefined
 }
 
 export type Format = 'table' | 'json' | 'csv'
@@ -31,26 +33,39 @@ const COLUMNS = [
   'traceId',
   'text',
   'truncated',
+  'tool',
+  'answer',
+  'answeredBy',
 ]
 
-/** The text is that of the first check which had the rail's verdict. */
+/** A rail has one line, and one more for each further tool that it has found something in. Each has the text of its first check. */
 export function listTrip(
   { id, start, conversationId, traceId, rows }: RoundTrip,
   isWanted: (ruling: Ruling) => boolean,
 ): Listed[] {
   const trip = { id, start, conversationId, traceId }
-  return listVerdicts(rows)
-    .filter(({ ruling }) => isWanted(ruling))
-    .map(({ ruling, texts }) => {
-      const captured = texts?.find(({ verdict }) => verdict === ruling.verdict)
-      return {
-        trip,
-        ruling,
-        text: captured?.text,
-        isCut: captured?.isCut ?? false,
-        tool: captured?.toolName,
-      }
-    })
+  return listVerdicts(rows).flatMap(({ ruling: gravest }) =>
+    listRows(rows, gravest)
+      .filter(
+        ({ ruling }, at, own) =>
+          ruling.tool ||
+          (ruling === gravest && own.findIndex((row) => row.ruling === gravest) === at),
+      )
+      .filter(({ ruling }) => isWanted(ruling))
+      .map((row) => {
+        const { ruling, texts } = row
+        const captured = texts?.find(({ verdict }) => verdict === ruling.verdict)
+        const answers = listAnswers(rows, [row])
+        return {
+          trip,
+          ruling,
+          text: captured?.text,
+          isCut: captured?.isCut ?? false,
+          tool: ruling.tool || captured?.toolName,
+          answer: answers.find((answer) => answer?.verdict === 'denied') ?? answers.find(Boolean),
+        }
+      }),
+  )
 }
 
 /** As lines of text. `hasHead` adds the columns' names to a table or to CSV. */
@@ -77,7 +92,7 @@ export function formatListed(listed: readonly Listed[], format: Format, hasHead:
   })
 }
 
-function toRecord({ trip, ruling, text, isCut, tool }: Listed) {
+function toRecord({ trip, ruling, text, isCut, tool, answer }: Listed) {
   const { name, type, mode, verdict, reason, version } = ruling
   return {
     time: toIso(trip.start),
@@ -93,14 +108,24 @@ function toRecord({ trip, ruling, text, isCut, tool }: Listed) {
     tool,
     text,
     truncated: isCut || undefined,
+    answer: answer?.verdict,
+    answeredBy: answer?.by || undefined,
   }
 }
 
-function toRow({ trip, ruling, text = '' }: Listed): string[] {
-  const { name, type, mode, verdict } = ruling
+function toRow({ trip, ruling, answer, text = '' }: Listed): string[] {
+  const { name, type, mode, tool } = ruling
+  const verdict = answer
+    ? `ask, ${answer.verdict}${answer.by ? ` by ${answer.by}` : ''}`
+    : ruling.verdict
   const said = mode === 'monitor' && verdict !== 'allow' ? `${verdict} (monitor)` : verdict
-  const cells = [name, type, said, trip.conversationId ?? '', trip.id, shorten(ruling)].map(
-    (cell) => truncate(cell, 40),
-  )
+  const cells = [
+    name,
+    tool ? `${type} (${tool})` : type,
+    said,
+    trip.conversationId ?? '',
+    trip.id,
+    shorten(ruling),
+  ].map((cell) => truncate(cell, 40))
   return [formatTime(trip.start), ...cells, truncate(text.replace(/\s+/g, ' '), 80)].map(printable)
 }

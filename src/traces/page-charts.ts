@@ -55,11 +55,12 @@ export function renderTrend(overview: Overview, rail: RailCounts) {
     ({ block, error, title }) =>
       html`<span title="${title}"><u class="broken" style="height:${(100 * error) / most}%"></u><u style="height:${(100 * block) / most}%"></u></span>`,
   )
-  return html`<div class="chart trend ${rail.mode}" role="img" aria-label="${label}">${bars}</div><small>up to ${most} per ${timeline.step.label}, ${describePeaks(overview, sums, most)}</small>`
+  return html`<div class="chart trend ${rail.mode}" role="img" aria-label="${label}">${bars}</div><small>up to ${most} per ${timeline.step.label}${describePeaks(overview, blocks.some(Boolean) ? blocks : errors)}</small>`
 }
 
-/** The ranges of time in which there were at least half as many as in the busiest step. */
-function describePeaks({ timeline }: Overview, sums: readonly number[], most: number): string {
+/** The ranges of time in which there were at least half as many as in the busiest step. An even spread has none. */
+function describePeaks({ timeline }: Overview, sums: readonly number[]): string {
+  const most = Math.max(...sums)
   const isHigh = (at: number) => (sums[at] ?? 0) >= most / 2
   const isLong = timeline.last - timeline.first > DAY
   const toLabel = (at: number) => toMinute(timeline.toStart(at)).slice(isLong ? 5 : 11, 16)
@@ -72,7 +73,13 @@ function describePeaks({ timeline }: Overview, sums: readonly number[], most: nu
     })
   const shown =
     ranges.length > MAX_RANGES ? ranges.filter(({ isPeak }) => isPeak).slice(0, 1) : ranges
-  return `most at ${shown.map(({ from, to }) => `${toLabel(from)}–${toLabel(to)}`).join(', ')}`
+  const inShown = shown.flatMap(({ from, to }) => sums.slice(from, to))
+  const sum = (counts: readonly number[]) => counts.reduce((a, b) => a + b, 0)
+  const isEven =
+    sums.length > 3 && (inShown.length > 0.6 * sums.length || sum(inShown) < sum(sums) / 3)
+  return isEven
+    ? ''
+    : `, most at ${shown.map(({ from, to }) => `${toLabel(from)}–${toLabel(to)}`).join(', ')}`
 }
 
 function toMinute(ms: number): string {

@@ -1,5 +1,6 @@
 /** What a report says in words, the same in the terminal and on the page. */
 import type { Group, Overview, Report } from './report.js'
+import type { Required } from './required.js'
 import { type Counts, countBlocks, findSame, type RailCounts } from './tally.js'
 import { formatTime } from './text.js'
 
@@ -62,7 +63,9 @@ export function describeErrors({ times, timeline }: Overview, rail: RailCounts):
 }
 
 /** What follows the name of a rail that asked. A yes overrules it, so that share is its rate of false alarms. */
-export function describeQuestions({ mode, checked, ask, approved, denied }: RailCounts): string[] {
+export function describeQuestions({ times }: Overview, rail: RailCounts): string[] {
+  const { mode, checked, ask } = rail
+  const { approved = 0, denied = 0 } = times.get(rail)?.answers ?? {}
   if (ask === 0) return []
   const asked = `in ${ask.toLocaleString('en')} of ${count(checked, 'round trip')} (${formatShare(ask, checked)})`
   if (mode === 'monitor') return [`would ask ${asked}`]
@@ -70,6 +73,18 @@ export function describeQuestions({ mode, checked, ask, approved, denied }: Rail
   return [
     `asked ${asked}: ${approved} approved and ${denied} denied, so it was overruled in ${formatShare(approved, approved + denied)} of the answers`,
   ]
+}
+
+/** What follows the name of a rail that `--require` names. */
+export function describeRequired({ checked, idle, versions, missed }: Required): string {
+  const byVersion = versions.map(
+    (each) => `${each.checked} with ${each.version ? `version ${each.version}` : 'no version'}`,
+  )
+  return [
+    `checked ${checked} of ${count(checked + idle + missed.length, 'model call')}${checked > 0 ? ` (${byVersion.join(', ')})` : ''}`,
+    ...(idle > 0 ? [`had nothing to check in ${idle}`] : []),
+    `and missed ${missed.length || 'none'}`,
+  ].join(', ')
 }
 
 /** What follows the name of a rail that called a model. */
@@ -87,7 +102,8 @@ export function compareRails(now: Counts, before: Counts) {
     const shares = (['block', 'transform', 'error'] as const).map((verdict) =>
       cell((own, { roundTrips }) => {
         const whole = SILENT_ON_PASS.test(rail.name) ? roundTrips.total : own?.checked
-        return whole ? formatShare(own?.[verdict] ?? 0, whole) : NO_DATA
+        const part = own && verdict === 'block' ? countBlocks(own) : own?.[verdict]
+        return whole ? formatShare(part ?? 0, whole) : NO_DATA
       }),
     )
     return { rail, cells: [cell((own) => own?.checked ?? 0), ...shares] }
@@ -134,10 +150,13 @@ function describeGroup(group: Group) {
       each.total ? `${each[status]} (${formatShare(each[status], each.total)})` : NO_DATA,
     ),
   )
-  const top = rails.find(countBlocks)
+  const top = rails.filter(({ stopped }) => stopped > 0).sort((a, b) => b.stopped - a.stopped)[0]
   const rail = previous
-    ? roseMost && { name: roseMost.name, blocks: `${roseMost.before} → ${roseMost.now}` }
-    : top && { name: top.name, blocks: String(top.block) }
+    ? roseMost && {
+        name: roseMost.name,
+        blocks: `${roseMost.before} → ${roseMost.now} (${roseMost.type})`,
+      }
+    : top && { name: top.name, type: '', blocks: String(top.stopped) }
   const cells = [periods.map(({ total }) => total), ...shares].map((cell) => cell.join(' → '))
   return { name: value ?? '(none)', cells, rail }
 }

@@ -2,6 +2,8 @@
 import { html, raw } from 'hono/html'
 import { printable } from '../util/terminal.js'
 import { renderTimeline, renderTrend } from './page-charts.js'
+import { format, renderMore, text } from './page-parts.js'
+import { renderQuestion, renderTurn, renderTurns } from './page-turns.js'
 import {
   compareRails,
   compareTotals,
@@ -9,6 +11,7 @@ import {
   describeErrors,
   describeForecast,
   describeQuestions,
+  describeRequired,
   describeTokens,
   describeUnchecked,
   formatShare,
@@ -19,12 +22,12 @@ import {
 import type { Overview, Party } from './report.js'
 import { STYLE } from './report-style.js'
 import type { RoundTrip } from './round-trips.js'
-import type { RailCounts } from './tally.js'
-import { describeStatus, formatTime, toCells } from './text.js'
+import { countBlocks, type RailCounts } from './tally.js'
+import { formatTime } from './text.js'
 
 const MAX_LISTED = 10
 const MAX_ROWS = 100
-const MAX_TURNS = 50
+const MAX_QUESTIONS = 50
 
 interface Page {
   /** The source, period and filters. */
@@ -41,25 +44,33 @@ export async function renderPage(
   const { total, blocked, modified, failed, error, unpaired, unchecked } = report.roundTrips
   const { previous } = report
   const grouped = tabulateGroups(report)
-  const worst = (parties: Party[]) =>
-    parties.filter((party) => party.blocked > 0).slice(0, MAX_LISTED)
-  const turns = new Map<unknown, RoundTrip[]>(worst(report.conversations).map(({ id }) => [id, []]))
+  const worst = (parties: Party[]) => parties.filter((party) => party.blocked > 0)
   const directions = listUnpaired(report)
-  // The rarer direction comes first, and has at most half of the rows.
-  const rare = directions.length > 1 ? directions[0]?.trips.slice(0, MAX_ROWS / 2) : undefined
-  const samples = directions.map(({ trips }, at) =>
-    rare && at === 0 ? rare : trips.slice(0, MAX_ROWS - (rare?.length ?? 0)),
+  const sampled = new Set(
+    directions.flatMap(({ trips }) =>
+      trips.slice(0, MAX_LISTED).map(({ roundTripId }) => roundTripId),
+    ),
   )
-  const oneSided = new Map<string, RoundTrip | undefined>(
-    samples.flat().map(({ roundTripId }) => [roundTripId, undefined]),
-  )
-  const loose: RoundTrip[] = []
+  const [oneSided, loose, asking]: [RoundTrip[], RoundTrip[], RoundTrip[]] = [[], [], []]
+  const isInPeriod = ({ start }: RoundTrip) => total > 0 && start >= timeline.first
   for (const trip of trips) {
-    if (oneSided.has(trip.id)) oneSided.set(trip.id, trip)
-    if (trip.start < timeline.first || total === 0) continue
-    turns.get(trip.conversationId)?.push(trip)
+    if (!isInPeriod(trip)) continue
+    if (sampled.has(trip.id)) oneSided.push(trip)
     if (trip.conversationId === undefined && trip.status === 'blocked') loose.push(trip)
+    if (trip.rows.some(({ ruling }) => ruling.verdict === 'ask')) asking.push(trip)
   }
+  const newestFirst = (a: RoundTrip, b: RoundTrip) => b.start - a.start
+  const questions = asking.sort(newestFirst).slice(0, MAX_QUESTIONS)
+  const opened = [
+    ...worst(report.conversations)
+      .slice(0, MAX_LISTED)
+      .map(({ id }) => id),
+    ...questions.flatMap(({ conversationId }) => conversationId ?? []),
+  ]
+  const turns = new Map<unknown, RoundTrip[]>(opened.map((id) => [id, []]))
+  for (const trip of turns.size > 0 ? trips : [])
+    if (isInPeriod(trip)) turns.get(trip.conversationId)?.push(trip)
+  for (const own of turns.values()) own.sort((a, b) => a.start - b.start)
   const figure = (label: string, number: number, tone: string) =>
     html`<div class="card"><b class="${number > 0 ? tone : ''}">${format(number)}</b> ${label} <small>${formatShare(number, total)}</small></div>`
   const linked = (trip: RoundTrip) =>
@@ -81,6 +92,17 @@ ${figure('blocked', blocked, 'block')}${figure('modified', modified, 'transform'
 ${figure('let through unchecked by a broken rail', broken.failedOpen.length, 'error')}${figure('ended in an error', error, 'error')}${figure('checked in one direction only', unpaired, 'transform')}
 </div>
 ${unchecked > 0 && html`<p class="card warning">${describeUnchecked(unchecked)}.</p>`}
+${section('Required rails', report.required ?? [], (all) =>
+  all.map((required) => [
+    html`<p><b>${text(required.rail)}</b> ${text(describeRequired(required))}.</p>`,
+    required.missed
+      .slice(0, MAX_LISTED)
+      .map((each) =>
+        renderSample(Date.parse(each.time), text(each.roundTripId), each.conversationId),
+      ),
+    renderMore(required.missed.length - MAX_LISTED),
+  ]),
+)}
 ${total > 0 && renderTimeline(overview)}
 ${section('Rails', report.rails, (rails) => renderRails(overview, rails))}
 ${section(html`By ${text(by)}${grouped.isCompared && ', before → now'}`, grouped.rows, (all) => [
@@ -91,7 +113,7 @@ ${section(html`By ${text(by)}${grouped.isCompared && ', before → now'}`, group
       .map(({ name, cells, rail }) => [
         text(name),
         ...cells.map(breakable),
-        rail ? html`<span class="name">${text(rail.name)}: ${rail.blocks}</span>` : '',
+        rail ? html`<span class="name">${text(rail.name)}${rail.type}: ${rail.blocks}</span>` : '',
       ]),
   ),
   renderMore(all.length - MAX_ROWS),
@@ -99,7 +121,7 @@ ${section(html`By ${text(by)}${grouped.isCompared && ', before → now'}`, group
 ${
   previous &&
   section('Against the period before', [previous], () => [
-    html`<p>${compareTotals(report, previous)}</p>`,
+    html`<p class="muted">${overview.periods}</p><p>${compareTotals(report, previous)}</p>`,
     previous.roundTrips.total > 0 &&
       table(
         ['Rail', 'checked', 'blocks', 'rewrites', 'errors'],
@@ -114,12 +136,19 @@ ${
       ),
   ])
 }
-${section('Most blocked conversations', worst(report.conversations), (parties) =>
-  parties.map(
-    (party) =>
-      html`<details><summary>${renderParty(party)}</summary>${renderTurns(turns.get(party.id) ?? [], linked)}</details>`,
-  ),
-)}
+${section('Most blocked conversations', worst(report.conversations), (parties) => [
+  parties
+    .slice(0, MAX_LISTED)
+    .map(
+      (party) =>
+        html`<details><summary>${renderParty(party)}</summary>${renderTurns(turns.get(party.id) ?? [], linked)}</details>`,
+    ),
+  renderMore(parties.length - MAX_LISTED),
+])}
+${section('Questions', questions, (all) => [
+  all.map((trip) => renderQuestion(trip, linked, turns.get(trip.conversationId))),
+  renderMore(asking.length - all.length, 'railtrace list --verdict ask'),
+])}
 ${section('Blocked round trips with no conversation', loose, (all) => {
   const latest = all.toSorted((a, b) => b.start - a.start).slice(0, MAX_LISTED)
   return [
@@ -127,23 +156,24 @@ ${section('Blocked round trips with no conversation', loose, (all) => {
     renderMore(all.length - latest.length, 'railtrace list'),
   ]
 })}
-${section('Most blocked users', worst(report.users), (parties) => parties.map((party) => html`<div class="line">${renderParty(party)}</div>`))}
+${section('Most blocked users', worst(report.users), (parties) => [
+  parties.slice(0, MAX_LISTED).map((party) => html`<div class="line">${renderParty(party)}</div>`),
+  renderMore(parties.length - MAX_LISTED),
+])}
 ${section('Checked in one direction only', directions, (all) =>
-  all.map(({ heading, trips }, at) => [
+  all.map(({ direction, heading, trips }) => [
     html`<h3>${heading}</h3>`,
-    html`<div class="samples">${samples[at]?.map(({ roundTripId, conversationId }) => html`<div><code>${linked(oneSided.get(roundTripId) as RoundTrip)}</code> <small>${text(conversationId ?? '')}</small></div>`)}</div>`,
-    renderMore(trips.length - (samples[at]?.length ?? 0)),
+    oneSided
+      .filter(({ missing }) => missing === direction)
+      .sort(newestFirst)
+      .map((trip) => renderSample(trip.start, linked(trip), trip.conversationId)),
+    renderMore(trips.length - MAX_LISTED),
   ]),
 )}
 </main>
 </html>
 `
   return String(await page)
-}
-
-/** Someone else's text, which cannot reorder what stands around it. */
-function text(value: unknown) {
-  return html`<bdi>${printable(value)}</bdi>`
 }
 
 /** A cell that may break only at its arrow. */
@@ -163,13 +193,6 @@ function table(headings: unknown[], rows: unknown[][]) {
   return html`<table><thead><tr>${headings.map((heading) => html`<th>${heading}</th>`)}</tr></thead><tbody>${rows.map((row) => html`<tr>${row.map(cell)}</tr>`)}</tbody></table>`
 }
 
-function renderMore(number: number, command = 'railtrace report --json') {
-  return (
-    number > 0 &&
-    html`<p class="muted">and ${format(number)} more: <code>${command}</code> lists them all</p>`
-  )
-}
-
 function renderName({ name, type, mode }: RailCounts) {
   return html`${text(name)} <small>${text(type)}${mode === 'monitor' && ', monitor'}</small>`
 }
@@ -184,7 +207,7 @@ function renderRails(overview: Overview, rails: RailCounts[]) {
     return [
       renderName(rail),
       format(rail.checked),
-      counted(rail.block, 'block', 'would block'),
+      counted(countBlocks(rail), 'block', 'would block'),
       counted(rail.transform, 'transform', 'would rewrite'),
       counted(rail.error, 'error'),
       rail.p50Ms.toFixed(1),
@@ -211,45 +234,19 @@ function renderRails(overview: Overview, rails: RailCounts[]) {
       (rail) => html`<p>If enforced, ${named(rail)} ${describeForecast(rail)}</p>`,
     ),
     rails.map((rail) =>
-      [...describeErrors(overview, rail), ...describeQuestions(rail), ...describeTokens(rail)].map(
-        (said) => html`<p>${named(rail)} ${text(said)}.</p>`,
-      ),
+      [
+        ...describeErrors(overview, rail),
+        ...describeQuestions(overview, rail),
+        ...describeTokens(rail),
+      ].map((said) => html`<p>${named(rail)} ${text(said)}.</p>`),
     ),
   ]
 }
 
+function renderSample(start: number, id: unknown, conversationId: string | null | undefined) {
+  return html`<div class="sample"><small>${formatTime(start)}</small> <code>${id}</code> <small>${text(conversationId ?? '')}</small></div>`
+}
+
 function renderParty({ id, blocked, roundTrips }: Party) {
   return html`<code>${text(id)}</code><span><b class="block">${format(blocked)}</b> of ${format(roundTrips)} blocked</span>`
-}
-
-/** Of a long conversation, its blocked turns and as many of the first as fit. Each gap is marked. */
-function renderTurns(all: RoundTrip[], linked: (trip: RoundTrip) => unknown) {
-  const isBlocked = ({ status }: RoundTrip) => Number(status === 'blocked')
-  const inOrder = all.toSorted((a, b) => a.start - b.start)
-  const shown = new Set(inOrder.toSorted((a, b) => isBlocked(b) - isBlocked(a)).slice(0, MAX_TURNS))
-  let skipped = 0
-  return inOrder.map((trip, at) => {
-    if (shown.has(trip)) return renderTurn(trip, linked)
-    skipped++
-    const next = inOrder[at + 1]
-    if (next && !shown.has(next)) return ''
-    const gap = html`<p class="gap muted">${count(skipped, 'turn')} not shown: <code>railtrace show</code> has all</p>`
-    skipped = 0
-    return gap
-  })
-}
-
-function renderTurn(trip: RoundTrip, linked: (trip: RoundTrip) => unknown) {
-  const tone = trip.status !== 'blocked' ? '' : trip.failed ? 'error' : 'block'
-  const rows = trip.rows.map((row) => {
-    const { arrow, type, name, verdict, time, reason } = toCells(row)
-    const { mode, verdict: own } = row.ruling
-    const would = mode === 'monitor' && ['block', 'transform', 'ask'].includes(own)
-    return html`<li><span>${arrow} ${type}</span><span>${text(name)}</span><span class="${would ? 'would' : own}">${would ? `would ${own}` : verdict}</span><span class="muted">${time}</span><span class="reason">${reason && text(reason)}</span></li>`
-  })
-  return html`<div class="turn"><b class="${tone}">${text(describeStatus(trip))}</b> <small>${formatTime(trip.start)} · ${linked(trip)}</small><ul>${rows}</ul></div>`
-}
-
-function format(number: number): string {
-  return number.toLocaleString('en')
 }

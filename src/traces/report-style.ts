@@ -48,7 +48,8 @@ td .would { white-space: normal; overflow-wrap: normal }
 .monitor u:not(.broken) { background: var(--muted) }
 tbody th { min-width: 9em }
 tbody th small { white-space: nowrap }
-.samples { display: grid; grid-template-columns: repeat(auto-fill, minmax(290px, 1fr)); max-height: 12em; overflow-y: auto }
+.sample { display: flex; flex-wrap: wrap; align-items: baseline; column-gap: 14px; padding: 6px 0; border-top: 1px solid var(--rule) }
+.events { margin: 0 0 12px; padding-left: 22px }
 .gap { margin: 0 0 12px 20px; font-style: italic }
 summary, .line { display: flex; align-items: baseline; gap: 10px; padding: 8px 0 }
 summary > :last-child, .line > :last-child { margin-left: auto }
@@ -77,6 +78,5 @@ summary::before { content: '+'; width: 1ch; color: var(--muted) }
   :root { color-scheme: light }
   body { background: none }
   .card, tr, .turn { break-inside: avoid }
-  .samples { max-height: none }
   details::details-content { content-visibility: visible }
 }`

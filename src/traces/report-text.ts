@@ -8,6 +8,7 @@ import {
   describeErrors,
   describeForecast,
   describeQuestions,
+  describeRequired,
   describeTokens,
   describeUnchecked,
   formatShare,
@@ -16,7 +17,7 @@ import {
   tabulateGroups,
 } from './phrases.js'
 import type { Overview, Party } from './report.js'
-import type { RailCounts } from './tally.js'
+import { countBlocks, type RailCounts } from './tally.js'
 import { createPaint, formatTime, toTable } from './text.js'
 
 const MAX_RAILS = 12
@@ -57,7 +58,7 @@ export function renderReport(overview: Overview, colour: boolean): string {
         .map((rail) => [
           nameOf(rail),
           shortened(rail.type),
-          ...[rail.checked, rail.block, rail.transform, rail.error].map(String),
+          ...[rail.checked, countBlocks(rail), rail.transform, rail.error].map(String),
           rail.p50Ms.toFixed(1),
           rail.p95Ms.toFixed(1),
           toSparkline(overview, rail),
@@ -85,6 +86,14 @@ export function renderReport(overview: Overview, colour: boolean): string {
           ]
         : []),
     ],
+    ...(report.required ?? []).map((required) => [
+      `${bold(shortened(required.rail))} ${printable(describeRequired(required))}`,
+      ...list('', required.missed, ({ time, roundTripId, conversationId }) =>
+        printable(
+          `${formatTime(Date.parse(time))}  round trip ${roundTripId}${conversationId ? `  conversation ${conversationId}` : ''}`,
+        ),
+      ).slice(1),
+    ]),
     rails.length > 0 ? [...table, ...more(rails.length - MAX_RAILS)] : [],
     listMonitors(report)
       .slice(0, MAX_LISTED)
@@ -97,7 +106,7 @@ export function renderReport(overview: Overview, colour: boolean): string {
       .flatMap((rail) =>
         [
           ...describeErrors(overview, rail).slice(0, MAX_LISTED),
-          ...describeQuestions(rail),
+          ...describeQuestions(overview, rail),
           ...describeTokens(rail),
         ].map((text) => `${shortened(rail.name)} (${shortened(rail.type)}) ${printable(text)}.`),
       ),
@@ -111,7 +120,7 @@ export function renderReport(overview: Overview, colour: boolean): string {
                 .map(({ name, cells, rail }) => [
                   shortened(name),
                   ...cells,
-                  rail ? `${shortened(rail.name)}: ${rail.blocks}` : '',
+                  rail ? `${shortened(rail.name)}${printable(rail.type)}: ${rail.blocks}` : '',
                 ]),
             ],
             1,
@@ -122,6 +131,7 @@ export function renderReport(overview: Overview, colour: boolean): string {
     previous
       ? [
           `${bold('Against the period before')}: ${compareTotals(report, previous)}`,
+          `  ${overview.periods}`,
           ...headed(
             [
               ['rail', 'type', 'checked', 'block', 'transform', 'error', ''],

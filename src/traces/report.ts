@@ -1,16 +1,10 @@
 /** A report: the counts of a period, by rail, conversation, user and group. */
 import type { Status } from '../verdict/status.js'
+import { checkRequired, type Required } from './required.js'
 import type { RoundTrip, RoundTrips } from './round-trips.js'
 import { listVerdicts } from './rows.js'
-import {
-  type Counts,
-  compare,
-  countBlocks,
-  findSame,
-  type RailCounts,
-  type RailTimes,
-  Tally,
-} from './tally.js'
+import { type Counts, compare, findSame, type RailCounts, type RailTimes, Tally } from './tally.js'
+import { formatTime } from './text.js'
 import { type Bucket, Timeline } from './timeline.js'
 
 export interface Party {
@@ -33,6 +27,8 @@ export interface Report extends Counts {
   readonly groups?: Group[]
   /** With `since`: what came before it. */
   readonly previous?: Counts
+  /** With `require`. */
+  readonly required?: Required[]
   readonly conversations: Party[]
   readonly users: Party[]
   readonly unpaired: {
@@ -48,18 +44,27 @@ export interface Report extends Counts {
 export interface Overview {
   readonly report: Report
   readonly by: string | undefined
+  /** If two periods are compared: their dates. */
+  readonly periods: string | undefined
   readonly timeline: Timeline
   readonly times: ReadonlyMap<RailCounts, RailTimes>
   /** When the round trips began that a broken rail blocked, and those that one let through unchecked. */
   readonly broken: Readonly<Record<'failed' | 'failedOpen', number[]>>
 }
 
-/** Round trips from before `since` are the previous period's. */
+interface Options {
+  readonly by?: string | undefined
+  readonly require?: readonly string[] | undefined
+  /** When the previous period begins, when the current one does, and when that ends. */
+  readonly compared?: readonly [number, number, number] | undefined
+}
+
 export function buildOverview(
   trips: RoundTrips,
   warnings: readonly string[],
-  { by, since }: { by?: string | undefined; since?: number | undefined },
+  { by, require, compared }: Options,
 ): Overview {
+  const since = compared?.[1]
   const whole = { now: new Tally(), before: new Tally() }
   const groups = new Map<string | null, typeof whole>()
   const [conversations, users] = [new Map<string, Party>(), new Map<string, Party>()]
@@ -108,6 +113,7 @@ export function buildOverview(
       ),
     }),
     ...(since !== undefined && { previous: whole.before.toCounts() }),
+    ...(require && { required: require.map((rail) => checkRequired(trips, rail, since)) }),
     conversations: rank(conversations),
     users: rank(users),
     unpaired: unpaired.sort((a, b) => compare(a.roundTripId, b.roundTripId)),
@@ -115,10 +121,22 @@ export function buildOverview(
     warnings: [
       ...warnings,
       ...describeOrphans(orphans),
+      ...(compared ? describeCover(trips.earliest, compared) : []),
       ...(isUnknown ? [describeUnknownKey(by, trips.otherLabels)] : []),
     ],
   }
-  return { report, by, timeline, times: whole.now.times, broken }
+  const [first, second, end] = compared?.map(formatTime) ?? []
+  const periods = compared && `${first} to ${second}, against ${second} to ${end}`
+  return { report, by, periods, timeline, times: whole.now.times, broken }
+}
+
+/** Traces that begin late in the earlier period make every count rise. */
+function describeCover(earliest: number, [start, end]: NonNullable<Options['compared']>): string[] {
+  const share = (end - earliest) / (end - start)
+  if (share <= 0 || share >= 0.8) return []
+  return [
+    `the traces begin at ${formatTime(earliest)}, and cover only ${Math.round(100 * share)}% of the period before, ${formatTime(start)} to ${formatTime(end)}. Compare the shares, not the counts`,
+  ]
 }
 
 function hasFailedOpen({ status, rows }: RoundTrip): boolean {
@@ -133,8 +151,8 @@ function findRise({ rails }: Counts, previous: Counts): NonNullable<Group['roseM
   const rises = rails.map((rail) => ({
     name: rail.name,
     type: rail.type,
-    before: countBlocks(findSame(previous, rail)),
-    now: countBlocks(rail),
+    before: findSame(previous, rail)?.stopped ?? 0,
+    now: rail.stopped,
   }))
   const [top] = rises.sort((a, b) => b.now - b.before - (a.now - a.before))
   return top && top.now > top.before ? top : null

@@ -27,6 +27,10 @@ export interface RoundTrip {
   readonly missing: 'input' | 'output' | undefined
   /** Whether the span that would say how it ended was not among those read. */
   readonly lacksParent: boolean
+  /** Whether a model was to be called. Known of every such round trip only with `keepsModels`. */
+  readonly isModelCall: boolean
+  /** The rails that were in place and had nothing to check. Spans before format version 5 do not say. */
+  readonly idle: readonly string[] | undefined
   readonly rows: readonly Row[]
   readonly tokens: readonly RailTokens[]
   /** How many checks had no room among the rows. */
@@ -48,6 +52,7 @@ export interface Options {
   /** And only those that have, for each of these, a span with that value. */
   readonly where?: readonly Condition[] | undefined
   readonly by?: string | undefined
+  readonly keepsModels?: boolean | undefined
   /** Whether to keep the text of a check. */
   readonly keepsText?: ((ruling: Ruling) => boolean) | undefined
 }
@@ -61,6 +66,7 @@ const Has = {
   severalParts: 16,
   checkedList: 32,
   failure: 64,
+  modelCall: 128,
 } as const
 
 interface Gathered {
@@ -81,11 +87,15 @@ interface Gathered {
   group: string | undefined
   origin: string
   traceId: string | undefined
+  /** As JSON. */
+  idle: string | undefined
 }
 
 export class RoundTrips implements Iterable<RoundTrip> {
   /** The names of the labels that were seen while no span had the key `by`. */
   readonly otherLabels = new Set<string>()
+  /** When the first round trip began, in the period or not. */
+  earliest = Number.POSITIVE_INFINITY
   #hasGroup = false
   readonly #options: Options
   readonly #trips = new Map<string, Gathered>()
@@ -99,11 +109,12 @@ export class RoundTrips implements Iterable<RoundTrip> {
   readonly #keepsModels: boolean
 
   constructor(options: Options) {
-    const { where = [], by, hasDetails } = options
+    const { where = [], by, hasDetails, keepsModels } = options
     this.#options = options
     this.#conditions = where.map(([key, value]) => ({ key, value, read: createSliceReader(key) }))
     this.#readGroup = by === undefined ? undefined : createSliceReader(by)
-    this.#keepsModels = hasDetails || by === 'model' || where.some(([key]) => key === 'model')
+    this.#keepsModels =
+      hasDetails || keepsModels || by === 'model' || where.some(([key]) => key === 'model')
   }
 
   add(span: PlainSpan): void {
@@ -137,6 +148,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       for (const label of listLabels(span)) this.otherLabels.add(label)
     if (start < trip.start) {
       trip.start = start
+      this.earliest = Math.min(this.earliest, start)
       trip.parent = parent
       trip.origin = this.#intern(`${span.service} ${attributes[ATTR.config]}`) as string
       if (hasDetails) trip.traceId = traceId
@@ -185,6 +197,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       group: undefined,
       origin: '',
       traceId: undefined,
+      idle: undefined,
     }
     this.#trips.set(id, trip)
     return trip
@@ -199,6 +212,14 @@ export class RoundTrips implements Iterable<RoundTrip> {
     if (isSecond || attributes[ATTR.operation] !== 'check') trip.facts |= Has.severalParts
     trip.facts |= Has.summary
     if (String(attributes[ATTR.failed]) === 'true') trip.facts |= Has.failure
+    if (/^(?:generate|stream)$/.test(String(attributes[ATTR.operation])))
+      trip.facts |= Has.modelCall
+    // Through Zipkin, a list is its items with commas.
+    const idle = attributes[ATTR.railsIdle] ?? (ATTR.railsName in attributes ? [] : undefined)
+    if (idle !== undefined && this.#options.keepsModels) {
+      const names = Array.isArray(idle) ? idle : String(idle).split(',')
+      trip.idle = this.#intern(JSON.stringify([...JSON.parse(trip.idle ?? '[]'), ...names]))
+    }
     if (ATTR.unchecked in attributes) trip.facts |= Has.unchecked
     if (!(ATTR.checked in attributes)) return
     trip.facts |= Has.checkedList
@@ -282,6 +303,8 @@ export class RoundTrips implements Iterable<RoundTrip> {
         !(facts & Has.summary) &&
         trip.parent !== 0 &&
         this.#index.get(trip.parent) === SpanRole.unseen,
+      isModelCall: Boolean(facts & Has.modelCall) || findModel(rows) !== undefined,
+      idle: trip.idle && JSON.parse(trip.idle),
       rows: version === undefined ? rows : rows.filter(({ ruling }) => ruling.version === version),
       tokens: this.#checkRoles
         .attribute(trip.spent ?? [], this.#index)

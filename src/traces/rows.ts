@@ -1,6 +1,6 @@
 /** The checks and model calls of one round trip, folded into rows. */
 import { ATTR } from '../telemetry/names.js'
-import { gravity } from '../verdict/status.js'
+import { countCheck, gravity, isSameRail, type RailVerdict } from '../verdict/status.js'
 import type { PlainSpan } from './span.js'
 
 const MAX_ROWS = 50
@@ -16,6 +16,10 @@ export interface Ruling {
   readonly stop: boolean
   readonly reason: string
   readonly version: string
+  /** With details: the tool whose call or result was no plain allow. */
+  readonly tool: string
+  /** Of an answer: who gave it. */
+  readonly by?: string
   /** The type of a broken rail's error. */
   readonly errorType: string
   /** `earlier` checks are of earlier turns. A `followed` message has a later one after it, in its turn or not. */
@@ -52,6 +56,7 @@ const ANSWER = {
   stop: false,
   version: '',
   errorType: '',
+  tool: '',
   target: 'current',
 } as const
 const rulings = new Map<string, Ruling>()
@@ -60,8 +65,17 @@ export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Rul
   const text = (key: string) => String(attributes[key] ?? '')
   const isCheck = ATTR.railName in attributes
   if (!isCheck && ATTR.approvalDecision in attributes) {
-    const reason = `${text(ATTR.userId) && `by ${text(ATTR.userId)}, `}through ${text(ATTR.approvalBy)}`
-    return { ...ANSWER, name: text(ATTR.toolName), verdict: text(ATTR.approvalDecision), reason }
+    // Format version 4 has only the user, who answered unless `onAsk` did.
+    const by =
+      text(ATTR.approvalUser) || (text(ATTR.approvalBy) === 'onAsk' ? '' : text(ATTR.userId))
+    const reason = `${by && `by ${by}, `}through ${text(ATTR.approvalBy)}`
+    return {
+      ...ANSWER,
+      name: text(ATTR.toolName),
+      verdict: text(ATTR.approvalDecision),
+      reason,
+      by,
+    }
   }
   const type = isCheck ? text(ATTR.railType) : 'model'
   const name = text(isCheck ? ATTR.railName : ATTR.requestModel)
@@ -74,11 +88,12 @@ export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Rul
     text(ATTR.railVersion),
     verdict === 'error' ? text(ATTR.errorType) : '',
   ]
-  const key = `${type} ${mode} ${verdict} ${stop} ${target} ${errorType} ${name}\n${version}\n${reason}`
+  const tool = hasDetails && isCheck && verdict !== 'allow' ? text(ATTR.toolName) : ''
+  const key = `${type} ${mode} ${verdict} ${stop} ${target} ${errorType} ${name}\n${version}\n${tool}\n${reason}`
   let ruling = rulings.get(key)
   if (!ruling) {
     if (rulings.size >= 10_000) rulings.clear()
-    ruling = { type, name, mode, verdict, stop, reason, version, errorType, target }
+    ruling = { type, name, mode, verdict, stop, reason, version, errorType, tool, target }
     rulings.set(key, ruling)
   }
   return ruling
@@ -97,45 +112,40 @@ export function readCaptured({ attributes }: PlainSpan, { verdict }: Ruling): Ca
   }
 }
 
-/** Each rail's gravest verdict on the current turn, with the time and the texts of its checks there. */
-export function listVerdicts(rows: readonly Row[]) {
-  const verdicts: { ruling: Ruling; micros: number; texts: Captured[] | undefined }[] = []
-  for (const { ruling, micros, texts } of rows) {
-    if (ruling.type === 'model' || ruling.target === 'earlier' || gravity(ruling.verdict) < 0)
-      continue
-    const known = verdicts.find((other) => isSameRail(other.ruling, ruling))
-    if (!known) verdicts.push({ ruling, micros, texts })
-    else {
-      known.micros += micros
-      if (texts) known.texts = [...(known.texts ?? []), ...texts]
-      if (gravity(ruling.verdict) > gravity(known.ruling.verdict)) known.ruling = ruling
-    }
+/** Each rail's one verdict, with the time of its checks in the current turn. */
+export function listVerdicts(rows: readonly Row[]): { ruling: Ruling; micros: number }[] {
+  const all: RailVerdict<Ruling>[] = []
+  for (const { ruling, micros } of rows) {
+    const given = { rail: ruling, verdict: ruling.verdict, check: ruling, time: micros }
+    countCheck(all, given, ruling.type === 'model' || ruling.target === 'earlier')
   }
-  return verdicts
+  return all.map(({ check, time }) => ({ ruling: check, micros: time }))
 }
 
-/** Whether a question of this rail got the answer `decision`. */
-export function hasAnswer(
-  rows: readonly Row[],
-  rail: Ruling,
-  decision: 'approved' | 'denied',
-): boolean {
-  const listCalls = (test: (ruling: Ruling) => boolean) =>
-    rows.flatMap(({ ruling, calls = [] }) => (test(ruling) ? calls : []))
-  const asked = listCalls((ruling) => ruling.verdict === 'ask' && isSameRail(ruling, rail))
-  return listCalls(({ type, verdict }) => type === 'approval' && verdict === decision).some((id) =>
-    asked.includes(id),
+/** A rail's rows in the current turn. */
+export function listRows(rows: readonly Row[], rail: Ruling): Row[] {
+  return rows.filter(({ ruling }) => isSameRail(ruling, rail) && ruling.target !== 'earlier')
+}
+
+/** For each call that `asking` has a question about, its answer, if there is one. */
+export function listAnswers(rows: readonly Row[], asking: readonly Row[]): (Ruling | undefined)[] {
+  const calls = asking.flatMap(({ ruling, calls = [] }) => (ruling.verdict === 'ask' ? calls : []))
+  return [...new Set(calls)].map(
+    (id) =>
+      rows.find(({ ruling, calls }) => ruling.type === 'approval' && calls?.includes(id))?.ruling,
   )
 }
 
-function readTarget(attributes: PlainSpan['attributes']): Ruling['target'] {
-  if (ATTR.railCheckCount in attributes) return 'earlier'
-  if (ATTR.railWindowIndex in attributes) return 'window'
-  return ATTR.railMessageIndex in attributes ? 'followed' : 'current'
+/** Whether a row says anything but that a text passed, or that history was masked again. */
+export function isEvent({ ruling: { verdict, target } }: Row): boolean {
+  return target !== 'earlier' && verdict !== '' && verdict !== 'allow' && verdict !== 'cancelled'
 }
 
-function isSameRail(a: Ruling, b: Ruling): boolean {
-  return a.name === b.name && a.type === b.type && a.mode === b.mode
+function readTarget(attributes: PlainSpan['attributes']): Ruling['target'] {
+  const isEarlier = ATTR.railEarlier in attributes && !(ATTR.railStop in attributes)
+  if (isEarlier || ATTR.railCheckCount in attributes) return 'earlier'
+  if (ATTR.railWindowIndex in attributes) return 'window'
+  return ATTR.railMessageIndex in attributes ? 'followed' : 'current'
 }
 
 /**
@@ -153,6 +163,7 @@ export function addRow(rows: Row[], row: Row): Row[] | undefined {
       isAlike(other) &&
       (added.target === 'window' ||
         (other.ruling.reason === added.reason &&
+          other.ruling.tool === added.tool &&
           other.parent === row.parent &&
           other.source === row.source)),
   )

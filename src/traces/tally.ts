@@ -1,7 +1,7 @@
 /** Counts round trips, and each rail's verdicts in them. Every count is of round trips, however many checks one had. */
 import type { Status } from '../verdict/status.js'
 import type { RoundTrip } from './round-trips.js'
-import { hasAnswer, type Ruling } from './rows.js'
+import { listAnswers, listRows, type Ruling } from './rows.js'
 import type { RailTokens } from './tokens.js'
 
 export interface RailCounts {
@@ -12,6 +12,8 @@ export interface RailCounts {
   block: number
   transform: number
   error: number
+  /** The round trips that it stopped: by a block, an error, or a question with no yes. */
+  stopped: number
   /** The round trips in which it asked, and those of them in which a person said yes, or no. */
   ask: number
   approved: number
@@ -32,10 +34,12 @@ export interface Counts {
   readonly rails: RailCounts[]
 }
 
-/** When a rail blocked, and when it broke with each type of error. */
+/** When a rail blocked or got no yes, and when it broke with each type of error. */
 export interface RailTimes {
   readonly blocks: number[]
   readonly errors: Map<string, number[]>
+  /** How many of its questions got each answer. One round trip can have several. */
+  readonly answers: { approved: number; denied: number }
 }
 
 interface RailTally extends RailTimes {
@@ -74,10 +78,22 @@ export class Tally {
       counts.checked = rail.micros.push(micros)
       if (verdict === 'allow') continue
       counts[verdict as 'block' | 'transform' | 'ask' | 'error']++
-      if (verdict === 'ask')
-        for (const decision of ['approved', 'denied'] as const)
-          counts[decision] += Number(hasAnswer(trip.rows, ruling, decision))
-      if (verdict === 'block') rail.blocks.push(start)
+      const own = listRows(trip.rows, ruling)
+      const answers = verdict === 'ask' ? listAnswers(trip.rows, own) : []
+      for (const decision of ['approved', 'denied'] as const) {
+        const { length } = answers.filter((answer) => answer?.verdict === decision)
+        rail.answers[decision] += length
+        counts[decision] += Math.min(1, length)
+      }
+      // If another rail blocks the reply, nobody is asked.
+      const hasNoYes =
+        ruling.mode === 'enforce' &&
+        (status !== 'blocked' || trip.rail === ruling.name) &&
+        answers.some((answer) => answer?.verdict !== 'approved')
+      counts.stopped += Number(
+        hasNoYes || (status === 'blocked' && own.some((row) => row.ruling.stop)),
+      )
+      if (verdict === 'block' || hasNoYes) rail.blocks.push(start)
       if (verdict === 'block' && status !== 'blocked' && counts.newBlocks !== undefined)
         counts.newBlocks++
       const type = errorType || '_OTHER'
@@ -113,9 +129,10 @@ export class Tally {
         .sort((a, b) => b.count - a.count || compare(a.type, b.type))
       return Object.assign(counts, { p50Ms: percentile(0.5), p95Ms: percentile(0.95) })
     })
+    const countEnforced = (rail: RailCounts) => (rail.mode === 'enforce' ? countBlocks(rail) : 0)
     rails.sort(
       (a, b) =>
-        countBlocks(b) - countBlocks(a) ||
+        countEnforced(b) - countEnforced(a) ||
         b.block - a.block ||
         b.error - a.error ||
         b.ask - a.ask ||
@@ -137,6 +154,7 @@ export class Tally {
         block: 0,
         transform: 0,
         error: 0,
+        stopped: 0,
         ask: 0,
         approved: 0,
         denied: 0,
@@ -150,6 +168,7 @@ export class Tally {
         micros: [],
         blocks: [],
         errors: new Map(),
+        answers: { approved: 0, denied: 0 },
       }
       this.#rails.set(key, rail)
     }
@@ -157,9 +176,9 @@ export class Tally {
   }
 }
 
-/** The requests that a rail really blocked. A monitor blocks none. */
-export function countBlocks(rail: RailCounts | undefined): number {
-  return rail?.mode === 'enforce' ? rail.block : 0
+/** A rail's blocks as a reader counts them, with the questions that got no yes. */
+export function countBlocks({ block, stopped, error }: RailCounts): number {
+  return Math.max(block, stopped - error)
 }
 
 export function findSame({ rails }: Counts, { name, type, mode }: RailCounts) {

@@ -4,7 +4,8 @@ import { printable } from '../util/terminal.js'
 import { truncate } from '../util/text.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
 import type { RoundTrip } from './round-trips.js'
-import type { Row, Ruling } from './rows.js'
+import { isEvent, type Row, type Ruling } from './rows.js'
+import { describeFold, foldTurns } from './turns.js'
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 }
 type Style = keyof typeof CODES
@@ -43,43 +44,75 @@ export function renderRoundTrips(
   const widths = { type: widest('type'), name: widest('name'), verdict: widest('verdict') }
 
   function renderRow(trip: Shown, row: Row): string {
-    const { arrow, type, name, verdict, time, reason } = toCells(row)
+    const { arrow, type, name, verdict, time, reason, tool } = toCells(row)
     const style = VERDICT_STYLES.get(row.ruling.verdict) ?? 'dim'
     const columns = [
       type.padEnd(widths.type),
       name.padEnd(widths.name),
       paint(style, verdict.padEnd(widths.verdict)),
       paint('dim', time.padStart(9)),
-      reason + describeSource(findSource(trips, trip, row), showsTime),
+      tool + reason + describeSource(findSource(trips, trip, row), showsTime),
     ]
     return `    ${arrow} ${columns.join('  ')}`.trimEnd()
   }
 
-  const conversations = new Map<string | undefined, string[]>()
-  for (const trip of trips) {
-    const { conversationId: id } = trip
-    const lines = conversations.get(id) ?? [
-      id === undefined ? 'no conversation' : `conversation ${paint('cyan', printable(id))}`,
-    ]
-    conversations.set(id, lines)
+  function renderTrip(trip: Shown, number?: number): string[] {
     const style = trip.status !== 'blocked' ? 'bold' : trip.failed ? 'magenta' : 'red'
     const ids = `round trip ${trip.id}  ${ATTR.requestId} ${trip.requestId}${trip.userId === undefined ? '' : `  user ${trip.userId}`}`
     const heading = [
+      number && `turn ${number}`,
       showsTime && formatTime(trip.start),
       paint(style, printable(describeStatus(trip))),
       paint('dim', printable(ids)),
     ]
-    lines.push(
+    const lines = [
       `  ${heading.filter(Boolean).join('  ')}`,
       ...trip.rows.map((row) => renderRow(trip, row)),
-    )
+    ]
     if (trip.omitted > 0) lines.push(`      and ${trip.omitted} more`)
     if (showsTime && trip.missing)
       lines.push(`      ${paint('yellow', `its ${trip.missing} was not checked`)}`)
     const link = toLink?.(trip)
     if (link) lines.push(`      ${paint('dim', printable(link))}`)
+    return lines
   }
-  return [...conversations.values()].map((lines) => `${lines.join('\n')}\n`).join('\n')
+
+  function renderTurns(own: readonly Shown[]): string[] {
+    const { items, events } = foldTurns(own)
+    return [
+      ...events.map(({ number, trip }) => `  turn ${number}: ${describeEvents(trip)}`),
+      ...(events.length > 0 ? [''] : []),
+      ...items.flatMap((item) =>
+        'trip' in item
+          ? renderTrip(item.trip, item.number)
+          : paint('dim', `  ${describeFold(item)}`),
+      ),
+    ]
+  }
+
+  const conversations = new Map<string | undefined, Shown[]>()
+  for (const trip of trips)
+    if (!conversations.get(trip.conversationId)?.push(trip))
+      conversations.set(trip.conversationId, [trip])
+  return [...conversations]
+    .map(([id, own]) => {
+      const heading =
+        id === undefined ? 'no conversation' : `conversation ${paint('cyan', printable(id))}`
+      // The terminal view has only the latest turns, so it cannot number them.
+      const hasTurns = showsTime && id !== undefined && own.length > 1
+      const lines = hasTurns ? renderTurns(own) : own.flatMap((trip) => renderTrip(trip))
+      return `${[heading, ...lines].join('\n')}\n`
+    })
+    .join('\n')
+}
+
+/** What happened in a turn, on one line. */
+export function describeEvents(trip: RoundTrip): string {
+  const events = trip.rows.filter(isEvent).map((row) => {
+    const { name, verdict, reason, tool } = toCells(row)
+    return `${name} ${verdict} ${tool}${reason}`.trim()
+  })
+  return events.join('; ') || printable(describeStatus(trip))
 }
 
 /** The round trip whose call had the result that a question is about, and its number among those of its conversation. */
@@ -92,8 +125,7 @@ export function findSource(trips: readonly RoundTrip[], asking: RoundTrip, { sou
   return { callId: source, ...(at >= 0 && { turn: at + 1, roundTripId: earlier[at]?.id }) }
 }
 
-/** The terminal view has only the latest turns, so it cannot number them. */
-function describeSource(source: ReturnType<typeof findSource>, hasAllTurns = false): string {
+export function describeSource(source: ReturnType<typeof findSource>, hasAllTurns = false): string {
   if (!source) return ''
   return printable(
     ` (call ${source.callId}${hasAllTurns && source.turn ? `, in turn ${source.turn}` : ''})`,
@@ -108,7 +140,7 @@ export function describeStatus({ status, rail, failed, isUnfinished }: Shown): s
 
 /** A row's columns, as text that is safe in a terminal. */
 export function toCells({ ruling, count, micros }: Row) {
-  const { type, name, verdict, stop, mode, target } = ruling
+  const { type, name, verdict, stop, mode, target, tool } = ruling
   const times = target === 'earlier' ? ` ×${count} earlier` : count > 1 ? ` ×${count}` : ''
   const monitored = mode === 'monitor' && verdict !== 'allow' ? ' (monitor)' : ''
   return {
@@ -123,6 +155,7 @@ export function toCells({ ruling, count, micros }: Row) {
     verdict: printable(truncate(stop ? verdict.toUpperCase() : verdict, 20)) + monitored,
     time: `${(micros / 1000).toFixed(1)} ms`,
     reason: printable(truncate(shorten(ruling))),
+    tool: tool && printable(`[${truncate(tool, 40)}] `),
   }
 }
 

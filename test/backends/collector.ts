@@ -7,17 +7,14 @@ import { expect, onTestFinished, vi } from 'vitest'
 import { freePort } from '../support/listen.ts'
 import { ROOT, startProgram, writeFiles } from '../support/process.ts'
 
+export const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'railtrace')
 const MANIFEST = join(ROOT, 'collector/builder.yaml')
 
 /** Builds the Collector once for each manifest, in the user's cache. That takes minutes. */
 export function buildCollector() {
   const manifest = readFileSync(MANIFEST, 'utf8')
   const hash = createHash('sha256').update(manifest).digest('hex').slice(0, 16)
-  const cwd = join(
-    process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'),
-    'railtrace',
-    `collector-${hash}`,
-  )
+  const cwd = join(CACHE, `collector-${hash}`)
   const program = join(cwd, 'otelcol-railtrace/otelcol-railtrace')
   if (!existsSync(program)) {
     mkdirSync(cwd, { recursive: true })
@@ -75,6 +72,7 @@ export async function startCollector(files, overrides = {}, { env, addresses } =
   return {
     ...started,
     addresses: { grpc, http, health },
+    scraped: scrape,
     logs: () => readFileSync(LOGS_FILE, 'utf8'),
     scrape: async () => (await fetch(`http://${scrape}/metrics`)).text(),
     env: (protocol = 'http/json') => ({

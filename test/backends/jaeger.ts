@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process'
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { chromium } from 'playwright-core'
 import { expect, vi } from 'vitest'
@@ -6,7 +7,7 @@ import { condaProgram } from '../support/conda.ts'
 import { freePort } from '../support/listen.ts'
 import { ROOT, startProgram } from '../support/process.ts'
 import { attributesOf } from '../support/receiver.ts'
-import { loopback, startConfigured } from './collector.ts'
+import { CACHE, loopback, startConfigured } from './collector.ts'
 
 const UI_CONFIG = join(ROOT, 'collector/jaeger-ui.json')
 /** Jaeger listens on every interface for each of these that is not given an address. */
@@ -70,7 +71,20 @@ export async function startJaeger() {
   }
 }
 
-/** The Jaeger 2 program that `JAEGER_V2` names, on the shipped configuration. */
+/** Builds Jaeger 2.12, whose Go module has the version 1.75, in the user's cache. That takes minutes, and gives it no UI. */
+export function buildJaeger2() {
+  const [cwd, main] = [join(CACHE, 'jaeger-2.12'), 'github.com/jaegertracing/jaeger/cmd/jaeger']
+  const go = (...args) => execFileSync('go', args, { cwd, stdio: 'pipe' })
+  if (!existsSync(join(cwd, 'jaeger'))) {
+    mkdirSync(cwd, { recursive: true })
+    writeFileSync(join(cwd, 'go.mod'), 'module tools\n\ngo 1.24\n')
+    go('get', '-tool', `${main}@v1.75.0`)
+    go('build', '-o', 'jaeger', main)
+  }
+  return join(cwd, 'jaeger')
+}
+
+/** Jaeger 2 on the shipped configuration. */
 export async function startJaeger2() {
   const [http, grpc, otlp] = [await loopback(), await loopback(), await loopback()]
   const overrides = {
@@ -83,7 +97,7 @@ export async function startJaeger2() {
     },
     receivers: { otlp: { protocols: { grpc: { endpoint: otlp } } } },
   }
-  const { stop } = startConfigured(process.env.JAEGER_V2, ['jaeger.yaml'], overrides, {
+  const { stop } = startConfigured(buildJaeger2(), ['jaeger.yaml'], overrides, {
     OTEL_TRACES_SAMPLER: 'always_off',
   })
   await whenUp(`http://${http}`)

@@ -3,6 +3,7 @@ import { pathToFileURL } from 'node:url'
 import { expect, onTestFinished, test } from 'vitest'
 import { CLI, registered, runNode, writeFiles } from '../support/process.ts'
 import { writeSampleDay } from '../support/sample-day.mjs'
+import { DAY, writeAgentDay } from '../traces/agent-day.ts'
 import { sendTraffic } from '../traces/traffic.ts'
 import { LONG_NAME, TODAY, writeTwoDays } from '../traces/two-days.ts'
 import { launchChromium } from './jaeger.ts'
@@ -188,4 +189,51 @@ test.each([1200, 768, 375])(
 test('with --by alone, a long name wraps at 768 px', async () => {
   const { page } = await openPage(writeTwoDays, 768, [...TODAY, '--by', 'tenant'])
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(768)
+})
+
+test.each([1200, 320])("at a width of %i, an agent's events can be found", async (width) => {
+  const flags = [...DAY, '--compare', '--by', 'tenant', '--require', 'pii']
+  const { page } = await openPage(writeAgentDay, width, flags)
+  const section = (title) =>
+    page.locator('section', { has: page.locator('h2', { hasText: title }) })
+  const rows = await section(/^Rails/)
+    .locator('tbody tr')
+    .allInnerTexts()
+  expect(rows.slice(0, 3)).toEqual([
+    expect.stringMatching(/^tools.*\b16\b.*per 1 h$/s),
+    expect.stringMatching(/^words.*most at 19:00/s),
+    expect.stringMatching(/^fragile.*most at 04:00/s),
+  ])
+  expect(await page.locator('main').innerText()).toMatch(
+    /cover only 17%.*missed 1.*80\.0% of the answers.*fragile \(input\): 0 → 5.*2026-12-23 00:00:00Z to.*and 8 more/s,
+  )
+  const question = section('Questions').locator('details', { hasText: 'approved' }).first()
+  await question.locator('summary').click()
+  expect(await question.innerText()).toMatch(/came from read_page.*in turn 1.*by manager-1/s)
+
+  const samples = section('one direction').locator('.sample')
+  expect(await samples.allInnerTexts()).toEqual(
+    Array(10).fill(expect.stringMatching(/^2026-12-24 /)),
+  )
+  expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(width)
+
+  const { page: noon } = await openPage(writeAgentDay, width, [
+    '--since',
+    '2026-12-24T12:00',
+    '--until',
+    '2026-12-24T13:00',
+  ])
+  await noon.locator('summary', { hasText: 'long' }).click()
+  expect(await noon.locator('.events li').allInnerTexts()).toEqual([
+    expect.stringMatching(/^turn 72: .*crm.*billing/),
+    expect.stringMatching(/^turn 119: .*orders/),
+    expect.stringMatching(/^turn 133: words BLOCK/),
+  ])
+  expect([await noon.locator('.turn').count(), await noon.locator('.gap').count()]).toEqual([3, 4])
+  if (process.env.SCREENSHOTS)
+    for (const [name, shown] of Object.entries({ page, noon }))
+      await shown.screenshot({
+        path: `${process.env.SCREENSHOTS}/${name}-${width}.png`,
+        fullPage: true,
+      })
 })

@@ -11,12 +11,12 @@ const WAIT = { timeout: 30_000, interval: 500 }
 
 describe.for([
   ['Jaeger 1.31', startJaeger],
-  ...(process.env.JAEGER_V2 ? [['Jaeger 2', startJaeger2]] : []),
+  ['Jaeger 2.12', startJaeger2],
 ])('%s', ([, start]) => {
   let jaeger
   beforeAll(async () => {
     jaeger = await start()
-  })
+  }, 1_200_000)
   afterAll(() => jaeger.stop())
   const read = async (...args) =>
     JSON.parse((await runNode([CLI, ...args, '--json', '--from', jaeger.url])).stdout)

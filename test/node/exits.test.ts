@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process'
 import { once } from 'node:events'
-import { statSync } from 'node:fs'
+import { readFileSync, statSync } from 'node:fs'
 import { createServer } from 'node:http2'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
@@ -119,4 +119,26 @@ test('only its owner can read the traces file', async () => {
   const file = join(writeFiles({}), 'traces.jsonl')
   await runNode(app("await ask('block')"), { RAILTRACE_TRACES_FILE: file })
   expect(statSync(file).mode & 0o777).toBe(0o600)
+})
+
+test('a masked request is sent at process.exit(0), by a replica with an ID of its own unless the user has set one', async () => {
+  const bodies = []
+  const { env, rails } = await startReceiver()
+  const masking = registered(`import { createRails, piiRail } from 'railtrace'
+    await createRails({ input: [piiRail({ mask: true })] }).checkTexts(['pat@example.com'])
+    process.exit(0)`)
+  for (const more of [
+    {},
+    { OTEL_NODE_RESOURCE_DETECTORS: 'env' },
+    { OTEL_RESOURCE_ATTRIBUTES: 'service.instance.id=own' },
+  ]) {
+    const file = join(writeFiles({}), 'traces.jsonl')
+    await runNode(masking, { ...env, ...more, RAILTRACE_TRACES_FILE: file })
+    bodies.push(readFileSync(file, 'utf8'))
+  }
+  expect(rails().map(summary)).toEqual(Array(3).fill('input pii transform'))
+  const ids = bodies.map(
+    (body) => /service\.instance\.id","value":\{"stringValue":"([^"]+)/.exec(body)[1],
+  )
+  expect([new Set(ids).size, ids[2]]).toEqual([3, 'own'])
 })

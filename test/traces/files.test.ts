@@ -46,6 +46,18 @@ test('spans in format version 2 give the true counts', async () => {
   expect(await report(text)).toMatchObject(TRUE_COUNTS)
 })
 
+test('spans in format version 4 give their questions and answers', async () => {
+  expect(
+    await report(readFileSync(join(ROOT, 'test/traces/format-4.jsonl'), 'utf8')),
+  ).toMatchObject({
+    roundTrips: { total: 3, blocked: 2, modified: 1 },
+    rails: [
+      { name: 'tools', checked: 3, block: 0, ask: 3, approved: 1, denied: 1, stopped: 2 },
+      { name: 'pii', checked: 3, transform: 3 },
+    ],
+  })
+})
+
 const foreign = (line) =>
   line
     .replace('"scope":{"name":"railtrace"', '"scope":{"name":"other"')

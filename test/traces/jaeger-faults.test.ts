@@ -57,3 +57,20 @@ test.each([
   )
   expect((await runNode([CLI, 'show', 'a'.repeat(32), '--from', url])).stderr).toMatch(expected)
 })
+
+test('show reads the period once if Jaeger ignores its filters', async () => {
+  const url = await startStore((trip, span) => 1000 * trip + span)
+  const asked = []
+  const counting = await listen(async (request, _body, response) => {
+    asked.push(request.url)
+    sendJson(response, await (await fetch(url + request.url)).json())
+  })
+  await runNode([CLI, 'report', '--from', counting])
+  const { length: forOnePass } = asked.splice(0)
+  const { stdout, stderr } = await runNode([CLI, 'show', 'r7', '--from', counting])
+  expect([stdout, stderr]).toEqual([
+    expect.stringContaining('round trip r7 '),
+    expect.stringContaining('ignores filters'),
+  ])
+  expect(asked.length).toBeLessThanOrEqual(forOnePass + 2)
+})

@@ -1,7 +1,7 @@
 /** The texts that `railtrace replay` judges again: those that traces hold, and those in files of cases. */
 import { z } from 'zod'
 import { RoundTrips } from '../../traces/round-trips.js'
-import { listVerdicts } from '../../traces/rows.js'
+import { listRows, listVerdicts } from '../../traces/rows.js'
 import type { OtherReaders } from '../../traces/sources/files.js'
 import { resembles } from '../../util/misspelt.js'
 import { messageOf } from '../../util/terminal.js'
@@ -118,7 +118,8 @@ export async function readCases(
   })
   await sources.readAll((span) => trips.add(span), others)
   for (const trip of trips) {
-    for (const { ruling, texts: all = [] } of listVerdicts(trip.rows)) {
+    for (const { ruling } of listVerdicts(trip.rows)) {
+      const all = listRows(trip.rows, ruling).flatMap(({ texts = [] }) => texts)
       const texts = all.flatMap(({ text, toolName }) =>
         text === undefined ? [] : { text, toolName },
       )

@@ -107,8 +107,14 @@ export async function putQuestion(
   const startTime = performance.now()
   const given = { toolCall, context, signal, conversationId, roundTripId, requestId }
   let isApproved = true
+  let userId: string | undefined
   for (const ask of isAnswered ? [] : asks) {
-    const answer = async () => (await onAsk({ ...given, ...ask })) === true
+    async function answer() {
+      const said = await onAsk?.({ ...given, ...ask })
+      const { approved, by } = typeof said === 'object' ? said : { approved: said, by: undefined }
+      userId = by === undefined || by === null ? userId : String(by)
+      return approved === true
+    }
     isApproved &&= await outOfSlot(() =>
       race(
         answer().catch(() => false),
@@ -119,7 +125,7 @@ export async function putQuestion(
   if (isApproved) approve(facts, grants)
   const { id: toolCallId, function: called } = toolCall
   recordApproval(
-    { toolCallId, toolName: called.name, isApproved, by: 'onAsk', startTime },
+    { toolCallId, toolName: called.name, isApproved, by: 'onAsk', userId, startTime },
     parent,
     roundTripId,
   )

@@ -269,12 +269,12 @@ export class ExportProcessor implements SpanProcessor {
     this.abandon()
   }
 
-  /** If a block or a rail error is waiting, sends the queue and holds the exit for it. */
+  /** If a block, a rail error or a rewrite is waiting, sends the queue and holds the exit for it. */
   #sendAtExit(): void {
     const queue = this.#queue
     for (const sending of this.#sending)
       if (!sending.isWritten && this.#sending.delete(sending)) queue.restore(sending.batch)
-    if (!queue.hasVital) return
+    if (!queue.hasVital && !queue.hasRewrite) return
     const batches: Queued[][] = []
     const posts: LastPost[] = []
     // Vital items come first. Most of the wait is kept for the backend.

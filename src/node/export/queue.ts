@@ -101,6 +101,14 @@ export class ExportQueue {
     this.#trim()
   }
 
+  get hasRewrite(): boolean {
+    return this.#routine.some(
+      ({ item }) =>
+        item.attributes[ATTR.railVerdict] === 'transform' ||
+        item.attributes[ATTR.status] === 'modified',
+    )
+  }
+
   #listFor({ isVital }: Queued): Queued[] {
     return isVital ? this.#vital : this.#routine
   }

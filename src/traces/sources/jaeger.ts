@@ -1,5 +1,6 @@
 /** Reads Jaeger 1.31 and 2 through `/api/v3`. */
 import { unescape as unescapePercent } from 'node:querystring'
+import { ATTR } from '../../telemetry/names.js'
 import { messageOf } from '../../util/terminal.js'
 import { type OnSpan, readSpans } from './otlp-json.js'
 
@@ -24,6 +25,10 @@ export class Jaeger {
   readonly #headers = new Headers()
   /** Jaeger 1 answers 400 to a filter in JSON, which Jaeger 2 needs. */
   #takesJson = true
+  /** Before 2.19, Jaeger 2 gives every trace, whatever the filter. */
+  #ignoresFilters = false
+  /** The services that have been read whole for that reason. */
+  readonly #readWhole = new Set<string>()
 
   /** `headers` is a list as in `OTEL_EXPORTER_OTLP_HEADERS`. */
   constructor(address: string, headers = '') {
@@ -69,7 +74,13 @@ export class Jaeger {
    * newest first. So the search goes on into the older part, until a page has no trace but those `seen`.
    */
   async search(search: Search, onSpan: OnSpan, limit = PAGE, seen?: Set<string>): Promise<void> {
-    const { since, until, service } = search
+    const { since, until, service, attribute } = search
+    if (attribute && this.#ignoresFilters) {
+      if (this.#readWhole.has(service)) return
+      this.#readWhole.add(service)
+      return this.search({ since, until, service }, onSpan)
+    }
+    const [matching, ours] = [new Set<string>(), new Set<string>()]
     // Of each trace, the latest start within the range.
     const starts = new Map<string, number>()
     let spans = 0
@@ -77,8 +88,18 @@ export class Jaeger {
       const isWithin = span.start >= since && span.start <= until
       starts.set(span.traceId, Math.max(starts.get(span.traceId) ?? 0, isWithin ? span.start : 0))
       spans += Number(isWithin)
+      if (ATTR.roundTripId in span.attributes) ours.add(span.traceId)
+      if (attribute && String(span.attributes[attribute[0]]) === attribute[1])
+        matching.add(span.traceId)
       onSpan(span)
     })
+    if (attribute && this.#takesJson && [...ours].some((id) => !matching.has(id))) {
+      this.#ignoresFilters = true
+      this.warnings.push(
+        'this Jaeger ignores filters, so all traces of the period were read. Narrow that with --since',
+      )
+      return this.search(search, onSpan)
+    }
     const times = [...starts.values()].filter(Boolean).sort((a, b) => a - b)
     const isFull = starts.size >= limit
 
