@@ -107,23 +107,30 @@ export function changesReply(engine: Engine, values: HiddenValues | undefined): 
 
 const NO_RAILS = toRailGroups([])
 
+const narrowed = new WeakMap<Engine, Map<unknown, Engine>>()
+
 /** `engine` with the rails of these types alone, or what `select` makes of them. It shares the queue. */
 export function withRails(
   engine: Engine,
   types: readonly RailType[],
   select?: (rails: readonly ConfiguredRail[], type: RailType) => ConfiguredRail[],
 ): Engine {
+  const key = select ? undefined : RAIL_TYPES.filter((type) => types.includes(type)).join()
+  const known = narrowed.get(engine) ?? new Map<unknown, Engine>()
+  if (known.has(key)) return known.get(key) as Engine
   const rails = { ...engine.rails }
   for (const type of RAIL_TYPES) {
     if (!types.includes(type)) rails[type] = NO_RAILS
     else if (select) rails[type] = toRailGroups(select(rails[type].all, type))
   }
   const isSame = rails.output === engine.rails.output
-  return {
+  const made = {
     ...engine,
     rails,
     plan: isSame ? engine.plan : planStreams(rails.output, engine.streaming),
   }
+  if (key !== undefined) narrowed.set(engine, known.set(key, made))
+  return made
 }
 
 export const ENGINE = Symbol.for('railtrace.engine')

@@ -154,7 +154,8 @@ function describeGroup(group: Group) {
   const rail = previous
     ? roseMost && {
         name: roseMost.name,
-        blocks: `${roseMost.before} → ${roseMost.now} (${roseMost.type})`,
+        type: ` (${roseMost.type})`,
+        blocks: `${roseMost.before} → ${roseMost.now}`,
       }
     : top && { name: top.name, type: '', blocks: String(top.stopped) }
   const cells = [periods.map(({ total }) => total), ...shares].map((cell) => cell.join(' → '))

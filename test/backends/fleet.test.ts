@@ -24,9 +24,13 @@ async function startPrometheus(target) {
     (unit) => ({ m: 's', h: 'm', d: 'h' })[unit],
   )
   const cwd = writeFiles({ 'prometheus.yml': JSON.stringify(config), 'alerts.yaml': rules })
-  const { child } = startProgram(condaProgram('prometheus'), [`--web.listen-address=${address}`], {
-    cwd,
-  })
+  const { child } = startProgram(
+    condaProgram('prometheus=2.34'),
+    [`--web.listen-address=${address}`],
+    {
+      cwd,
+    },
+  )
   onTestFinished(() => void child.kill('SIGKILL'))
   return async (query) => {
     const answer = await (

@@ -87,8 +87,8 @@ test("a monitor's errors and rewrites are counted, gaps are marked, and an ID re
   const text = await page.locator('main').innerText()
   for (const said of [
     /It would rewrite 60 round trips\. It had 1 error/,
-    /11 turns not shown.*\s+BLOCKED by last/,
-    /and 5 more: railtrace report --json/,
+    /BLOCKED by last turn 61.*and 11 more: railtrace show/s,
+    /and 94 more: railtrace report --json/,
   ])
     expect(text).toMatch(said)
   expect(await page.locator('summary bdi').innerText()).toBe('שיחה 12')
@@ -154,7 +154,7 @@ test.each([1200, 768, 375])(
     expect(overflows).toBe(0)
 
     expect(await section('By tenant').locator('tbody tr').first().innerText()).toMatch(
-      new RegExp(`^acme.*7 \\(2.8%\\) →\\s+92 \\(27.7%\\).*${LONG_NAME}: 0 → 80`, 's'),
+      new RegExp(`^acme.*7 \\(2.8%\\) →\\s+92 \\(27.7%\\).*${LONG_NAME} \\(input\\): 0 → 80`, 's'),
     )
     expect(
       await section(/^Rails/)
@@ -201,7 +201,7 @@ test.each([1200, 320])("at a width of %i, an agent's events can be found", async
     .allInnerTexts()
   expect(rows.slice(0, 3)).toEqual([
     expect.stringMatching(/^tools.*\b16\b.*per 1 h$/s),
-    expect.stringMatching(/^words.*most at 19:00/s),
+    expect.stringMatching(/^words.*most at .*19:00/s),
     expect.stringMatching(/^fragile.*most at 04:00/s),
   ])
   expect(await page.locator('main').innerText()).toMatch(

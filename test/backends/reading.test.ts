@@ -109,7 +109,8 @@ describe.for([
     await expectTuningTruth(traffic, ['--from', jaeger.url, '--service', 'tuning'])
   })
 
-  test('a round trip on the page links to its trace', async () => {
+  // The build of Jaeger 2 has no UI.
+  test.runIf(start === startJaeger)('a round trip on the page links to its trace', async () => {
     const html = join(writeFiles({}), 'report.html')
     await runNode([CLI, 'report', '--from', jaeger.url, '--service', 'tuning', '--html', html])
     const browser = await launchChromium()

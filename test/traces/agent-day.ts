@@ -43,6 +43,7 @@ const APP = `import { allow, createRails, patternRail, piiRail, toolRail, withCo
     await say(12 + turn / 200, 'zeta', 'long', turn === 133 ? [...history, user('forbidden')] : history, next)
     history.push(next, ...names.map((name) => result(name + turn, name === 'search' ? 'Nothing.' : name + '@example.org')))
   }
+  for (let at = 0; at < 12; at++) await say(22, 'zeta', 'chat', [user('hi')])
   await say(20, 'zeta', 'lost', [user('hi')], done, make({ input: [fragile] }))
   const both = make({ output: [{ name: 'out', check: () => allow() }] })
   await say(21, 'zeta', 'both', [user('hi')], done, both)`
