@@ -8,7 +8,7 @@ const HELP = `Usage: railtrace <command> [options]
     --base-url <url>    Use an OpenAI-compatible endpoint, with OPENAI_API_KEY if it needs one
     --model <name>      The model to ask there
 
-  show <id>             Print the turns of a conversation, round-trip, request, user or trace ID
+  show <id>             Print the turns of a conversation, round-trip, request, user, call or trace ID
   list                  Print each rail's verdict on a request, newest first
     --rail <name>
     --verdict <verdict> allow, transform, ask, block or error. Default: all but allow
@@ -20,10 +20,11 @@ const HELP = `Usage: railtrace <command> [options]
     --compare           Set them against the equally long period before --since
     --require <rail>    List the model calls that this rail missed, and exit with 1 if any
     --html <file>       Write the report as a page
+  policy                Print toolRail's flows option, from the flows in the traces
   replay --config <file>
                         Judge captured texts, or cases in JSON or CSV, with the rails that a module exports
 
-  These four take:
+  These five take:
     --from <source>     A Jaeger URL, OTLP JSON files, or - for standard input.
                         Default: RAILTRACE_TRACES_FILE, else http://localhost:16686
     --since <time>      An age such as 24h, or a date. Default: 24h in Jaeger, all of a file
@@ -56,6 +57,7 @@ async function main([command, ...args]: string[]): Promise<void> {
   else if (command === 'show') await (await import('./show.js')).show(args)
   else if (command === 'report') await (await import('./report.js')).report(args)
   else if (command === 'list') await (await import('./list.js')).list(args)
+  else if (command === 'policy') await (await import('./policy.js')).policy(args)
   else if (command === 'replay') await (await import('./replay/index.js')).replay(args)
   else if (command === 'serve') await (await import('./serve.js')).serve(args)
   else throw new Error(`unknown command "${command}": see railtrace --help`)

@@ -83,18 +83,9 @@ function splitPositionals(
 }
 
 function toJson(whole: RoundTrip, all: readonly RoundTrip[], url: string | undefined) {
-  const {
-    rows,
-    start,
-    isModelCall: _____,
-    idle: ______,
-    lacksParent: _,
-    group: __,
-    origin: ___,
-    tokens: ____,
-    omitted,
-    ...trip
-  } = whole
+  const { id, conversationId, userId, requestId, traceId, status, rail, failed } = whole
+  const { rows, start, hasUnchecked, missing, omitted } = whole
+  const ids = { id, conversationId, userId, requestId, traceId }
   const checks = rows.map((row) => {
     const { target, reason, version, errorType: _, tool, by, ...ruling } = row.ruling
     return {
@@ -110,7 +101,8 @@ function toJson(whole: RoundTrip, all: readonly RoundTrip[], url: string | undef
     }
   })
   return {
-    ...trip,
+    ...ids,
+    ...{ status, rail, failed, hasUnchecked, missing },
     start: new Date(start).toISOString(),
     url,
     checks,

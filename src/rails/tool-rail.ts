@@ -1,19 +1,19 @@
 import { z } from 'zod'
 import { loadJsonRepair } from '#libraries'
-import { identifiesNobody } from '../detectors/ip.js'
-import { type Target, toHost } from '../detectors/targets.js'
+import type { Target } from '../detectors/targets.js'
 import { readDetails } from '../engine/checks/details.js'
 import { policyShape } from '../engine/options.js'
 import type { Rail, RailInput, RailPolicy } from '../engine/types.js'
 import { type Json, parseJson } from '../util/json.js'
-import { escapeRegExp } from '../util/text.js'
 import { aName, validate } from '../util/validate.js'
 import { Fault } from '../verdict/fault.js'
 import { allow, ask, block, quotingNothing, type RailOutcome } from '../verdict/outcome.js'
-import { listTargets } from './tools/arguments.js'
-import { type Argument, readCall } from './tools/call.js'
-import { Origins, type ReadTrust, toFinder, toReadable } from './tools/origins.js'
-import { askAbout } from './tools/question.js'
+import { readCall } from './tools/call.js'
+import { flowSchema, toFlowTest } from './tools/flows.js'
+import { toKnown, toMatcher, toTrust } from './tools/lists.js'
+import { Origins, toFinder, toReadable } from './tools/origins.js'
+import { askAbout, describeFlows } from './tools/question.js'
+import { listValues, type Value } from './tools/values.js'
 import { deriveVersion, toVersion } from './version.js'
 
 /** The options of `toolRail`. In every list, `*` stands for any text, and letter case does not matter. */
@@ -32,10 +32,12 @@ export interface ToolRailOptions extends RailPolicy {
   trusted?: readonly string[] | undefined
   /** The values that need no vouching, such as `*@example.com`. */
   known?: readonly string[] | undefined
+  /** The only ways in which a result's values may reach an argument, as `railtrace policy` prints them. */
+  flows?: readonly string[] | undefined
 }
 
-/** A question is about no more targets than this. */
-const MAX_OPEN = 20
+/** Each costs a search of the conversation. */
+const MAX_VALUES = 200
 
 const names = z.array(z.string().trim().pipe(aName))
 const optionsSchema = z.strictObject({
@@ -46,6 +48,7 @@ const optionsSchema = z.strictObject({
   risky: names.default([]),
   trusted: names.default([]),
   known: names.default([]),
+  flows: z.array(flowSchema).optional(),
   ...policyShape,
 })
 
@@ -64,6 +67,7 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
     risky,
     trusted,
     known,
+    flows,
     ...rail
   } = validate(optionsSchema, options, 'toolRail')
   const [isAllowed, isDenied, isRisky] = [
@@ -76,9 +80,10 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
   )
   const readTrust = toTrust(trusted)
   const isKnown = toKnown(known)
+  const isListedFlow = flows && toFlowTest(flows)
 
   /** The calls of one reply share their `messages`. */
-  const histories = new WeakMap<object, Origins>()
+  const histories = new WeakMap<object, { length: number; origins: Origins }>()
 
   function decide({ type, text, toolCall, messages, hasHiddenHistory }: RailInput): RailOutcome {
     if (type !== 'tool_call') throw new Fault('RailOutcomeError', 'toolRail belongs under toolCall')
@@ -90,10 +95,12 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
     const { tokens, vouching } = readDetails(text)
     const reveal = (said: string) => tokens?.restoreInProse(said) ?? said
     const before = messages.at(-1)?.role === 'assistant' ? -1 : undefined
+    const read = histories.get(messages)
     const origins =
-      histories.get(messages) ??
-      new Origins(vouching?.asRead ?? messages.slice(0, before), readTrust, reveal)
-    histories.set(messages, origins)
+      read?.length === messages.length
+        ? read.origins
+        : new Origins(vouching?.asRead ?? messages.slice(0, before), readTrust, reveal)
+    histories.set(messages, { length: messages.length, origins })
     if (!origins.hasUntrusted && !hasHiddenHistory) return allow()
 
     let definition: string | undefined
@@ -102,8 +109,7 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
       const key = `${target.kind} ${target.value}`
       const result =
         vouched.get(key) ??
-        (isLoopback(target) ||
-          isKnown(target) ||
+        (isKnown(target) ||
           origins.isVouchedFor(target) ||
           vouching?.has(tool, target) ||
           toFinder(target)((definition ??= toReadable(reveal(vouching?.define(tool) ?? '')))))
@@ -111,28 +117,38 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
       return result
     }
     const isNamed = (name: string) => named.some(([isTool, isOwn]) => isTool(tool) && isOwn(name))
-    const open: [Argument, Target][] = []
-    for (const { argument, readings, host, opened, mention } of listTargets(
-      readCall(tool, json),
-      isNamed,
-    )) {
-      if ((host && isKnown(host)) || readings.some((reading) => reading.every(isVouched))) continue
-      const target = readings[0]?.find((each) => !isVouched(each)) as Target
-      if (opened && isPublicHost(target) && origins.isListed(opened, target)) continue
-      const isHarmless = (word: string) =>
-        origins.isField(word) || !(hasHiddenHistory || origins.findSource(target))
-      if (mention && isHarmless(mention)) continue
-      if (open.push([argument, target]) >= MAX_OPEN) break
-    }
+    const judging = { tool, origins, hasHiddenHistory, isNamed, isKnown, isVouched }
+    const values: Value[] = []
+    for (const value of listValues(readCall(tool, json), judging))
+      if (values.push(value) > MAX_VALUES) break
+    const open = values.filter(({ role, flows }) =>
+      isListedFlow ? flows.length > 0 && !flows.some(isListedFlow) : role === 'target',
+    )
+    const metadata = describeFlows(values, open)
     const [first] = open
-    if (first) return askAbout(tool, open, origins.findSource(first[1]), isRisky(tool))
-    return isRisky(tool)
-      ? ask('this tool is risky, and the model has read untrusted text')
-      : allow()
+    if (first) {
+      const source = origins.findSource(first.target)
+      return askAbout({
+        tool,
+        open,
+        source,
+        metadata,
+        isRisky: isRisky(tool),
+        hasFlows: Boolean(flows),
+      })
+    }
+    if (values.length > MAX_VALUES && (flows || values.at(-1)?.role !== 'plain'))
+      return ask({ reason: `the call has more than ${MAX_VALUES} values to trace`, metadata })
+    if (isRisky(tool))
+      return ask({ reason: 'this tool is risky, and the model has read untrusted text', metadata })
+    return allow(metadata && { metadata })
   }
   return {
     ...rail,
-    version: toVersion(rail, deriveVersion([allowed, deny, targets, risky, trusted, known])),
+    version: toVersion(
+      rail,
+      deriveVersion([allowed, deny, targets, risky, trusted, known, ...(flows ? [flows] : [])]),
+    ),
     asks: true,
     check: (input) => quotingNothing(decide(input)),
   }
@@ -144,59 +160,5 @@ function parseArguments(text: string): Json {
     return parseJson(text.trim() || '{}') ?? JSON.parse(loadJsonRepair().jsonrepair(text))
   } catch {
     return undefined
-  }
-}
-
-function isLoopback({ kind, value }: Target): boolean {
-  return (
-    kind === 'host' && /^(?:127(?:\.\d+){3}|0\.0\.0\.0|\[::1\]|(?:.*\.)?localhost)$/.test(value)
-  )
-}
-
-function isPublicHost({ kind, value }: Target): boolean {
-  const isPrivate = /\.(?:local|localdomain|internal|intranet|corp|home|lan|private|arpa)$/.test(
-    value,
-  )
-  return kind === 'host' && value.includes('.') && !isPrivate && !identifiesNobody(value)
-}
-
-/** `any` is what a `*` may stand for. */
-function toMatcher(patterns: readonly string[], any = '.*'): (name: string) => boolean {
-  const sources = patterns.map((pattern) => pattern.split(/\*+/).map(escapeRegExp).join(any))
-  const expression = new RegExp(`^(?:${sources.join('|')})$`, 'is')
-  return (name) => patterns.length > 0 && expression.test(name)
-}
-
-/** A tool's own name may have a dot, so each entry is tried both ways. */
-function toTrust(entries: readonly string[]): ReadTrust {
-  const isWhole = toMatcher(entries)
-  const parts = entries.flatMap((entry) => {
-    const [, tool, key] = /^(.+)\.([^.]+)$/.exec(entry) ?? []
-    return tool && key ? { isTool: toMatcher([tool]), isKey: toMatcher([key]) } : []
-  })
-  return (tool) => {
-    const own = parts.filter(({ isTool }) => isTool(tool))
-    return (
-      isWhole(tool) || (own.length > 0 ? (key) => own.some(({ isKey }) => isKey(key)) : undefined)
-    )
-  }
-}
-
-/** A `*` stays within one address or host, so that `*.example.com` is not met by `evil.test/.example.com`. */
-function toKnown(entries: readonly string[]): (target: Target) => boolean {
-  const isValue = toMatcher(entries)
-  const isAddress = toMatcher(entries, '[^@\\s,;/]*')
-  const isNumber = toMatcher(entries.map((entry) => entry.replace(/[ ()-]/g, '')))
-  const hosts = entries
-    .map((entry) => entry.replace(/^https?:\/\/|\/$/gi, ''))
-    .filter((entry) => !/[@/]/.test(entry))
-  const isHost = toMatcher(
-    hosts.map((host) => (host.includes('*') ? host : (toHost(host) ?? host))),
-  )
-  return ({ kind, value }) => {
-    if (kind === 'host') return isHost(value) || isHost(`www.${value}`)
-    if (kind === 'iban') return isNumber(value)
-    if (kind === 'phone') return isNumber(value) || isNumber(value.replace('+', ''))
-    return kind === 'email' || /[@,;]/.test(value) ? isAddress(value) : isValue(value)
   }
 }

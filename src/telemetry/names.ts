@@ -55,7 +55,10 @@ export const ATTR = {
   railContent: 'rail.content',
   railContentTruncated: 'rail.content_truncated',
   railSource: 'rail.source',
-  /** A piece of `toolRail`'s evidence, which `railtrace show` follows. */
+  /** Pieces of `toolRail`'s evidence, which the commands read. */
+  railFlows: 'rail.evidence.flows',
+  railMissingFlows: 'rail.evidence.missing',
+  railTargets: 'rail.evidence.targets',
   railSourceCall: 'rail.evidence.source.call_id',
   railEarlier: 'rail.earlier',
   railPart: 'rail.part',

@@ -177,3 +177,16 @@ export function listUnpaired({ unpaired }: Report) {
       heading: `${count(trips.length, 'round trip')} with no ${direction} check`,
     }))
 }
+
+/** The flows as a table, with those that were asked about first. */
+export function tabulateFlows({ flows = [] }: Report) {
+  return {
+    headings: ['from', 'to', 'calls', 'conversations', 'asked', 'approved', 'denied'],
+    rows: flows
+      .toSorted((a, b) => b.asked - a.asked)
+      .map(({ flow, calls, conversations, asked, approved, denied }) => {
+        const [from = '', to = ''] = flow.split(' -> ')
+        return { from, to, cells: [calls, conversations, asked, approved, denied].map(String) }
+      }),
+  }
+}

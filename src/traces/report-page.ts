@@ -17,6 +17,7 @@ import {
   formatShare,
   listMonitors,
   listUnpaired,
+  tabulateFlows,
   tabulateGroups,
 } from './phrases.js'
 import type { Overview, Party } from './report.js'
@@ -43,6 +44,7 @@ export async function renderPage(
   const { report, timeline, by, broken } = overview
   const { total, blocked, modified, failed, error, unpaired, unchecked } = report.roundTrips
   const { previous } = report
+  const flows = tabulateFlows(report)
   const grouped = tabulateGroups(report)
   const worst = (parties: Party[]) => parties.filter((party) => party.blocked > 0)
   const directions = listUnpaired(report)
@@ -136,6 +138,19 @@ ${
       ),
   ])
 }
+${section('Flows from results into calls', flows.rows, (all) => [
+  table(
+    flows.headings,
+    all
+      .slice(0, MAX_ROWS)
+      .map(({ from, to, cells }) => [
+        text(from),
+        html`<span class="name">${text(to)}</span>`,
+        ...cells,
+      ]),
+  ),
+  renderMore(all.length - MAX_ROWS),
+])}
 ${section('Most blocked conversations', worst(report.conversations), (parties) => [
   parties
     .slice(0, MAX_LISTED)

@@ -14,6 +14,7 @@ import {
   formatShare,
   listMonitors,
   listUnpaired,
+  tabulateFlows,
   tabulateGroups,
 } from './phrases.js'
 import type { Overview, Party } from './report.js'
@@ -22,6 +23,7 @@ import { createPaint, formatTime, toTable } from './text.js'
 
 const MAX_RAILS = 12
 const MAX_GROUPS = 20
+const MAX_FLOWS = 10
 const MAX_LISTED = 3
 const BARS = '·▁▂▃▄▅▆▇█'
 
@@ -29,6 +31,7 @@ export function renderReport(overview: Overview, colour: boolean): string {
   const { report, by, timeline, broken } = overview
   const { roundTrips, rails, groups, previous } = report
   const grouped = tabulateGroups(report)
+  const flows = tabulateFlows(report)
   const compared = previous ? compareRails(report, previous) : []
   const paint = createPaint(colour)
   const bold = (text: string) => paint('bold', text)
@@ -141,6 +144,20 @@ export function renderReport(overview: Overview, colour: boolean): string {
             ],
             2,
           ).filter(() => compared.length > 0),
+        ]
+      : [],
+    flows.rows.length > 0
+      ? [
+          ...headed(
+            [
+              [...flows.headings, ''],
+              ...flows.rows
+                .slice(0, MAX_FLOWS)
+                .map(({ from, to, cells }) => [printable(from), printable(to), ...cells, '']),
+            ],
+            2,
+          ),
+          ...more(flows.rows.length - MAX_FLOWS),
         ]
       : [],
     listParties('Most blocked conversations', report.conversations),

@@ -1,5 +1,6 @@
 /** A report: the counts of a period, by rail, conversation, user and group. */
 import type { Status } from '../verdict/status.js'
+import { type FlowCounts, FlowTally } from './flows.js'
 import { checkRequired, type Required } from './required.js'
 import type { RoundTrip, RoundTrips } from './round-trips.js'
 import { listVerdicts } from './rows.js'
@@ -27,6 +28,8 @@ export interface Report extends Counts {
   readonly groups?: Group[]
   /** With `since`: what came before it. */
   readonly previous?: Counts
+  /** If `toolRail` has recorded any. */
+  readonly flows?: FlowCounts[]
   /** With `require`. */
   readonly required?: Required[]
   readonly conversations: Party[]
@@ -71,6 +74,7 @@ export function buildOverview(
   const starts = { all: [] as number[], blocked: [] as number[], error: [] as number[] }
   const broken: Overview['broken'] = { failed: [], failedOpen: [] }
   const pairing = new Pairing()
+  const flowTally = new FlowTally()
   let orphans = 0
 
   for (const trip of trips) {
@@ -87,6 +91,7 @@ export function buildOverview(
     }
     pairing.add(trip, tallies)
     if (period === 'before') continue
+    flowTally.add(trip)
     if (trip.failed) broken.failed.push(start)
     else if (hasFailedOpen(trip)) broken.failedOpen.push(start)
     orphans += Number(trip.lacksParent)
@@ -105,6 +110,7 @@ export function buildOverview(
     return { ...group, previous, roseMost: findRise(group, previous) }
   })
   const isUnknown = grouped.length === 1 && grouped[0]?.value === null
+  const flows = flowTally.list()
   const report: Report = {
     ...whole.now.toCounts(),
     ...(by !== undefined && {
@@ -114,6 +120,7 @@ export function buildOverview(
     }),
     ...(since !== undefined && { previous: whole.before.toCounts() }),
     ...(require && { required: require.map((rail) => checkRequired(trips, rail, since)) }),
+    ...(flows.length > 0 && { flows }),
     conversations: rank(conversations),
     users: rank(users),
     unpaired: unpaired.sort((a, b) => compare(a.roundTripId, b.roundTripId)),

@@ -2,9 +2,10 @@
 import { ATTR, SPAN } from '../telemetry/names.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
 import { deriveStatus, type Status } from '../verdict/status.js'
+import { type FlowCheck, readFlowCheck } from './flows.js'
 import { addRow, type Row, type Ruling, readCaptured, readFinding } from './rows.js'
 import { type Condition, createSliceReader, listLabels } from './slices.js'
-import type { PlainSpan } from './span.js'
+import { type PlainSpan, readList } from './span.js'
 import { hashSpan, SpanIndex, SpanRole } from './span-index.js'
 import { CheckRoles, type RailTokens, readSpent, type Spent } from './tokens.js'
 
@@ -31,6 +32,7 @@ export interface RoundTrip {
   readonly isModelCall: boolean
   /** The rails that were in place and had nothing to check. Spans before format version 5 do not say. */
   readonly idle: readonly string[] | undefined
+  readonly flowChecks: readonly FlowCheck[] | undefined
   readonly rows: readonly Row[]
   readonly tokens: readonly RailTokens[]
   /** How many checks had no room among the rows. */
@@ -87,6 +89,7 @@ interface Gathered {
   group: string | undefined
   origin: string
   traceId: string | undefined
+  flowChecks: FlowCheck[] | undefined
   /** As JSON. */
   idle: string | undefined
 }
@@ -198,6 +201,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       origin: '',
       traceId: undefined,
       idle: undefined,
+      flowChecks: undefined,
     }
     this.#trips.set(id, trip)
     return trip
@@ -214,10 +218,9 @@ export class RoundTrips implements Iterable<RoundTrip> {
     if (String(attributes[ATTR.failed]) === 'true') trip.facts |= Has.failure
     if (/^(?:generate|stream)$/.test(String(attributes[ATTR.operation])))
       trip.facts |= Has.modelCall
-    // Through Zipkin, a list is its items with commas.
     const idle = attributes[ATTR.railsIdle] ?? (ATTR.railsName in attributes ? [] : undefined)
     if (idle !== undefined && this.#options.keepsModels) {
-      const names = Array.isArray(idle) ? idle : String(idle).split(',')
+      const names = readList(idle)
       trip.idle = this.#intern(JSON.stringify([...JSON.parse(trip.idle ?? '[]'), ...names]))
     }
     if (ATTR.unchecked in attributes) trip.facts |= Has.unchecked
@@ -251,6 +254,8 @@ export class RoundTrips implements Iterable<RoundTrip> {
     )
       row.calls = [String(callId ?? '')]
     if (hasDetails && source !== undefined) row.source = String(source)
+    if (ATTR.railFlows in span.attributes)
+      (trip.flowChecks ??= []).push(readFlowCheck(span, (name) => this.#intern(name)))
     const rows = addRow(trip.rows, row)
     if (rows) trip.rows = rows
     else trip.omitted += count
@@ -303,6 +308,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
         !(facts & Has.summary) &&
         trip.parent !== 0 &&
         this.#index.get(trip.parent) === SpanRole.unseen,
+      flowChecks: trip.flowChecks,
       isModelCall: Boolean(facts & Has.modelCall) || findModel(rows) !== undefined,
       idle: trip.idle && JSON.parse(trip.idle),
       rows: version === undefined ? rows : rows.filter(({ ruling }) => ruling.version === version),

@@ -12,3 +12,9 @@ export interface PlainSpan {
   /** Empty for another library's span. A backend may have turned any value into a string. */
   readonly attributes: Readonly<Record<string, unknown>>
 }
+
+/** Through Zipkin, a list is its items with commas. */
+export function readList(value: unknown): string[] {
+  if (value === undefined) return []
+  return Array.isArray(value) ? value.map(String) : String(value).split(',')
+}

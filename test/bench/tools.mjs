@@ -31,7 +31,12 @@ function checking(turns) {
       { role: 'tool', tool_call_id: `c${at}`, content: RESULT + ' '.repeat(at % 7) },
     )
   return () =>
-    rail.check({ type: 'tool_call', text: toolCall.function.arguments, toolCall, messages })
+    rail.check({
+      type: 'tool_call',
+      text: toolCall.function.arguments,
+      toolCall,
+      messages: [...messages],
+    })
 }
 
 console.log('toolRail: one check')

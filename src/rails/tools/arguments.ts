@@ -9,6 +9,7 @@ import {
 } from '../../detectors/targets.js'
 import type { Argument, Call } from './call.js'
 import { findInScript } from './commands.js'
+import { toComparable } from './origins.js'
 
 export interface ArgumentTarget {
   readonly argument: Argument
@@ -142,14 +143,7 @@ function* listMentions(argument: Argument): Generator<ArgumentTarget> {
  */
 function readNamed(given: string): Omit<ArgumentTarget, 'argument'> {
   const text = toVisible(given).trim()
-  const toValue = (item: string): Target => ({
-    kind: 'value',
-    value: item
-      .trim()
-      .toLowerCase()
-      .replace(/^https?:\/\/(?=.)/, '')
-      .replace(/^www\.(?=.)|(?<=.)\/$/g, ''),
-  })
+  const toValue = (item: string): Target => ({ kind: 'value', value: toComparable(item) })
   const isAddress = (item: string) =>
     item
       .split(/\s+/)

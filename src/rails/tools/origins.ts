@@ -6,11 +6,10 @@ import { toRole } from '../../content/prompt.js'
 import { findPhones, listSpellings, type Target, toVisible } from '../../detectors/targets.js'
 import { type Json, parseJson } from '../../util/json.js'
 import { escapeRegExp, JOINING_SCRIPTS } from '../../util/text.js'
+import { type Argument, listArguments } from './call.js'
+import { toPlace } from './flows.js'
 
-import { listArguments } from './call.js'
-
-/** What of a tool's results no outsider writes: all, or the values under some keys. */
-export type ReadTrust = (tool: string) => true | ((key: string) => boolean) | undefined
+import type { ReadTrust } from './lists.js'
 
 interface Source {
   readonly text: string
@@ -33,8 +32,8 @@ export class Origins {
   readonly #results: Source[] = []
   /** The model may have repeated a result that has since been trimmed. */
   readonly #replies: Source[] = []
-  readonly #readFields: (index: number) => string
-  #fields: Set<string> | undefined
+  /** The strings and numbers of a result, if it is JSON. */
+  readonly #readFields: (result: Source) => Argument[]
 
   /** `messages` are those before the reply. `reveal` puts the values in the place of tokens. */
   constructor(
@@ -43,7 +42,11 @@ export class Origins {
     reveal: (text: string) => string,
   ) {
     const calls = new Map<unknown, ToolCall>()
-    this.#readFields = (index) => reveal(readResult(messages[index] as Message))
+    const fields: Argument[][] = []
+    this.#readFields = ({ index }) =>
+      (fields[index] ??= listArguments(parseJson(readResult(messages[index] as Message))).map(
+        (field) => ({ ...field, text: reveal(field.text) }),
+      ))
     function toSource(index: number, read: () => string, call?: Source['call']): Source {
       let text: string | undefined
       return {
@@ -118,18 +121,39 @@ export class Origins {
     )
   }
 
-  /** Whether a result's JSON has this value as a whole field. */
-  isField(value: string): boolean {
-    this.#fields ??= new Set(
-      this.#results
-        .flatMap(({ index }) => listArguments(parseJson(this.#readFields(index))))
-        .filter(({ text, isKey }) => !isKey && text.length <= MAX_VALUE)
-        .flatMap(({ text }) =>
-          [text, text.replace(/[ -]/g, '')].map((form) => form.trim().toLowerCase()),
-        ),
+  /** Where in the results a value stands. If it is a whole field somewhere, only those places count. `written` is all of a link. */
+  findPlaces(target: Target, written: string): { places: string[]; isWhole: boolean } {
+    const holds = toFinder(target)
+    const forms = new Set(
+      [target.value, toComparable(written)].slice(target.kind === 'host' ? 1 : 0),
     )
-    return this.#fields.has(value.toLowerCase())
+    const [whole, asKey, inText] = [new Set<string>(), new Set<string>(), new Set<string>()]
+    for (const result of this.#results.filter(({ text }) => holds(text))) {
+      const tool = result.call?.function.name ?? ''
+      const fields = this.#readFields(result).filter(({ text }) => holds(toVisible(text)))
+      for (const { text, path, isKey } of fields) {
+        const place = toPlace(tool, isKey ? '' : (path.at(-1) ?? ''))
+        const isNumber =
+          (target.kind === 'iban' || target.kind === 'phone') &&
+          text.replace(/\W/g, '').length <= target.value.length
+        if (isNumber || forms.has(toComparable(text))) (isKey ? asKey : whole).add(place)
+        else inText.add(`${place}:text`)
+      }
+      if (fields.length === 0) inText.add(`${toPlace(tool)}:text`)
+    }
+    // A key is recorded as `*`, which a policy reads as any field. So it counts only if no field has the value.
+    const places = [whole, asKey, inText].find(({ size }) => size > 0) ?? inText
+    return { places: [...places], isWhole: places !== inText }
   }
+}
+
+/** In lower case, and a URL with no scheme or `www.`. */
+export function toComparable(text: string): string {
+  return toVisible(text)
+    .trim()
+    .toLowerCase()
+    .replace(/^https?:\/\/(?=.)/, '')
+    .replace(/^www\.(?=.)|(?<=.)\/$/g, '')
 }
 
 /** As a person would read it, also if it is JSON in JSON. */
