@@ -45,6 +45,16 @@ services:
       interval: 10s
     restart: unless-stopped
 
+  # docker compose --profile store up -d
+  # The store for replicas, at redis://localhost:6379. When it is full, it forgets what was used least recently.
+  valkey:
+    image: valkey/valkey:9.1.0
+    profiles: [store]
+    command: [--maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
+    ports:
+      - 127.0.0.1:6379:6379
+    restart: unless-stopped
+
   # docker compose --profile two-tier up -d
   # OTLP for tail sampling goes to localhost:5317 (gRPC) or localhost:5318 (HTTP).
   router:

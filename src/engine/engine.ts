@@ -49,6 +49,7 @@ export function configure(options: RailsOptions) {
     maskKey: maskKey ?? (process.env.RAILTRACE_MASK_KEY?.trim() || undefined),
     cache: new Cache(),
     facts: createFacts(),
+    store: options.store,
     concurrency: queue.concurrency,
     slots: new Slots(queue),
   }

@@ -5,6 +5,8 @@
 import { LRUCache } from 'lru-cache'
 import { digest } from '../util/digest.js'
 import { ENTRY_BYTES, MAX_IDLE_MS } from './cache.js'
+import { StoreAccess } from './store.js'
+import type { Store } from './types.js'
 
 const MAX_BYTES = 64 * 2 ** 20
 /** One API key can only push out its own facts. */
@@ -21,13 +23,20 @@ export function createFacts(): FactsByCaller {
   return new LRUCache({ maxSize: MAX_BYTES, ...LIFETIME })
 }
 
+/** `mayChange` is set for a name that the provider reuses, whose fact another replica may have replaced. */
+export type Wanted = readonly [kind: string, name: unknown, mayChange?: boolean]
+
 /** The facts of one caller, which is one API key. */
 export class Facts {
   readonly #all: FactsByCaller
   readonly #caller: string
+  readonly #store: StoreAccess | undefined
+  /** What this request has asked the store for. */
+  #asked: Set<string> | undefined
   #digest: string | undefined
 
-  constructor(all: FactsByCaller, caller: string) {
+  constructor(all: FactsByCaller, caller: string, store?: Store) {
+    this.#store = store && new StoreAccess(store, caller)
     this.#all = all
     this.#caller = caller
   }
@@ -42,14 +51,42 @@ export class Facts {
     return this.#entries?.get(toKey(kind, name)) as T | undefined
   }
 
-  set(kind: string, names: readonly unknown[], fact: NonNullable<unknown>): void {
+  get isShared(): boolean {
+    return this.#store !== undefined
+  }
+
+  /** Fetches those that this process lacks, in one call to the store. Returns whether it found any. */
+  async load(wanted: readonly Wanted[]): Promise<boolean> {
+    if (!this.#store) return false
+    const [entries, asked] = [this.#entries, (this.#asked ??= new Set())]
+    const keys = wanted.flatMap(([kind, name, mayChange]) => {
+      const key = toKey(kind, name)
+      const isKnown = !name || asked.has(key) || (!mayChange && entries?.has(key))
+      return isKnown ? [] : asked.add(key) && key
+    })
+    const found = keys.length > 0 ? await this.#store.read(keys) : []
+    for (const [at, json] of found.entries()) if (json) this.#keep([keys[at] as string], json)
+    return found.some(Boolean)
+  }
+
+  /** Without `isShared`, it stays in this process. */
+  set(kind: string, names: readonly unknown[], fact: NonNullable<unknown>, isShared = true): void {
+    const [keys, json] = [names.map((name) => toKey(kind, name)), JSON.stringify(fact)]
+    this.#keep(keys, json)
+    for (const key of isShared ? keys : []) this.#store?.write(key, json)
+  }
+
+  /** Waits until the store has what was set. */
+  flush(): Promise<unknown> | undefined {
+    return this.#store?.flush()
+  }
+
+  #keep(keys: readonly string[], json: string): void {
     // A copy, since a slice of a string would keep the whole request's text alive.
-    const json = JSON.stringify(fact)
     const copy = JSON.parse(json)
     const entries: Entries =
       this.#entries ?? new LRUCache({ maxSize: MAX_BYTES_OF_CALLER, ...LIFETIME })
-    for (const name of names)
-      entries.set(toKey(kind, name), copy, { size: ENTRY_BYTES + 2 * json.length })
+    for (const key of keys) entries.set(key, copy, { size: ENTRY_BYTES + 2 * json.length })
     this.#all.set(this.#key, { entries }, { size: CALLER_BYTES + entries.calculatedSize })
   }
 

@@ -119,7 +119,7 @@ export class GuardedCall {
     const { apiKey = '' } = options
     const { conversationId, userId } = getScope(marked)
     const conversation = JSON.stringify([userId, conversationId])
-    this.facts = new Facts(engine.facts, apiKey)
+    this.facts = new Facts(engine.facts, apiKey, engine.store)
     const [hides, asks] = [
       listDataRails(engine).length > 0,
       engine.rails.tool_call.all.some((rail) => rail.asks),
@@ -202,6 +202,19 @@ export class GuardedCall {
     this.#state.vouching.listTools ??= prompt.listTools
   }
 
+  /** Gets from the store what the checks of `prompt` will read, so that those need not wait. */
+  async fetchFacts(prompt: Prompt): Promise<void> {
+    const { input, tool_result } = this.engine.rails
+    // A data rail finds its values again by itself.
+    const judges = [...input.all, ...tool_result.all].some(
+      ({ detection }) => !detection?.guardsData,
+    )
+    await Promise.all([
+      this.turns?.fetch(prompt, this.values?.listWanted(prompt) ?? []),
+      judges && this.#state.refused.fetch(prompt),
+    ])
+  }
+
   /** Calls `begin`, and runs the tool-result and input rails, which edit `prompt`. */
   async input(
     prompt: Prompt,
@@ -209,6 +222,7 @@ export class GuardedCall {
     onRewritten?: () => void,
   ): Promise<RailsResult> {
     await this.begin(prompt)
+    if (this.facts.isShared) await this.fetchFacts(prompt)
     if (!this.values) this.turns?.load(prompt)
     const { input, tool_result } = this.engine.rails
     const check = () => checkRequest(this.#state, prompt, options, onRewritten)
@@ -318,6 +332,7 @@ export class GuardedCall {
   async end(content = ''): Promise<CheckResult> {
     // Wait one tick, so that monitors which need no I/O have their verdicts in the result.
     if (this.#monitors?.size) await new Promise((resolve) => process.nextTick(resolve))
+    if (this.facts.isShared) await this.facts.flush()
     const isFirst = !this.#ended
     this.#close({})
     if (this.#options.log) await this.#monitors?.settled()

@@ -3,7 +3,7 @@ import type { Prompt } from '../content/prompt.js'
 import type { Hidden } from '../content/vault.js'
 import { listNamed } from '../detectors/targets.js'
 import { digest } from '../util/digest.js'
-import type { Facts } from './facts.js'
+import type { Facts, Wanted } from './facts.js'
 
 interface Turn {
   /** The first name that the provider gave it. Another, such as a conversation's, may move on to a later turn. */
@@ -12,7 +12,11 @@ interface Turn {
   readonly hidden: readonly Hidden[]
   /** Digests of the targets that its user or its system named. */
   readonly named: readonly string[]
+  /** With a store: the latest turns before it, so that a replica fetches many at once. */
+  readonly recent?: readonly string[] | undefined
 }
+
+const MAX_RECENT = 32
 
 export class HeldTurns {
   /** The tokens that this turn adds. */
@@ -32,6 +36,39 @@ export class HeldTurns {
   constructor(facts: Facts, notesTargets: boolean) {
     this.#facts = facts
     this.#notesTargets = notesTargets
+  }
+
+  /** Fetches the turns that `prompt` names, and those before them, together with `others`. */
+  async fetch(
+    { heldTurns, messages, sendsOnlyNew }: Prompt,
+    others: readonly Wanted[],
+  ): Promise<void> {
+    const facts = this.#facts
+    const names = [...heldTurns.keys()]
+    const calls = sendsOnlyNew ? messages.flatMap(({ tool_call_id }) => tool_call_id ?? []) : []
+    const read = (name: string) => facts.get<Turn>('turn', name)
+    // Only the name of a `conversation` is not its turn's own ID.
+    const wanted = [
+      ...others,
+      ...names.map((name): Wanted => ['turn', name, sendsOnlyNew && read(name)?.id !== name]),
+    ]
+    const seen = new Set<string>()
+    for (let open = names, more = wanted; open.length + more.length > 0; more = []) {
+      const lacking = open.filter((name) => !read(name))
+      await facts.load([...more, ...lacking.map((name): Wanted => ['turn', name])])
+      const known = open.flatMap((name) => read(name) ?? [])
+      open = []
+      for (const { previous, recent = [] } of known) {
+        for (const id of previous.every(read) ? previous : [...previous, ...recent]) {
+          if (seen.size === seen.add(id).size) continue
+          const turn = read(id)
+          if (turn) known.push(turn)
+          else open.push(id)
+        }
+      }
+    }
+    const ids = names.map((name) => read(name)?.id ?? name)
+    await facts.load(ids.flatMap((id) => calls.map((call): Wanted => ['file', [id, call]])))
   }
 
   /** Reports the tokens of each turn that `prompt` names, and of all turns before those, with that name's message. */
@@ -84,11 +121,18 @@ export class HeldTurns {
       hidden: this.hidden,
       named: (this.#ownNamed ??= this.#listNamed()),
     }
-    this.#facts.set('turn', names, turn)
+    const isEmpty = turn.previous.length + turn.hidden.length + turn.named.length === 0
+    this.#facts.set('turn', names, { ...turn, recent: this.#listRecent() }, !isEmpty)
   }
 
   hasNamed(key: string): boolean {
     return this.#named.size > 0 && this.#named.has(digest(key))
+  }
+
+  #listRecent(): string[] | undefined {
+    if (!this.#facts.isShared) return undefined
+    const listOwn = (id: string) => [id, ...(this.#facts.get<Turn>('turn', id)?.recent ?? [])]
+    return [...this.#previous].flatMap(listOwn).slice(0, MAX_RECENT)
   }
 
   #listNamed(): string[] {

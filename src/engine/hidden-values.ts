@@ -8,7 +8,7 @@ import { readLabel } from '../content/tokens.js'
 import { type Hidden, Vault } from '../content/vault.js'
 import { isRecord, parseJson } from '../util/json.js'
 import { shared } from '../util/shared.js'
-import type { Facts } from './facts.js'
+import type { Facts, Wanted } from './facts.js'
 import { findFile } from './file-calls.js'
 import type { HeldTurns } from './held-turns.js'
 
@@ -49,6 +49,12 @@ export class HiddenValues {
     this.#key = key
     this.#isLasting = lasting !== undefined
     this.#outer = outer
+  }
+
+  /** The facts that `open` may read, beside held turns. */
+  listWanted({ fields }: Prompt): Wanted[] {
+    const replies = fields.filter(({ role }) => role === 'assistant')
+    return replies.flatMap(listNames).map((name) => ['restored', name])
   }
 
   open(prompt: Prompt): Masking {

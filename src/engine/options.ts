@@ -1,5 +1,6 @@
 /** What `createRails` and a rail accept. */
 import { z } from 'zod'
+import type { Json } from '../util/json.js'
 import { aFunction, aName } from '../util/validate.js'
 
 const orUnlimited = (limit: z.ZodNumber, message: string) =>
@@ -60,6 +61,12 @@ export const optionsSchema = z
     toolResult: railsSchema,
     onAsk: aFunction().optional(),
     maskKey: z.string().trim().min(1, 'expected a secret').optional(),
+    store: z
+      .custom(
+        (store: Json) => typeof store?.get === 'function' && typeof store.set === 'function',
+        'expected a Keyv, or an object with get and set',
+      )
+      .optional(),
     parallel: z.boolean().default(false),
     speculative: z.boolean().default(false),
     refusedTurns: z.enum(['drop', 'keep']).default('drop'),

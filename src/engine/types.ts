@@ -161,6 +161,13 @@ export interface StreamingOptions {
   idleTimeoutMs?: number | undefined
 }
 
+/** Where replicas keep what a request does not show. It gets only digests and encrypted values. */
+export interface Store {
+  get(key: string): PromiseLike<unknown>
+  getMany?(keys: string[]): PromiseLike<unknown[]>
+  set(key: string, value: string, ttlMs: number): PromiseLike<unknown>
+}
+
 /** The options of `createRails`. */
 export interface RailsOptions<Context = AnyContext> {
   model?: Model | undefined
@@ -172,6 +179,8 @@ export interface RailsOptions<Context = AnyContext> {
   onAsk?: ((question: Question<Context>) => Answer | PromiseLike<Answer>) | undefined
   /** A secret that all replicas share. A value then has the same token everywhere. Default: `RAILTRACE_MASK_KEY`. */
   maskKey?: string | undefined
+  /** Lets replicas remember together. Any Keyv fits. */
+  store?: Store | undefined
   /** Runs the rails that do not rewrite together. The first block aborts the others. */
   parallel?: boolean | undefined
   /** Starts the model beside the input rails that do not rewrite. It then sees unchecked text. */

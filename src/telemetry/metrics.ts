@@ -98,6 +98,10 @@ function createInstruments(meter: Meter) {
       description: 'Checks that a monitor skipped, since too many were in flight',
       unit: '{check}',
     }),
+    storeOperations: meter.createCounter(METRIC.storeOperations, {
+      description: 'Reads of the store and writes to it, by their outcome',
+      unit: '{operation}',
+    }),
     queueDepth: meter.createUpDownCounter(METRIC.queueDepth, inRequests('Requests waiting')),
     queueActive: meter.createUpDownCounter(METRIC.queueActive, inRequests('Requests running')),
     queueRejections: meter.createCounter(

@@ -39,6 +39,9 @@ export const ATTR = {
   railsDuration: 'guardrails.rails.duration',
   railsIdle: 'guardrails.idle_rails',
 
+  storeOperation: 'guardrails.store.operation',
+  storeOutcome: 'guardrails.store.outcome',
+
   approvalDecision: 'guardrails.approval.decision',
   approvalBy: 'guardrails.approval.by',
   approvalUser: 'guardrails.approval.user.id',
@@ -116,6 +119,7 @@ export const METRIC = {
   railDuration: 'guardrails.rail.duration',
   railTokens: 'guardrails.rail.tokens',
   monitorSkips: 'guardrails.monitor.skipped',
+  storeOperations: 'guardrails.store.operations',
   queueDepth: 'guardrails.queue.depth',
   queueActive: 'guardrails.queue.active',
   queueRejections: 'guardrails.queue.rejections',

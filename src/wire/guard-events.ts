@@ -129,6 +129,7 @@ export async function* guardEvents(
         ? [protocol.toError(toProblem(result)).event]
         : reader.refuse(toRefusal(result, call.facts, headers), isHeld)
       keepTurn(call, exchange, events.at(-1)?.data)
+      await call.facts.flush()
       return (isHeld ? '' : leaving) + events.map((event) => writeEvent(event)).join('')
     }
     if (isHeld) continue

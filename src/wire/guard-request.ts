@@ -30,7 +30,23 @@ export async function guardRequest(
     ...options,
     model: exchange.model?.name ?? model,
   })
-  return call.run(() => (operation === 'check' ? guardPrompt : guardGeneration)(call, exchange))
+  return call.run(async () => {
+    if (call.facts.isShared) await fetchRefusedTurn(call, exchange)
+    const guarded = await (operation === 'check' ? guardPrompt : guardGeneration)(call, exchange)
+    await call.facts.flush()
+    return guarded
+  })
+}
+
+/** A request that continues from a held turn may follow a refusal of another replica's. */
+async function fetchRefusedTurn({ facts }: GuardedCall, { body }: Exchange): Promise<void> {
+  const { previous_response_id, thread, diagnostics, conversation: given } = Object(body)
+  const ids = [previous_response_id, thread?.previous_message_id, diagnostics?.previous_message_id]
+  await facts.load([
+    ...ids.flatMap((id) => ['refusal', 'refused turn', 'turn'].map((kind) => [kind, id] as const)),
+    ['refused turn', given?.id ?? given, true],
+  ])
+  await facts.load(ids.map((id) => ['refused turn', id && facts.get('refusal', id)]))
 }
 
 async function guardGeneration(call: GuardedCall, exchange: Exchange): Promise<Guarded> {

@@ -59,9 +59,11 @@ export async function checkReplyTexts(
   tool_calls: readonly Json[],
   callId: unknown,
 ): Promise<string[]> {
+  await call.facts.load([['prompt', callId]])
   const prompt = new Prompt(callId ? call.facts.get<Message[]>('prompt', callId) : [])
   // LiteLLM does not say whether the provider holds earlier turns.
   prompt.continueFrom(callId ?? 'unknown')
+  if (call.facts.isShared) await call.fetchFacts(prompt)
   call.values?.open(prompt)
   await call.begin(prompt)
   const { parts, block } = await call.output([

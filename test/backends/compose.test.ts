@@ -7,6 +7,7 @@ import { ROOT, startProgram } from '../support/process.ts'
 test.each([
   [[]],
   [['--profile', 'two-tier']],
+  [['--profile', 'store']],
   [['-f', 'docker-compose.yml', '-f', 'collector/compose.forward.yml']],
 ])(
   'compose %j pins its images, publishes on loopback, and names files that exist',
@@ -23,6 +24,7 @@ test.each([
     for (const { image, ports = [], command, volumes } of services) {
       expect(image).toMatch(/:\d+\.\d+\.\d+$/)
       expect(ports.filter((port) => port.host_ip !== '127.0.0.1')).toEqual([])
+      if (image.startsWith('valkey/')) continue
       expect(volumes).toMatchObject([
         { source: join(ROOT, 'collector'), target: '/etc/railtrace', read_only: true },
       ])

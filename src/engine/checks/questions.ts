@@ -68,11 +68,12 @@ export class Questions {
       const hosts = own.flatMap(({ outcome }) => outcome.about?.hosts ?? [])
       const grants = state.vouching.toGrants(written.function.name.trim(), hosts)
       const question = { toolCall: json ? withArguments(written, json) : written, asks, grants }
-      // An earlier call of this reply may have had the same question.
+      // An earlier call of this reply, or another replica, may have had the same question.
+      await state.facts.load(grants.map((grant) => ['approved', grant]))
       const isAnswered =
         own.every(({ outcome }) => outcome.about?.hasMore === false) &&
         state.vouching.isApproved(grants)
-      if (this.#defers) this.open.push(question)
+      if (this.#defers && !isAnswered) this.open.push(question)
       else if (!(await putQuestion(state, this.#span, question, isAnswered))) {
         const [{ rail, outcome }] = own as [Asked]
         this.#span.summary.addStop(rail)
@@ -103,7 +104,7 @@ export async function putQuestion(
   { toolCall, asks, grants }: OpenQuestion,
   isAnswered = false,
 ): Promise<boolean> {
-  if (!onAsk) return false
+  if (!onAsk && !isAnswered) return false
   const startTime = performance.now()
   const given = { toolCall, context, signal, conversationId, roundTripId, requestId }
   let isApproved = true

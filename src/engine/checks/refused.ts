@@ -19,6 +19,15 @@ export class RefusedTexts {
     return this.#facts.get('blocked', this.#conversation) === undefined
   }
 
+  /** Fetches what is known of a request's texts. A text that is alone in it is checked as new anyway. */
+  async fetch({ fields }: Prompt): Promise<void> {
+    const texts = fields.filter(isAsked).flatMap(({ parts }) => parts)
+    if (texts.length < 2) return
+    await this.#facts.load([['blocked', this.#conversation]])
+    if (!this.isEmpty)
+      await this.#facts.load(texts.map((text) => ['refused', [this.#conversation, text]]))
+  }
+
   /** How many texts came after this one when it was blocked. With more after it, the client is only repeating it. */
   countLater(text: string): number | undefined {
     return this.#facts.get<number>('refused', [this.#conversation, text])

@@ -87,7 +87,7 @@ export function takeAnswers(prompt: SdkPrompt, parent: Context, { facts }: Guard
     const output = results.find((result) => result.toolCallId === toolCallId)?.output
     // The SDK repeats a step that failed.
     if (!id || !output || facts.get('answered', `${id} ${toolCallId}`)) continue
-    facts.set('answered', [`${id} ${toolCallId}`], true)
+    facts.set('answered', [`${id} ${toolCallId}`], true, false)
     const approval = {
       toolCallId,
       toolName,

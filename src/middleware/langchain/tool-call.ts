@@ -86,7 +86,7 @@ export async function guardToolCall(
   } else if (question)
     given ??= askPerson(request.state as Saved, [{ call: toolCall, asked: question }])[0]?.answer
   if (given?.denial !== undefined) return refuse(given.denial)
-  if (given) approve(new Facts(engine.facts, ''), question?.grants)
+  if (given) approve(new Facts(engine.facts, '', engine.store), question?.grants)
 
   // Arguments that are not known to have passed may have been edited since the reply.
   if (
