@@ -68,7 +68,7 @@ async function expectBlockIn(collector) {
     expect(collector.logs()).toMatch(/"gen_ai.conversation.id","value":\{"stringValue":"c1"/)
     expect(collector.logs()).toMatch(/"eventName":"guardrails.verdict"/)
     expect(await collector.scrape()).toMatch(
-      /^guardrails_rail_verdicts_total\{.*rail_type="input",rail_verdict="block"\} 1$/m,
+      /^guardrails_rail_verdicts_total\{.*rail_type="input",rail_verdict="block".*\} 1$/m,
     )
   }, WAIT)
 }

@@ -9,7 +9,7 @@ import { plan, startUsers } from '../tokens/many-users.ts'
 
 async function startValkey(port) {
   const args = ['--bind', '127.0.0.1', '--port', String(port), '--save', '']
-  const started = startProgram(condaProgram('valkey-server'), args, { cwd: writeFiles({}) })
+  const started = startProgram(condaProgram('valkey-server=9.1'), args, { cwd: writeFiles({}) })
   onTestFinished(() => void started.child.kill('SIGKILL'))
   await started.printed(/Ready to accept/)
   return started

@@ -21,6 +21,7 @@ const BENCHES = [
   'mcp',
   'server whole',
   'server streamed',
+  'store',
   'report',
   'start-up',
 ]
