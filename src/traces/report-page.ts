@@ -145,7 +145,7 @@ ${section('Flows from results into calls', flows.rows, (all) => [
       .slice(0, MAX_ROWS)
       .map(({ from, to, cells }) => [
         text(from),
-        html`<span class="name">${text(to)}</span>`,
+        html`<span class="name into">→ ${text(to)}</span>`,
         ...cells,
       ]),
   ),

@@ -53,7 +53,7 @@ tbody th small { white-space: nowrap }
 .gap { margin: 0 0 12px 20px; font-style: italic }
 summary, .line { display: flex; align-items: baseline; gap: 10px; padding: 8px 0 }
 summary > :last-child, .line > :last-child { margin-left: auto }
-summary > :last-child { white-space: nowrap }
+summary > :last-child { flex: none; white-space: nowrap }
 summary { cursor: pointer }
 summary::before { content: '+'; width: 1ch; color: var(--muted) }
 [open] > summary::before { content: '−' }
@@ -69,7 +69,7 @@ summary::before { content: '+'; width: 1ch; color: var(--muted) }
   td:has(.trend) { width: auto }
   td:empty { display: none }
   tbody th, td:has(.trend, .name), .reason { grid-column: 1 / -1 }
-  td:has(.trend, .would)::after { display: none }
+  td:has(.trend, .would, .into)::after { display: none }
   td[data-label]::after { content: ' ' attr(data-label); color: var(--muted); font-size: 12px }
   .turn li { grid-template-columns: 76px minmax(70px, 1fr) auto 58px }
   .reason { padding-left: 14px }

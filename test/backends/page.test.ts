@@ -230,10 +230,4 @@ test.each([1200, 320])("at a width of %i, an agent's events can be found", async
     expect.stringMatching(/^turn 133: words BLOCK/),
   ])
   expect([await noon.locator('.turn').count(), await noon.locator('.gap').count()]).toEqual([3, 4])
-  if (process.env.SCREENSHOTS)
-    for (const [name, shown] of Object.entries({ page, noon }))
-      await shown.screenshot({
-        path: `${process.env.SCREENSHOTS}/${name}-${width}.png`,
-        fullPage: true,
-      })
 })
