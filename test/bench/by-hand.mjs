@@ -68,6 +68,12 @@ export function generateByHand({ model, input, output }, wrap) {
     for (const rail of outputs) await rail({ text: message.content })
     span.setAttribute('guardrails.status', 'passed')
     span.setAttribute('guardrails.checked', ['input', 'output'])
+    span.setAttribute('guardrails.rails.name', ['a', 'b', 'c', 'd'])
+    span.setAttribute('guardrails.rails.type', ['input', 'input', 'output', 'output'])
+    span.setAttribute('guardrails.rails.mode', ['enforce', 'enforce', 'enforce', 'enforce'])
+    span.setAttribute('guardrails.rails.verdict', ['allow', 'allow', 'allow', 'allow'])
+    span.setAttribute('guardrails.rails.version', ['', '', '', ''])
+    span.setAttribute('guardrails.rails.duration', [0.001, 0.001, 0.001, 0.001])
     span.setAttribute('guardrails.queue.duration', 0)
     span.end()
     return message

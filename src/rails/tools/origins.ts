@@ -32,6 +32,8 @@ export class Origins {
   readonly #results: Source[] = []
   /** The model may have repeated a result that has since been trimmed. */
   readonly #replies: Source[] = []
+  /** By target: the results that hold it. */
+  readonly #found = new Map<string, Source[]>()
   /** The strings and numbers of a result, if it is JSON. */
   readonly #readFields: (result: Source) => Argument[]
 
@@ -97,7 +99,15 @@ export class Origins {
   /** The first result that holds the value, or else the first earlier reply. */
   findSource(target: Target): Source | undefined {
     const holds = toFinder(target)
-    return [...this.#results, ...this.#replies].find(({ text }) => holds(text))
+    return this.#findResults(target)[0] ?? this.#replies.find(({ text }) => holds(text))
+  }
+
+  #findResults(target: Target): Source[] {
+    const key = `${target.kind} ${target.value}`
+    const holds = toFinder(target)
+    const found = this.#found.get(key) ?? this.#results.filter(({ text }) => holds(text))
+    this.#found.set(key, found)
+    return found
   }
 
   /** Whether a result gave exactly this URL, before the model had written it. */
@@ -128,7 +138,7 @@ export class Origins {
       [target.value, toComparable(written)].slice(target.kind === 'host' ? 1 : 0),
     )
     const [whole, asKey, inText] = [new Set<string>(), new Set<string>(), new Set<string>()]
-    for (const result of this.#results.filter(({ text }) => holds(text))) {
+    for (const result of this.#findResults(target)) {
       const tool = result.call?.function.name ?? ''
       const fields = this.#readFields(result).filter(({ text }) => holds(toVisible(text)))
       for (const { text, path, isKey } of fields) {
@@ -158,7 +168,8 @@ export function toComparable(text: string): string {
 
 /** As a person would read it, also if it is JSON in JSON. */
 export function toReadable(raw: string): string {
-  const text = /\\[u/]/.test(raw) ? decodeEscapes(raw).text : raw
+  if (!/\\[u/]/.test(raw)) return toVisible(raw)
+  const { text } = decodeEscapes(raw)
   return toVisible(/\\[u/]/.test(text) ? decodeEscapes(text).text : text)
 }
 
