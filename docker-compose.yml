@@ -68,8 +68,41 @@ services:
 
   sampler-1: &sampler
     <<: *collector
-    profiles: [two-tier]
+    profiles: [two-tier, clickhouse]
     command: [--config=/etc/railtrace/gateway.yaml, --config=/etc/railtrace/sampler.yaml]
     depends_on: [jaeger]
 
   sampler-2: *sampler
+
+  # CLICKHOUSE_PASSWORD=… docker compose --profile clickhouse up -d
+  # OTLP goes to localhost:6317 (gRPC) or localhost:6318 (HTTP). ClickHouse keeps every span, and Jaeger gets a sample.
+  archiver:
+    <<: *collector
+    profiles: [clickhouse]
+    command: [--config=/etc/railtrace/router.yaml, --config=/etc/railtrace/clickhouse.yaml]
+    environment:
+      GOMEMLIMIT: 400MiB
+      CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:-}
+    ports:
+      - 127.0.0.1:6317:4317
+      - 127.0.0.1:6318:4318
+    depends_on: [collector, sampler-1, sampler-2, clickhouse]
+
+  clickhouse:
+    image: clickhouse/clickhouse-server:26.7.2
+    profiles: [clickhouse]
+    # Compose would ask for a required variable in every profile. With no password, the image takes no connection.
+    entrypoint: [sh, -c, ': "$${CLICKHOUSE_PASSWORD:?choose one}" && exec /entrypoint.sh']
+    environment:
+      CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:-}
+    volumes:
+      - ./collector/clickhouse.sql:/docker-entrypoint-initdb.d/railtrace.sql:ro
+      - clickhouse:/var/lib/clickhouse
+    ports:
+      - 127.0.0.1:8123:8123
+    ulimits:
+      nofile: 262144
+    restart: unless-stopped
+
+volumes:
+  clickhouse:

@@ -8,6 +8,7 @@ import type { Ruling } from '../traces/rows.js'
 import { followFile } from '../traces/sources/follow.js'
 import { readLines } from '../traces/sources/lines.js'
 import type { PlainSpan } from '../traces/span.js'
+import type { Traffic } from '../traces/traffic.js'
 import { warn } from '../util/terminal.js'
 import { gravity, VERDICTS } from '../verdict/status.js'
 import { SOURCE_FLAGS, Sources, WHERE_FLAG } from './sources.js'
@@ -52,27 +53,49 @@ export async function list(args: string[]): Promise<void> {
 
   const isWanted: Wanted = ({ name, verdict }) =>
     verdicts.includes(verdict) && (rail?.includes(name) ?? true)
-  const options = { ...sources.filter, hasDetails: true, keepsText: isWanted }
-  const trips = new RoundTrips(options)
-  const offset = follow && existsSync(file) ? statSync(file).size : 0
-  if (!follow || offset > 0) await sources.readAll((span) => trips.add(span))
-  const all: Listed[] = []
-  for (const trip of trips) all.push(...listTrip(trip, isWanted))
-  const listed = all
-    .sort((a, b) => b.trip.start - a.trip.start)
-    .slice(0, limit === undefined ? undefined : Number(limit))
+  const options = { hasDetails: true, keepsText: isWanted }
+  const most = Number(limit ?? Number.POSITIVE_INFINITY)
+  if (!follow) {
+    let isFirst = true
+    for await (const listed of listNewest(await sources.open(options), isWanted, most)) {
+      await print(formatListed(listed, format, isFirst))
+      isFirst = false
+    }
+    if (isFirst && format === 'table') warn(`no such verdicts in ${sources.describe()}`)
+    else if (isFirst) await print(formatListed([], format, true))
+    for (const warning of sources.warnings) warn(warning)
+    return
+  }
 
-  if (follow) listed.reverse()
-  if (listed.length === 0 && format === 'table' && !follow)
-    warn(`no such verdicts in ${sources.describe()}`)
-  else
-    for (let at = 0; at === 0 || at < listed.length; at += BATCH)
-      await print(formatListed(listed.slice(at, at + BATCH), format, at === 0))
+  const offset = existsSync(file) ? statSync(file).size : 0
+  const past: Listed[] = []
+  if (offset > 0)
+    for await (const listed of listNewest(
+      await sources.open(options),
+      isWanted,
+      most + MAX_FOLLOWED,
+    ))
+      past.push(...listed)
+  await print(formatListed(past.slice(0, most).reverse(), format, true))
   for (const warning of sources.warnings) warn(warning)
-  if (!follow) return
-  const follower = new Follower(options, isWanted, all.slice(0, MAX_FOLLOWED))
+  const follower = new Follower(
+    { ...sources.filter, ...options },
+    isWanted,
+    past.slice(0, MAX_FOLLOWED),
+  )
   const printNew = () => process.stdout.write(formatListed(follower.takeNew(), format, false))
   await readLines(followFile(file, offset, printNew), file, follower.add)
+}
+
+/** In batches, so that only those are in memory. */
+async function* listNewest(traffic: Traffic, isWanted: Wanted, limit: number) {
+  const picked = await traffic.pick((trip) => listTrip(trip, isWanted).length > 0, 'newest', limit)
+  for (let [at, left] = [0, limit]; at < picked.length && left > 0; at += BATCH) {
+    const trips = await traffic.read(picked.slice(at, at + BATCH))
+    const listed = trips.flatMap((trip) => listTrip(trip, isWanted)).slice(0, left)
+    left -= listed.length
+    yield listed
+  }
 }
 
 async function print(text: string): Promise<void> {

@@ -25,9 +25,9 @@ const HELP = `Usage: railtrace <command> [options]
                         Judge captured texts, or cases in JSON or CSV, with the rails that a module exports
 
   These five take:
-    --from <source>     A Jaeger URL, OTLP JSON files, or - for standard input.
+    --from <source>     A Jaeger URL, clickhouse://HOST:PORT/DATABASE, OTLP JSON files, or - for standard input.
                         Default: RAILTRACE_TRACES_FILE, else http://localhost:16686
-    --since <time>      An age such as 24h, or a date. Default: 24h in Jaeger, all of a file
+    --since <time>      An age such as 24h, or a date. Default: 24h of a server, all of a file
     --until <time>
     --service <name>
     --where <key=value> With a key as for --by. Not on show

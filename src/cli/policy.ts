@@ -1,8 +1,13 @@
 /** Prints `toolRail`'s `flows` option, as the traces suggest it. */
 import { parseArgs } from 'node:util'
-import { type FlowCounts, FlowTally, isAccepted, MIN_CONVERSATIONS } from '../traces/flows.js'
+import {
+  countFlows,
+  type FlowCounts,
+  isAccepted,
+  MIN_CONVERSATIONS,
+  wouldAsk,
+} from '../traces/flows.js'
 import { count, formatShare } from '../traces/phrases.js'
-import { RoundTrips } from '../traces/round-trips.js'
 import { printJson, warn } from '../util/terminal.js'
 import { SOURCE_FLAGS, Sources, WHERE_FLAG } from './sources.js'
 
@@ -16,17 +21,11 @@ export async function policy(args: string[]): Promise<void> {
     allowPositionals: true,
   })
   const sources = new Sources(values, positionals)
-  const trips = new RoundTrips({ ...sources.filter, hasDetails: false })
-  await sources.readAll((span) => trips.add(span))
-  const tally = new FlowTally()
-  const conversations = new Set<string>()
+  const traffic = await sources.open({ hasDetails: false })
   let lacksIds = false
-  for (const trip of trips) {
-    tally.add(trip)
-    conversations.add(trip.conversationId ?? trip.id)
+  for (const { trip } of traffic.listByGroup())
     lacksIds ||= trip.conversationId === undefined && trip.flowChecks !== undefined
-  }
-  const all = tally.list().filter(({ flow }) => PLAIN_FLOW.test(flow))
+  const all = (await countFlows(traffic)).filter(({ flow }) => PLAIN_FLOW.test(flow))
   const flows = all.filter(isAccepted).map(({ flow }) => flow)
 
   for (const warning of sources.warnings) warn(warning)
@@ -35,7 +34,9 @@ export async function policy(args: string[]): Promise<void> {
   if (all.length === 0)
     warn(`no flows in ${sources.describe()}. toolRail records them, also as a monitor`)
   if (values.json) return printJson({ flows })
-  const [asking, { size }] = [tally.countAsking(new Set(flows)), conversations]
+  const listed = new Set(flows)
+  const asking = await traffic.countConversations((check) => wouldAsk(check, listed))
+  const size = await traffic.countConversations()
   const group = (heading: string, own: FlowCounts[]) =>
     own.length > 0 ? [`  // ${heading}`, ...own.map(toLine)] : []
   const lines = [

@@ -1,9 +1,8 @@
 import { writeFile } from 'node:fs/promises'
 import { parseArgs } from 'node:util'
 import { buildOverview } from '../traces/report.js'
-import { renderPage } from '../traces/report-page.js'
-import { renderReport } from '../traces/report-text.js'
-import { RoundTrips } from '../traces/round-trips.js'
+import { MAX_LISTED as MAX_ON_PAGE, renderPage } from '../traces/report-page.js'
+import { MAX_LISTED, renderReport } from '../traces/report-text.js'
 import { hasColour, printable, printJson, warn } from '../util/terminal.js'
 import { SOURCE_FLAGS, Sources, toSliceKey, WHERE_FLAG } from './sources.js'
 
@@ -29,15 +28,14 @@ export async function report(args: string[]): Promise<void> {
   if (other !== undefined)
     throw new Error(`--by takes one key: use --by ${by} --where ${other}=VALUE`)
   const require = values.require?.map((rail) => rail.trim())
-  const trips = new RoundTrips({
-    ...sources.filter,
+  const traffic = await sources.open({
     by,
     hasDetails: html !== undefined,
     keepsModels: require !== undefined,
   })
-  await sources.readAll((span) => trips.add(span))
 
-  const overview = buildOverview(trips, sources.warnings, {
+  const overview = await buildOverview(traffic, sources.warnings, {
+    limit: json ? Number.POSITIVE_INFINITY : html === undefined ? MAX_LISTED : MAX_ON_PAGE,
     by,
     require,
     compared: sources.compared,
@@ -46,12 +44,12 @@ export async function report(args: string[]): Promise<void> {
   else if (html !== undefined) {
     await writeFile(
       html,
-      await renderPage(overview, trips, { covers: sources.describe(), toLink: sources.toLink }),
+      await renderPage(overview, traffic, { covers: sources.describe(), toLink: sources.toLink }),
     )
     console.log('%s', `Wrote ${printable(html)}`)
   } else if (overview.report.roundTrips.total === 0)
     console.log('%s', `No round trips in ${printable(sources.describe())}`)
   else console.log('%s', renderReport(overview, hasColour(process.stdout)).trimEnd())
   for (const warning of overview.report.warnings) warn(warning)
-  if (overview.report.required?.some(({ missed }) => missed.length > 0)) process.exitCode = 1
+  if (overview.report.required?.some(({ missed }) => missed.total > 0)) process.exitCode = 1
 }

@@ -2,8 +2,10 @@ import { parseArgs } from 'node:util'
 import { ATTR } from '../telemetry/names.js'
 import { describeOrphans } from '../traces/report.js'
 import { type RoundTrip, RoundTrips } from '../traces/round-trips.js'
+import { readMatching } from '../traces/sources/clickhouse/spans.js'
 import type { PlainSpan } from '../traces/span.js'
 import { findSource, renderRoundTrips } from '../traces/text.js'
+import { ORDERS } from '../traces/traffic.js'
 import { hasColour, printJson, warn } from '../util/terminal.js'
 import { SOURCE_FLAGS, Sources } from './sources.js'
 
@@ -23,7 +25,7 @@ export async function show(args: string[]): Promise<void> {
     tokens: true,
   })
   const { id, files } = splitPositionals(tokens)
-  const sources = new Sources(values, files)
+  const sources = new Sources({ ...values, isLookup: true }, files)
   // Trace and request IDs are hex, which logs may have in either case.
   const hex = /^(?:[\da-f]{16}){1,2}$/i.test(id) ? id.toLowerCase() : undefined
   const select = ({ traceId, attributes }: PlainSpan) =>
@@ -31,8 +33,11 @@ export async function show(args: string[]): Promise<void> {
     (hex !== undefined && (traceId === hex || attributes[ATTR.requestId] === hex))
   const gathered = new RoundTrips({ ...sources.filter, hasDetails: true, select })
   const add = (span: PlainSpan) => gathered.add(span)
+  const lookUp = (ids: (string | undefined)[]) =>
+    sources.clickHouse && readMatching(sources.clickHouse, ids, sources.filter.since, add)
 
   await sources.readFiles(add)
+  await lookUp([id, hex])
   await sources.searchJaeger(
     ID_KEYS.map((key) => [key, id]),
     add,
@@ -47,8 +52,10 @@ export async function show(args: string[]): Promise<void> {
     partial.map((trip) => [ATTR.roundTripId, trip.id]),
     add,
   )
+  await lookUp(partial.map((trip) => trip.id))
+  await lookUp([...gathered].map(({ lacksParent, traceId }) => (lacksParent ? traceId : undefined)))
 
-  const trips = [...gathered].sort((a, b) => a.start - b.start)
+  const trips = [...gathered].sort(ORDERS.oldest)
   const warnings = [
     ...sources.warnings,
     ...describeOrphans(trips.filter((trip) => trip.lacksParent).length),

@@ -1,11 +1,16 @@
 /** The flags that say where traces are read, and over what time. */
 import { fstatSync, statSync } from 'node:fs'
-import type { RoundTrip } from '../traces/round-trips.js'
+import { GatheredTraffic } from '../traces/gathered-traffic.js'
+import { type Options, type RoundTrip, RoundTrips } from '../traces/round-trips.js'
 import type { Condition } from '../traces/slices.js'
+import { ClickHouse } from '../traces/sources/clickhouse/connection.js'
+import { readPeriod } from '../traces/sources/clickhouse/spans.js'
+import { CountedTraffic } from '../traces/sources/clickhouse/traffic.js'
 import { describeFile, type OtherReaders, readFile } from '../traces/sources/files.js'
 import { Jaeger, type Search } from '../traces/sources/jaeger.js'
 import type { OnSpan } from '../traces/sources/otlp-json.js'
 import { formatTime } from '../traces/text.js'
+import type { Traffic } from '../traces/traffic.js'
 
 export const SOURCE_FLAGS = {
   from: { type: 'string', multiple: true },
@@ -34,6 +39,8 @@ interface Flags {
   where?: string[] | undefined
   /** Also reads the equally long period before `since`. */
   compare?: boolean | undefined
+  /** Set where an ID is looked up. ClickHouse has an index for that, and needs no period. */
+  isLookup?: boolean
 }
 
 export class Sources {
@@ -46,22 +53,28 @@ export class Sources {
   /** If the period before is read too: when that begins, and when the one that was asked for begins and ends. */
   readonly compared: [number, number, number] | undefined
   readonly jaegers: Jaeger[]
+  readonly clickHouse: ClickHouse | undefined
   readonly files: string[]
   readonly #range: { since: number; until: number }
   readonly #warnings: string[] = []
 
   /** `more` are further files, as a shell makes them of `--from *.jsonl`. */
-  constructor({ from = [], since, until, service, where = [], compare }: Flags, more: string[]) {
+  constructor(flags: Flags, more: string[]) {
+    const { from = [], since, until, service, where = [], compare } = flags
     const given = [...from, ...more]
     const all =
       given.length > 0
         ? given
         : [process.env.RAILTRACE_TRACES_FILE?.trim() || 'http://localhost:16686']
     const isUrl = (source: string) => /^\s*https?:\/\//i.test(source)
+    const database = all.find((source) => /^\s*clickhouses?:/i.test(source))
+    if (database && all.length > 1) throw new Error('ClickHouse must be the only source')
+    this.clickHouse =
+      database === undefined ? undefined : new ClickHouse(database.trim(), process.env)
     this.jaegers = all
       .filter(isUrl)
       .map((url) => new Jaeger(url.trim(), process.env.RAILTRACE_JAEGER_HEADERS))
-    this.files = [...new Set(all.filter((source) => !isUrl(source)))]
+    this.files = [...new Set(all.filter((source) => !isUrl(source) && source !== database))]
     const conditions = [...where, ...(service === undefined ? [] : [`service=${service}`])].map(
       parseCondition,
     )
@@ -74,6 +87,7 @@ export class Sources {
     this.#range = { since: this.filter.since ?? end - (UNITS.d as number), until: end }
     if (this.filter.since !== undefined && this.filter.since > end)
       throw new Error(`--since is later than ${until ? '--until' : 'now'}`)
+    if (this.clickHouse && !flags.isLookup) Object.assign(this.filter, this.#range)
     if (!compare) return
     if (since === undefined && this.files.length > 0)
       throw new Error('--compare needs --since, such as --since 24h')
@@ -104,6 +118,21 @@ export class Sources {
   async readAll(onSpan: OnSpan, others?: OtherReaders): Promise<void> {
     await this.readFiles(onSpan, others)
     await this.searchJaeger([undefined], onSpan)
+    if (this.clickHouse) await readPeriod(this.clickHouse, this.#range, onSpan)
+  }
+
+  async open(given: Options): Promise<Traffic> {
+    const options = { ...this.filter, ...given }
+    const current = this.compared?.[1] ?? 0
+    if (this.clickHouse)
+      return CountedTraffic.open(
+        this.clickHouse,
+        { ...options, ...this.#range, current },
+        this.#warnings,
+      )
+    const trips = new RoundTrips(options)
+    await this.readAll((span) => trips.add(span))
+    return new GatheredTraffic(trips, current)
   }
 
   readonly toLink = ({ traceId = '' }: Pick<RoundTrip, 'traceId'>): string | undefined => {
@@ -133,6 +162,7 @@ export class Sources {
     const places = [
       ...this.files.map(describeFile),
       ...this.jaegers.map(({ url }) => `Jaeger at ${url}`),
+      ...(this.clickHouse ? [this.clickHouse.name] : []),
     ]
     const where = this.filter.where.map(([key, value]) => `, where ${key}=${value}`).join('')
     return `${places.join(', ')}${where}, ${time.filter(Boolean).join(' ') || 'at any time'}`

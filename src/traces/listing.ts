@@ -54,7 +54,9 @@ export function listTrip(
       .filter(({ ruling }) => isWanted(ruling))
       .map((row) => {
         const { ruling, texts } = row
-        const captured = texts?.find(({ verdict }) => verdict === ruling.verdict)
+        const captured = texts
+          ?.toSorted((a, b) => a.start - b.start)
+          .find(({ verdict }) => verdict === ruling.verdict)
         const answers = listAnswers(rows, [row])
         return {
           trip,

@@ -50,7 +50,7 @@ export function describeErrors({ times, timeline }: Overview, rail: RailCounts):
     return from === to ? `at ${from}` : `from ${from} to ${to}`
   }
   return rail.errors.map(({ type, count: total }) => {
-    const outages = timeline.toRuns(times.get(rail)?.errors.get(type) ?? [])
+    const outages = timeline.join(times.get(rail)?.errors.get(type) ?? [])
     const said = `broke ${count(total, 'time')} with ${type}`
     if (outages.length === 1) return `${said}, ${outages.map(during)}`
     const largest = outages.toSorted((a, b) => b.count - a.count).slice(0, MAX_OUTAGES)
@@ -81,9 +81,9 @@ export function describeRequired({ checked, idle, versions, missed }: Required):
     (each) => `${each.checked} with ${each.version ? `version ${each.version}` : 'no version'}`,
   )
   return [
-    `checked ${checked} of ${count(checked + idle + missed.length, 'model call')}${checked > 0 ? ` (${byVersion.join(', ')})` : ''}`,
+    `checked ${checked} of ${count(checked + idle + missed.total, 'model call')}${checked > 0 ? ` (${byVersion.join(', ')})` : ''}`,
     ...(idle > 0 ? [`had nothing to check in ${idle}`] : []),
-    `and missed ${missed.length || 'none'}`,
+    `and missed ${missed.total || 'none'}`,
   ].join(', ')
 }
 
@@ -163,18 +163,14 @@ function describeGroup(group: Group) {
 }
 
 /** The unpaired round trips by the direction that they lack, the rarer first. */
-export function listUnpaired({ unpaired }: Report) {
-  return (['input', 'output'] as const)
-    .map((direction) => ({
-      direction,
-      trips: unpaired.filter(({ missing }) => missing === direction),
-    }))
-    .filter(({ trips }) => trips.length > 0)
-    .sort((a, b) => a.trips.length - b.trips.length)
-    .map(({ direction, trips }) => ({
+export function listUnpaired({ unpaired }: Overview) {
+  return Object.entries(unpaired)
+    .filter(([, { total }]) => total > 0)
+    .sort(([, a], [, b]) => a.total - b.total)
+    .map(([direction, trips]) => ({
       direction,
       trips,
-      heading: `${count(trips.length, 'round trip')} with no ${direction} check`,
+      heading: `${count(trips.total, 'round trip')} with no ${direction} check`,
     }))
 }
 

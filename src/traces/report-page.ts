@@ -20,62 +20,48 @@ import {
   tabulateFlows,
   tabulateGroups,
 } from './phrases.js'
-import type { Overview, Party } from './report.js'
+import { type Overview, SAMPLED } from './report.js'
 import { STYLE } from './report-style.js'
-import type { RoundTrip } from './round-trips.js'
 import { countBlocks, type RailCounts } from './tally.js'
 import { formatTime } from './text.js'
+import { sumRuns } from './timeline.js'
+import { type Head, ORDERS, type Party, type Picked, type Traffic } from './traffic.js'
 
-const MAX_LISTED = 10
+export const MAX_LISTED = 10
 const MAX_ROWS = 100
 const MAX_QUESTIONS = 50
 
 interface Page {
   /** The source, period and filters. */
   readonly covers: string
-  toLink(trip: RoundTrip): string | undefined
+  toLink(trip: Picked): string | undefined
 }
 
 export async function renderPage(
   overview: Overview,
-  trips: Iterable<RoundTrip>,
+  traffic: Traffic,
   { covers, toLink }: Page,
 ): Promise<string> {
-  const { report, timeline, by, broken } = overview
+  const { report, timeline, by, broken, totals } = overview
   const { total, blocked, modified, failed, error, unpaired, unchecked } = report.roundTrips
   const { previous } = report
   const flows = tabulateFlows(report)
   const grouped = tabulateGroups(report)
-  const worst = (parties: Party[]) => parties.filter((party) => party.blocked > 0)
-  const directions = listUnpaired(report)
-  const sampled = new Set(
-    directions.flatMap(({ trips }) =>
-      trips.slice(0, MAX_LISTED).map(({ roundTripId }) => roundTripId),
-    ),
-  )
-  const [oneSided, loose, asking]: [RoundTrip[], RoundTrip[], RoundTrip[]] = [[], [], []]
-  const isInPeriod = ({ start }: RoundTrip) => total > 0 && start >= timeline.first
-  for (const trip of trips) {
-    if (!isInPeriod(trip)) continue
-    if (sampled.has(trip.id)) oneSided.push(trip)
-    if (trip.conversationId === undefined && trip.status === 'blocked') loose.push(trip)
-    if (trip.rows.some(({ ruling }) => ruling.verdict === 'ask')) asking.push(trip)
-  }
-  const newestFirst = (a: RoundTrip, b: RoundTrip) => b.start - a.start
-  const questions = asking.sort(newestFirst).slice(0, MAX_QUESTIONS)
+  const worst = ({ items, total }: Head<Party>) => items.slice(0, total)
+  const directions = listUnpaired(overview)
+  const readLatest = async (kind: keyof typeof SAMPLED, limit: number) =>
+    totals[kind] > 0 ? traffic.read(await traffic.pick(SAMPLED[kind], 'newest', limit)) : []
+  const questions = await readLatest('asking', MAX_QUESTIONS)
+  const loose = await readLatest('loose', MAX_LISTED)
   const opened = [
-    ...worst(report.conversations)
-      .slice(0, MAX_LISTED)
-      .map(({ id }) => id),
+    ...worst(report.conversations).map(({ id }) => id),
     ...questions.flatMap(({ conversationId }) => conversationId ?? []),
   ]
-  const turns = new Map<unknown, RoundTrip[]>(opened.map((id) => [id, []]))
-  for (const trip of turns.size > 0 ? trips : [])
-    if (isInPeriod(trip)) turns.get(trip.conversationId)?.push(trip)
-  for (const own of turns.values()) own.sort((a, b) => a.start - b.start)
+  const turns = await traffic.read(await traffic.pickTurns(opened))
+  const listTurns = (id: string | undefined) => turns.filter((turn) => turn.conversationId === id)
   const figure = (label: string, number: number, tone: string) =>
     html`<div class="card"><b class="${number > 0 ? tone : ''}">${format(number)}</b> ${label} <small>${formatShare(number, total)}</small></div>`
-  const linked = (trip: RoundTrip) =>
+  const linked = (trip: Picked) =>
     toLink(trip) ? html`<a href="${toLink(trip)}">${text(trip.id)}</a>` : text(trip.id)
 
   const page = html`<!doctype html>
@@ -91,18 +77,16 @@ export async function renderPage(
 ${report.warnings.map((warning) => html`<p class="card warning">Warning: ${text(warning)}.</p>`)}
 <div class="figures">
 ${figure('blocked', blocked, 'block')}${figure('modified', modified, 'transform')}${figure('blocked by a broken rail', failed, 'error')}
-${figure('let through unchecked by a broken rail', broken.failedOpen.length, 'error')}${figure('ended in an error', error, 'error')}${figure('checked in one direction only', unpaired, 'transform')}
+${figure('let through unchecked by a broken rail', sumRuns(broken.failedOpen).count, 'error')}${figure('ended in an error', error, 'error')}${figure('checked in one direction only', unpaired, 'transform')}
 </div>
 ${unchecked > 0 && html`<p class="card warning">${describeUnchecked(unchecked)}.</p>`}
 ${section('Required rails', report.required ?? [], (all) =>
   all.map((required) => [
     html`<p><b>${text(required.rail)}</b> ${text(describeRequired(required))}.</p>`,
-    required.missed
-      .slice(0, MAX_LISTED)
-      .map((each) =>
-        renderSample(Date.parse(each.time), text(each.roundTripId), each.conversationId),
-      ),
-    renderMore(required.missed.length - MAX_LISTED),
+    required.missed.items.map((each) =>
+      renderSample(Date.parse(each.time), text(each.roundTripId), each.conversationId),
+    ),
+    renderMore(required.missed.total - MAX_LISTED),
   ]),
 )}
 ${total > 0 && renderTimeline(overview)}
@@ -152,37 +136,31 @@ ${section('Flows from results into calls', flows.rows, (all) => [
   renderMore(all.length - MAX_ROWS),
 ])}
 ${section('Most blocked conversations', worst(report.conversations), (parties) => [
-  parties
-    .slice(0, MAX_LISTED)
-    .map(
-      (party) =>
-        html`<details><summary>${renderParty(party)}</summary>${renderTurns(turns.get(party.id) ?? [], linked)}</details>`,
-    ),
-  renderMore(parties.length - MAX_LISTED),
+  parties.map(
+    (party) =>
+      html`<details><summary>${renderParty(party)}</summary>${renderTurns(listTurns(party.id), linked)}</details>`,
+  ),
+  renderMore(report.conversations.total - MAX_LISTED),
 ])}
 ${section('Questions', questions, (all) => [
-  all.map((trip) => renderQuestion(trip, linked, turns.get(trip.conversationId))),
-  renderMore(asking.length - all.length, 'railtrace list --verdict ask'),
+  all.map((trip) => renderQuestion(trip, linked, listTurns(trip.conversationId))),
+  renderMore(totals.asking - all.length, 'railtrace list --verdict ask'),
 ])}
-${section('Blocked round trips with no conversation', loose, (all) => {
-  const latest = all.toSorted((a, b) => b.start - a.start).slice(0, MAX_LISTED)
-  return [
-    latest.map((trip) => renderTurn(trip, linked)),
-    renderMore(all.length - latest.length, 'railtrace list'),
-  ]
-})}
+${section('Blocked round trips with no conversation', loose, (latest) => [
+  latest.map((trip) => renderTurn(trip, linked)),
+  renderMore(totals.loose - latest.length, 'railtrace list'),
+])}
 ${section('Most blocked users', worst(report.users), (parties) => [
-  parties.slice(0, MAX_LISTED).map((party) => html`<div class="line">${renderParty(party)}</div>`),
-  renderMore(parties.length - MAX_LISTED),
+  parties.map((party) => html`<div class="line">${renderParty(party)}</div>`),
+  renderMore(report.users.total - MAX_LISTED),
 ])}
 ${section('Checked in one direction only', directions, (all) =>
-  all.map(({ direction, heading, trips }) => [
+  all.map(({ heading, trips }) => [
     html`<h3>${heading}</h3>`,
-    oneSided
-      .filter(({ missing }) => missing === direction)
-      .sort(newestFirst)
+    trips.items
+      .toSorted(ORDERS.newest)
       .map((trip) => renderSample(trip.start, linked(trip), trip.conversationId)),
-    renderMore(trips.length - MAX_LISTED),
+    renderMore(trips.total - MAX_LISTED),
   ]),
 )}
 </main>

@@ -17,14 +17,16 @@ import {
   tabulateFlows,
   tabulateGroups,
 } from './phrases.js'
-import type { Overview, Party } from './report.js'
+import type { Overview } from './report.js'
 import { countBlocks, type RailCounts } from './tally.js'
 import { createPaint, formatTime, toTable } from './text.js'
+import { sumRuns } from './timeline.js'
+import type { Head, Party } from './traffic.js'
 
 const MAX_RAILS = 12
 const MAX_GROUPS = 20
 const MAX_FLOWS = 10
-const MAX_LISTED = 3
+export const MAX_LISTED = 3
 const BARS = '·▁▂▃▄▅▆▇█'
 
 export function renderReport(overview: Overview, colour: boolean): string {
@@ -33,6 +35,7 @@ export function renderReport(overview: Overview, colour: boolean): string {
   const grouped = tabulateGroups(report)
   const flows = tabulateFlows(report)
   const compared = previous ? compareRails(report, previous) : []
+  const failedOpen = sumRuns(broken.failedOpen).count
   const paint = createPaint(colour)
   const bold = (text: string) => paint('bold', text)
   const statuses = (['passed', 'modified', 'blocked', 'cancelled', 'rejected', 'error'] as const)
@@ -69,10 +72,10 @@ export function renderReport(overview: Overview, colour: boolean): string {
     ],
     2,
   )
-  const listParties = (title: string, parties: Party[]) =>
+  const listParties = (title: string, { items, total }: Head<Party>) =>
     list(
       bold(title),
-      parties.filter(({ blocked }) => blocked > 0),
+      { items: items.slice(0, total), total },
       ({ id, blocked, roundTrips }) => `${blocked} of ${roundTrips}  ${printable(id)}`,
     )
   const sections = [
@@ -83,10 +86,8 @@ export function renderReport(overview: Overview, colour: boolean): string {
         ? [`  ${paint('magenta', `${roundTrips.failed} of the blocks came from a broken rail`)}`]
         : []),
       ...(roundTrips.unchecked > 0 ? [`  ${describeUnchecked(roundTrips.unchecked)}`] : []),
-      ...(broken.failedOpen.length > 0
-        ? [
-            `  ${paint('magenta', `${broken.failedOpen.length} went on unchecked by a broken rail`)}`,
-          ]
+      ...(failedOpen > 0
+        ? [`  ${paint('magenta', `${failedOpen} went on unchecked by a broken rail`)}`]
         : []),
     ],
     ...(report.required ?? []).map((required) => [
@@ -162,10 +163,10 @@ export function renderReport(overview: Overview, colour: boolean): string {
       : [],
     listParties('Most blocked conversations', report.conversations),
     listParties('Most blocked users', report.users),
-    ...listUnpaired(report).map(({ direction, heading, trips }) =>
-      list(bold(heading), trips, ({ roundTripId, conversationId }) =>
+    ...listUnpaired(overview).map(({ direction, heading, trips }) =>
+      list(bold(heading), trips, ({ id, conversationId }) =>
         printable(
-          `no ${direction} check  round trip ${roundTripId}${conversationId ? `  conversation ${conversationId}` : ''}`,
+          `no ${direction} check  round trip ${id}${conversationId ? `  conversation ${conversationId}` : ''}`,
         ),
       ),
     ),
@@ -176,9 +177,13 @@ export function renderReport(overview: Overview, colour: boolean): string {
     .join('\n')
 }
 
-function list<T>(title: string, items: readonly T[], describe: (item: T) => string): string[] {
-  const lines = items.slice(0, MAX_LISTED).map((item) => `  ${describe(item)}`)
-  return items.length > 0 ? [title, ...lines, ...more(items.length - MAX_LISTED)] : []
+function list<T>(
+  title: string,
+  { items, total }: Pick<Head<T>, 'items' | 'total'>,
+  describe: (item: T) => string,
+): string[] {
+  const lines = items.map((item) => `  ${describe(item)}`)
+  return total > 0 ? [title, ...lines, ...more(total - items.length)] : []
 }
 
 function more(count: number): string[] {

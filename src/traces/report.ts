@@ -1,18 +1,14 @@
 /** A report: the counts of a period, by rail, conversation, user and group. */
-import type { Status } from '../verdict/status.js'
-import { type FlowCounts, FlowTally } from './flows.js'
+import { countFlows, type FlowCounts } from './flows.js'
 import { checkRequired, type Required } from './required.js'
-import type { RoundTrip, RoundTrips } from './round-trips.js'
+import type { RoundTrip } from './round-trips.js'
 import { listVerdicts } from './rows.js'
 import { type Counts, compare, findSame, type RailCounts, type RailTimes, Tally } from './tally.js'
 import { formatTime } from './text.js'
-import { type Bucket, Timeline } from './timeline.js'
+import { type Bucket, type Run, Timeline } from './timeline.js'
+import { Head, type Party, type Picked, type Traffic } from './traffic.js'
 
-export interface Party {
-  readonly id: string
-  roundTrips: number
-  blocked: number
-}
+type Direction = 'input' | 'output'
 
 export interface Group extends Counts {
   /** `null` for the round trips that have none. */
@@ -32,12 +28,12 @@ export interface Report extends Counts {
   readonly flows?: FlowCounts[]
   /** With `require`. */
   readonly required?: Required[]
-  readonly conversations: Party[]
-  readonly users: Party[]
+  readonly conversations: Head<Party>
+  readonly users: Head<Party>
   readonly unpaired: {
     roundTripId: string
     conversationId: string | null
-    missing: 'input' | 'output'
+    missing: Direction
   }[]
   readonly timeline: Bucket[]
   readonly warnings: string[]
@@ -52,89 +48,140 @@ export interface Overview {
   readonly timeline: Timeline
   readonly times: ReadonlyMap<RailCounts, RailTimes>
   /** When the round trips began that a broken rail blocked, and those that one let through unchecked. */
-  readonly broken: Readonly<Record<'failed' | 'failedOpen', number[]>>
+  readonly broken: Readonly<Record<'failed' | 'failedOpen', Run[]>>
+  readonly unpaired: Readonly<Record<Direction, Head<Picked>>>
+  /** How many round trips had a question, and how many were blocked and have no conversation. */
+  readonly totals: Readonly<Record<keyof typeof SAMPLED, number>>
+}
+
+/** The round trips of which the page shows the latest. */
+export const SAMPLED = {
+  asking: ({ rows }: RoundTrip) => rows.some(({ ruling }) => ruling.verdict === 'ask'),
+  loose: ({ conversationId, status }: RoundTrip) =>
+    conversationId === undefined && status === 'blocked',
 }
 
 interface Options {
+  /** How many conversations, users and round trips each list names. */
+  readonly limit: number
   readonly by?: string | undefined
   readonly require?: readonly string[] | undefined
   /** When the previous period begins, when the current one does, and when that ends. */
   readonly compared?: readonly [number, number, number] | undefined
 }
 
-export function buildOverview(
-  trips: RoundTrips,
+export async function buildOverview(
+  traffic: Traffic,
   warnings: readonly string[],
-  { by, require, compared }: Options,
-): Overview {
-  const since = compared?.[1]
+  { by, require, compared, limit }: Options,
+): Promise<Overview> {
+  const since = compared?.[1] ?? 0
   const whole = { now: new Tally(), before: new Tally() }
-  const groups = new Map<string | null, typeof whole>()
-  const [conversations, users] = [new Map<string, Party>(), new Map<string, Party>()]
-  const starts = { all: [] as number[], blocked: [] as number[], error: [] as number[] }
+  const runs = { all: [] as Run[], blocked: [] as Run[], error: [] as Run[] }
   const broken: Overview['broken'] = { failed: [], failedOpen: [] }
+  const totals = { asking: 0, loose: 0 }
   const pairing = new Pairing()
-  const flowTally = new FlowTally()
-  let orphans = 0
+  let [hasFlows, hasOrphans] = [false, false]
 
-  for (const trip of trips) {
-    const { status, start } = trip
-    const verdicts = listVerdicts(trip.rows)
-    const period = since !== undefined && start < since ? 'before' : 'now'
-    const tallies = [whole[period]]
-    whole[period].add(trip, verdicts, trip.tokens)
-    for (const [value, own, tokens] of by === undefined ? [] : toGroups(trip, verdicts, by)) {
-      const group = groups.get(value) ?? { now: new Tally(), before: new Tally() }
-      groups.set(value, group)
-      group[period].add(trip, own, tokens)
-      tallies.push(group[period])
-    }
-    pairing.add(trip, tallies)
-    if (period === 'before') continue
-    flowTally.add(trip)
-    if (trip.failed) broken.failed.push(start)
-    else if (hasFailedOpen(trip)) broken.failedOpen.push(start)
-    orphans += Number(trip.lacksParent)
-    starts.all.push(start)
-    if (status === 'blocked' || status === 'error') starts[status].push(start)
-    countParty(conversations, trip.conversationId, status)
-    countParty(users, trip.userId, status)
+  for (const alike of await traffic.listByTime()) {
+    const { trip, first, last, count } = alike
+    const tally = first < since ? whole.before : whole.now
+    tally.add(alike, listVerdicts(trip.rows), trip.tokens)
+    pairing.add(trip, count, tally)
+    if (first < since) continue
+    const run = { first, last, count }
+    runs.all.push(run)
+    if (trip.status === 'blocked' || trip.status === 'error') runs[trip.status].push(run)
+    if (trip.failed) broken.failed.push(run)
+    else if (hasFailedOpen(trip)) broken.failedOpen.push(run)
+    if (SAMPLED.asking(trip)) totals.asking += count
+    if (SAMPLED.loose(trip)) totals.loose += count
+    hasFlows ||= trip.flowChecks !== undefined
+    hasOrphans ||= trip.lacksParent
   }
 
-  const unpaired = pairing.settle(whole.now)
-  const timeline = new Timeline(starts.all)
-  const grouped = [...groups].map(([value, { now, before }]): Group => {
-    const group = { value, ...now.toCounts() }
-    if (since === undefined) return group
-    const previous = before.toCounts()
-    return { ...group, previous, roseMost: findRise(group, previous) }
-  })
-  const isUnknown = grouped.length === 1 && grouped[0]?.value === null
-  const flows = flowTally.list()
-  const report: Report = {
+  const lacking = pairing.settle(whole.now)
+  async function pickUnpaired(direction: Direction) {
+    const test = (trip: RoundTrip) => trip.missing === direction && pairing.isUnpaired(trip)
+    const total = lacking[direction]
+    return new Head(total > 0 ? await traffic.pick(test, 'id', limit) : [], total)
+  }
+  const unpaired = { input: await pickUnpaired('input'), output: await pickUnpaired('output') }
+  const timeline = new Timeline(runs.all)
+  const all: Omit<Group, 'value'> = {
     ...whole.now.toCounts(),
-    ...(by !== undefined && {
-      groups: grouped.sort(
-        (a, b) => b.roundTrips.total - a.roundTrips.total || compare(a.value ?? '', b.value ?? ''),
-      ),
-    }),
-    ...(since !== undefined && { previous: whole.before.toCounts() }),
-    ...(require && { required: require.map((rail) => checkRequired(trips, rail, since)) }),
-    ...(flows.length > 0 && { flows }),
-    conversations: rank(conversations),
-    users: rank(users),
-    unpaired: unpaired.sort((a, b) => compare(a.roundTripId, b.roundTripId)),
-    timeline: timeline.toBuckets(starts),
+    previous: compared && whole.before.toCounts(),
+  }
+  const groups = by === undefined ? undefined : countGroups(traffic, by, compared?.[1], pairing)
+  const byValue = new Map(groups?.map((group) => [group.value, group]))
+  for (const { isCurrent, group, rail, figures } of await traffic.measure()) {
+    const own = group === undefined ? all : byValue.get(group)
+    const period = isCurrent ? own : own?.previous
+    Object.assign((period && findSame(period, rail)) ?? {}, figures)
+  }
+  const isUnknown = groups?.length === 1 && groups[0]?.value === null
+  const required: Required[] = []
+  for (const rail of require ?? [])
+    required.push(await checkRequired(traffic, rail, { since, limit }))
+  const report: Report = {
+    roundTrips: all.roundTrips,
+    rails: all.rails,
+    ...(groups && { groups }),
+    ...(all.previous && { previous: all.previous }),
+    ...(require && { required }),
+    ...(hasFlows && { flows: await countFlows(traffic) }),
+    conversations: await traffic.rank('conversationId', limit),
+    users: await traffic.rank('userId', limit),
+    unpaired: (['input', 'output'] as const)
+      .flatMap((missing) =>
+        unpaired[missing].items.map(({ id, conversationId = null }) => ({
+          roundTripId: id,
+          conversationId,
+          missing,
+        })),
+      )
+      .sort((a, b) => compare(a.roundTripId, b.roundTripId)),
+    timeline: timeline.toBuckets(runs),
     warnings: [
       ...warnings,
-      ...describeOrphans(orphans),
-      ...(compared ? describeCover(trips.earliest, compared) : []),
-      ...(isUnknown ? [describeUnknownKey(by, trips.otherLabels)] : []),
+      ...(hasOrphans ? describeOrphans(await traffic.countOrphans()) : []),
+      ...(compared ? describeCover(await traffic.findEarliest(), compared) : []),
+      ...(isUnknown ? [describeUnknownKey(by, [...(await traffic.listLabels())])] : []),
     ],
   }
   const [first, second, end] = compared?.map(formatTime) ?? []
   const periods = compared && `${first} to ${second}, against ${second} to ${end}`
-  return { report, by, periods, timeline, times: whole.now.times, broken }
+  return { report, by, periods, timeline, times: whole.now.times, broken, unpaired, totals }
+}
+
+/** The largest first. With `since`, each has the period before too. */
+function countGroups(
+  traffic: Traffic,
+  by: string,
+  since: number | undefined,
+  pairing: Pairing,
+): Group[] {
+  const groups = new Map<string | null, { now: Tally; before: Tally }>()
+  for (const alike of traffic.listByGroup()) {
+    const { trip, first, count } = alike
+    for (const [value, verdicts, tokens] of toGroups(trip, listVerdicts(trip.rows), by)) {
+      const group = groups.get(value) ?? { now: new Tally(), before: new Tally() }
+      groups.set(value, group)
+      const tally = first < (since ?? 0) ? group.before : group.now
+      tally.add(alike, verdicts, tokens)
+      if (pairing.isUnpaired(trip)) tally.addUnpaired(count)
+    }
+  }
+  return [...groups]
+    .map(([value, { now, before }]): Group => {
+      const group = { value, ...now.toCounts() }
+      if (since === undefined) return group
+      const previous = before.toCounts()
+      return { ...group, previous, roseMost: findRise(group, previous) }
+    })
+    .sort(
+      (a, b) => b.roundTrips.total - a.roundTrips.total || compare(a.value ?? '', b.value ?? ''),
+    )
 }
 
 /** Traces that begin late in the earlier period make every count rise. */
@@ -165,8 +212,9 @@ function findRise({ rails }: Counts, previous: Counts): NonNullable<Group['roseM
   return top && top.now > top.before ? top : null
 }
 
-function describeUnknownKey(by: string | undefined, labels: ReadonlySet<string>): string {
-  const known = labels.size > 0 ? `. The labels in these traces are ${[...labels].join(', ')}` : ''
+function describeUnknownKey(by: string | undefined, labels: string[]): string {
+  const known =
+    labels.length > 0 ? `. The labels in these traces are ${labels.sort().join(', ')}` : ''
   return `no round trip has a value for "${by}"${known}`
 }
 
@@ -177,7 +225,10 @@ function toGroups(
   by: string,
 ) {
   if (by !== 'version') return [[group ?? null, verdicts, tokens] as const]
-  const versions = new Set(verdicts.map(({ ruling }) => ruling.version))
+  const versions = new Set([
+    ...verdicts.map(({ ruling }) => ruling.version),
+    ...tokens.map(({ rail }) => rail.version),
+  ])
   return [...versions].map(
     (version) =>
       [
@@ -191,28 +242,30 @@ function toGroups(
 /** A round trip lacks a direction only if its service and configuration check that direction elsewhere. */
 class Pairing {
   readonly #checked = { input: new Set<string>(), output: new Set<string>() }
-  readonly #oneSided: (Report['unpaired'][number] & { origin: string; tallies: Tally[] })[] = []
+  readonly #oneSided: (Pick<RoundTrip, 'missing' | 'origin'> & { count: number; tally: Tally })[] =
+    []
 
-  add({ id, conversationId, missing, origin }: RoundTrip, tallies: Tally[]): void {
+  add({ missing, origin }: RoundTrip, count: number, tally: Tally): void {
     if (origin.input) this.#checked.input.add(origin.key)
     if (origin.output) this.#checked.output.add(origin.key)
-    if (missing)
-      this.#oneSided.push({
-        roundTripId: id,
-        conversationId: conversationId ?? null,
-        missing,
-        origin: origin.key,
-        tallies,
-      })
+    if (missing) this.#oneSided.push({ missing, origin, count, tally })
   }
 
-  /** Counts the unpaired round trips, and gives those of `listed`. */
-  settle(listed: Tally): Report['unpaired'] {
-    return this.#oneSided.flatMap(({ origin, tallies, ...trip }) => {
-      if (!this.#checked[trip.missing].has(origin)) return []
-      for (const tally of tallies) tally.addUnpaired()
-      return tallies.includes(listed) ? trip : []
-    })
+  /** Known once all have been added. */
+  isUnpaired({ missing, origin }: Pick<RoundTrip, 'missing' | 'origin'>): boolean {
+    return missing !== undefined && this.#checked[missing].has(origin.key)
+  }
+
+  /** Counts the unpaired round trips into their tallies, and says what those of `listed` lack. */
+  settle(listed: Tally): Record<Direction, number> {
+    const lacking = { input: 0, output: 0 }
+    for (const { missing, count, tally } of this.#oneSided.filter((each) =>
+      this.isUnpaired(each),
+    )) {
+      tally.addUnpaired(count)
+      if (missing && tally === listed) lacking[missing] += count
+    }
+    return lacking
   }
 }
 
@@ -220,18 +273,4 @@ export function describeOrphans(count: number): string[] {
   if (count === 0) return []
   const subject = count === 1 ? '1 round trip has' : `${count} round trips have`
   return [`${subject} a parent span that is missing, so the status comes from the checks alone`]
-}
-
-function countParty(parties: Map<string, Party>, id: string | undefined, status: Status): void {
-  if (id === undefined) return
-  const party = parties.get(id) ?? { id, roundTrips: 0, blocked: 0 }
-  party.roundTrips++
-  party.blocked += Number(status === 'blocked')
-  parties.set(id, party)
-}
-
-function rank(parties: Map<string, Party>): Party[] {
-  return [...parties.values()].sort(
-    (a, b) => b.blocked - a.blocked || b.roundTrips - a.roundTrips || compare(a.id, b.id),
-  )
 }

@@ -2,7 +2,7 @@
 import { ATTR, SPAN } from '../telemetry/names.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
 import { deriveStatus, type Status } from '../verdict/status.js'
-import { type FlowCheck, readFlowCheck } from './flows.js'
+import { type FlowCheck, readFlowCheck } from './flow-check.js'
 import { addRow, type Row, type Ruling, readCaptured, readFinding } from './rows.js'
 import { type Condition, createSliceReader, listLabels } from './slices.js'
 import { type PlainSpan, readList } from './span.js'
@@ -171,16 +171,22 @@ export class RoundTrips implements Iterable<RoundTrip> {
   }
 
   *[Symbol.iterator](): Iterator<RoundTrip> {
-    const { select, since = 0, until = Number.POSITIVE_INFINITY } = this.#options
-    for (const [id, trip] of this.#trips) {
-      if (trip.start < since || trip.start > until || (select && !trip.selected)) continue
-      const finished = this.#finish(id, trip)
-      const meets = this.#conditions.every(
-        ({ key, value }, at) =>
-          trip.met & (1 << at) || (key === 'model' && findModel(finished.rows) === value),
-      )
-      if (meets) yield finished
+    for (const id of this.#trips.keys()) {
+      const trip = this.get(id)
+      if (trip) yield trip
     }
+  }
+
+  get(id: string): RoundTrip | undefined {
+    const { select, since = 0, until = Number.POSITIVE_INFINITY } = this.#options
+    const trip = this.#trips.get(id)
+    if (!trip || trip.start < since || trip.start > until || (select && !trip.selected)) return
+    const finished = this.#finish(id, trip)
+    const meets = this.#conditions.every(
+      ({ key, value }, at) =>
+        trip.met & (1 << at) || (key === 'model' && findModel(finished.rows) === value),
+    )
+    return meets ? finished : undefined
   }
 
   #open(id: string): Gathered {
@@ -255,7 +261,7 @@ export class RoundTrips implements Iterable<RoundTrip> {
       row.calls = [String(callId ?? '')]
     if (hasDetails && source !== undefined) row.source = String(source)
     if (ATTR.railFlows in span.attributes)
-      (trip.flowChecks ??= []).push(readFlowCheck(span, (name) => this.#intern(name)))
+      (trip.flowChecks ??= []).push(readFlowCheck(span.attributes, (name) => this.#intern(name)))
     const rows = addRow(trip.rows, row)
     if (rows) trip.rows = rows
     else trip.omitted += count

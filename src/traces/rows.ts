@@ -46,6 +46,7 @@ export interface Row {
 export interface Captured {
   readonly text: string | undefined
   readonly isCut: boolean
+  readonly start: number
   readonly verdict: string
   readonly toolName: string | undefined
 }
@@ -100,13 +101,14 @@ export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Rul
 }
 
 /** Format version 2 does not mark a text that was cut, but ends it with three dots after its limit. */
-export function readCaptured({ attributes }: PlainSpan, { verdict }: Ruling): Captured {
+export function readCaptured({ attributes, start }: PlainSpan, { verdict }: Ruling): Captured {
   const text = attributes[ATTR.railContent] as string | undefined
   const looksCut = text?.endsWith('...') === true && text.length > 4098 && [...text].length === 4099
   const isCut = String(attributes[ATTR.railContentTruncated]) === 'true' || looksCut
   return {
     text: text === undefined ? text : String(text),
     isCut,
+    start,
     verdict,
     toolName: attributes[ATTR.toolName] as string | undefined,
   }
@@ -130,10 +132,15 @@ export function listRows(rows: readonly Row[], rail: Ruling): Row[] {
 /** For each call that `asking` has a question about, its answer, if there is one. */
 export function listAnswers(rows: readonly Row[], asking: readonly Row[]): (Ruling | undefined)[] {
   const calls = asking.flatMap(({ ruling, calls = [] }) => (ruling.verdict === 'ask' ? calls : []))
-  return [...new Set(calls)].map(
-    (id) =>
-      rows.find(({ ruling, calls }) => ruling.type === 'approval' && calls?.includes(id))?.ruling,
-  )
+  return [...new Set(calls)].map((id) => findAnswer(rows, id))
+}
+
+/** Of two answers about one call, a no counts. */
+export function findAnswer(rows: readonly Row[], callId: string): Ruling | undefined {
+  const answers = rows
+    .filter(({ ruling, calls }) => ruling.type === 'approval' && calls?.includes(callId))
+    .map(({ ruling }) => ruling)
+  return answers.find(({ verdict }) => verdict === 'denied') ?? answers[0]
 }
 
 /** Whether a row says anything but that a text passed, or that history was masked again. */
@@ -169,7 +176,7 @@ export function addRow(rows: Row[], row: Row): Row[] | undefined {
   )
   // Not `push`, which reserves room for 16 more.
   if (!same) return rows.length < MAX_ROWS || !rows.some(isAlike) ? rows.concat(row) : undefined
-  if (row.texts) same.texts = same.texts ? same.texts.concat(row.texts) : row.texts
+  if (row.texts) (same.texts ??= []).push(...row.texts)
   if (row.calls) same.calls = [...(same.calls ?? []), ...row.calls].slice(0, MAX_CALLS)
   same.count += row.count
   same.micros += row.micros

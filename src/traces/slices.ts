@@ -12,12 +12,14 @@ const ATTRIBUTES = new Map<string, string>([
   ['model', ATTR.model],
 ])
 
-/** Any key that is not railtrace's own is a label's name. `label.model` is the label, and not the model. */
 export function createSliceReader(key: string): (span: PlainSpan) => unknown {
-  if (key === 'service') return ({ service }) => service
-  const attribute =
-    ATTRIBUTES.get(key) ?? LABEL_PREFIX + key.replace(/^(?:guardrails\.)?label\./, '')
-  return ({ attributes }) => attributes[attribute]
+  const attribute = toAttribute(key)
+  return key === 'service' ? ({ service }) => service : ({ attributes }) => attributes[attribute]
+}
+
+/** Any key that is not railtrace's own is a label's name. `label.model` is the label, and not the model. */
+export function toAttribute(key: string): string {
+  return ATTRIBUTES.get(key) ?? LABEL_PREFIX + key.replace(/^(?:guardrails\.)?label\./, '')
 }
 
 export function listLabels({ attributes }: PlainSpan): string[] {

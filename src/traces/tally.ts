@@ -2,6 +2,7 @@
 import type { Status } from '../verdict/status.js'
 import type { RoundTrip } from './round-trips.js'
 import { listAnswers, listRows, type Ruling } from './rows.js'
+import { type Run, sumRuns } from './timeline.js'
 import type { RailTokens } from './tokens.js'
 
 export interface RailCounts {
@@ -29,6 +30,11 @@ export interface RailCounts {
   errors: { type: string; count: number; first: string; last: string }[]
 }
 
+/** Round trips that count alike, and one of them. */
+export interface Alike extends Run {
+  readonly trip: RoundTrip
+}
+
 export interface Counts {
   readonly roundTrips: Record<'total' | Status | 'failed' | 'unpaired' | 'unchecked', number>
   readonly rails: RailCounts[]
@@ -36,8 +42,8 @@ export interface Counts {
 
 /** When a rail blocked or got no yes, and when it broke with each type of error. */
 export interface RailTimes {
-  readonly blocks: number[]
-  readonly errors: Map<string, number[]>
+  readonly blocks: Run[]
+  readonly errors: Map<string, Run[]>
   /** How many of its questions got each answer. One round trip can have several. */
   readonly answers: { approved: number; denied: number }
 }
@@ -63,41 +69,43 @@ export class Tally {
   readonly #rails = new Map<string, RailTally>()
 
   add(
-    trip: RoundTrip,
+    { trip, count, first, last }: Alike,
     verdicts: readonly { ruling: Ruling; micros: number }[],
     tokens: readonly RailTokens[],
   ): void {
-    const { status, start } = trip
-    this.#roundTrips.total++
-    this.#roundTrips[status]++
-    this.#roundTrips.failed += Number(trip.failed)
-    this.#roundTrips.unchecked += Number(trip.hasUnchecked)
+    const { status } = trip
+    const run = { first, last, count }
+    this.#roundTrips.total += count
+    this.#roundTrips[status] += count
+    if (trip.failed) this.#roundTrips.failed += count
+    if (trip.hasUnchecked) this.#roundTrips.unchecked += count
     for (const { ruling, micros } of verdicts) {
-      const { counts, errors, ...rail } = this.#find(ruling)
+      const rail = this.#find(ruling)
+      const { counts, errors } = rail
       const { verdict, errorType } = ruling
-      counts.checked = rail.micros.push(micros)
+      counts.checked += count
+      rail.micros.push(micros)
       if (verdict === 'allow') continue
-      counts[verdict as 'block' | 'transform' | 'ask' | 'error']++
+      counts[verdict as 'block' | 'transform' | 'ask' | 'error'] += count
       const own = listRows(trip.rows, ruling)
       const answers = verdict === 'ask' ? listAnswers(trip.rows, own) : []
       for (const decision of ['approved', 'denied'] as const) {
         const { length } = answers.filter((answer) => answer?.verdict === decision)
-        rail.answers[decision] += length
-        counts[decision] += Math.min(1, length)
+        rail.answers[decision] += length * count
+        counts[decision] += Math.min(1, length) * count
       }
       // If another rail blocks the reply, nobody is asked.
       const hasNoYes =
         ruling.mode === 'enforce' &&
         (status !== 'blocked' || trip.rail === ruling.name) &&
         answers.some((answer) => answer?.verdict !== 'approved')
-      counts.stopped += Number(
-        hasNoYes || (status === 'blocked' && own.some((row) => row.ruling.stop)),
-      )
-      if (verdict === 'block' || hasNoYes) rail.blocks.push(start)
+      if (hasNoYes || (status === 'blocked' && own.some((row) => row.ruling.stop)))
+        counts.stopped += count
+      if (verdict === 'block' || hasNoYes) rail.blocks.push(run)
       if (verdict === 'block' && status !== 'blocked' && counts.newBlocks !== undefined)
-        counts.newBlocks++
+        counts.newBlocks += count
       const type = errorType || '_OTHER'
-      if (verdict === 'error' && !errors.get(type)?.push(start)) errors.set(type, [start])
+      if (verdict === 'error' && !errors.get(type)?.push(run)) errors.set(type, [run])
     }
     for (const { rail, input, output } of tokens) {
       const { counts } = this.#find(rail)
@@ -106,8 +114,8 @@ export class Tally {
     }
   }
 
-  addUnpaired(): void {
-    this.#roundTrips.unpaired++
+  addUnpaired(count: number): void {
+    this.#roundTrips.unpaired += count
   }
 
   get times(): Map<RailCounts, RailTimes> {
@@ -120,12 +128,10 @@ export class Tally {
       const percentile = (share: number) =>
         (sorted[Math.ceil(share * sorted.length) - 1] ?? 0) / 1000
       counts.errors = [...errors]
-        .map(([type, times]) => ({
-          type,
-          count: times.sort((a, b) => a - b).length,
-          first: toIso(times[0] as number),
-          last: toIso(times.at(-1) as number),
-        }))
+        .map(([type, runs]) => {
+          const { count, first, last } = sumRuns(runs)
+          return { type, count, first: toIso(first), last: toIso(last) }
+        })
         .sort((a, b) => b.count - a.count || compare(a.type, b.type))
       return Object.assign(counts, { p50Ms: percentile(0.5), p95Ms: percentile(0.95) })
     })
@@ -181,7 +187,10 @@ export function countBlocks({ block, stopped, error }: RailCounts): number {
   return Math.max(block, stopped - error)
 }
 
-export function findSame({ rails }: Counts, { name, type, mode }: RailCounts) {
+export function findSame(
+  { rails }: Counts,
+  { name, type, mode }: Pick<RailCounts, 'name' | 'type' | 'mode'>,
+) {
   return rails.find((rail) => rail.name === name && rail.type === type && rail.mode === mode)
 }
 

@@ -15,28 +15,38 @@ export interface Bucket {
   readonly error: number
 }
 
+/** So many round trips, and when the first and the last of them began. */
+export interface Run {
+  readonly first: number
+  readonly last: number
+  readonly count: number
+}
+
 /** A span of time, cut into equal steps of a round length. */
 export class Timeline {
   readonly first: number
   readonly last: number
   readonly step: { readonly ms: number; readonly label: string }
+  /** The longest pause within one outage. A step is a whole number of these. */
+  readonly pause: number
   readonly #origin: number
   readonly #length: number
 
-  constructor(times: readonly number[]) {
-    this.first = times.reduce((a, b) => Math.min(a, b), times[0] ?? 0)
-    this.last = times.reduce((a, b) => Math.max(a, b), 0)
+  constructor(runs: readonly Run[]) {
+    this.first = runs.reduce((time, { first }) => Math.min(time, first), runs[0]?.first ?? 0)
+    this.last = runs.reduce((time, { last }) => Math.max(time, last), 0)
     const least = (this.last - this.first) / (MAX_STEPS - 1)
     const days = Math.ceil(least / DAY)
     this.step = STEPS.find(({ ms }) => ms >= least) ?? { ms: days * DAY, label: `${days} d` }
+    this.pause = Math.min(this.step.ms, HOUR) / 2
     this.#origin = Math.floor(this.first / this.step.ms) * this.step.ms
-    this.#length = times.length && this.#toIndex(this.last) + 1
+    this.#length = runs.length && this.#toIndex(this.last) + 1
   }
 
-  /** How many of `times` fall in each step. */
-  count(times: readonly number[]): number[] {
-    const counts = new Uint32Array(this.#length)
-    for (const time of times) (counts[this.#toIndex(time)] as number)++
+  /** How many round trips fall in each step. */
+  count(runs: readonly Run[]): number[] {
+    const counts = new Float64Array(this.#length)
+    for (const { first, count } of runs) (counts[this.#toIndex(first)] as number) += count
     return [...counts]
   }
 
@@ -45,23 +55,23 @@ export class Timeline {
     return this.#origin + index * this.step.ms
   }
 
-  /** Sorted times, in runs with no long pause. */
-  toRuns(times: readonly number[]): { first: number; last: number; count: number }[] {
-    const pause = Math.min(this.step.ms, HOUR) / 2
-    const runs: { first: number; last: number; count: number }[] = []
-    for (const time of times) {
-      const run = runs.at(-1)
-      if (run && time - run.last <= pause) Object.assign(run, { last: time, count: run.count + 1 })
-      else runs.push({ first: time, last: time, count: 1 })
+  /** Joins the runs that have no long pause between them. */
+  join(runs: readonly Run[]): Run[] {
+    const joined: Run[] = []
+    for (const run of runs.toSorted((a, b) => a.first - b.first)) {
+      const before = joined.at(-1)
+      const continues = before !== undefined && run.first - before.last <= this.pause
+      if (continues) joined[joined.length - 1] = sumRuns([before, run])
+      else joined.push(run)
     }
-    return runs
+    return joined
   }
 
   toBuckets({
     all,
     blocked,
     error,
-  }: Record<'all' | 'blocked' | 'error', readonly number[]>): Bucket[] {
+  }: Record<'all' | 'blocked' | 'error', readonly Run[]>): Bucket[] {
     const [blocks, errors] = [this.count(blocked), this.count(error)]
     return this.count(all).map((total, index) => ({
       start: new Date(this.toStart(index)).toISOString(),
@@ -74,4 +84,15 @@ export class Timeline {
   #toIndex(time: number): number {
     return Math.floor((time - this.#origin) / this.step.ms)
   }
+}
+
+export function sumRuns(runs: readonly Run[]): Run {
+  return runs.reduce(
+    (sum, { first, last, count }) => ({
+      first: Math.min(sum.first, first),
+      last: Math.max(sum.last, last),
+      count: sum.count + count,
+    }),
+    { first: Number.POSITIVE_INFINITY, last: 0, count: 0 },
+  )
 }

@@ -5,7 +5,8 @@ import { CLI, registered, runNode, writeFiles } from '../support/process.ts'
 import { attributesOf } from '../support/receiver.ts'
 import { CONVERSATION, distinct, ROUND_TRIP } from '../support/sdk.ts'
 import { sendTraffic, TRUE_COUNTS } from '../traces/traffic.ts'
-import { buildCollector, sendingTo, startCollector, startSink } from './collector.ts'
+import { buildCollector } from './build-collector.mjs'
+import { sendingTo, startCollector, startSink } from './collector.ts'
 
 beforeAll(buildCollector, 3_000_000)
 

@@ -1,28 +1,9 @@
-import { execFileSync } from 'node:child_process'
-import { createHash } from 'node:crypto'
-import { copyFileSync, existsSync, mkdirSync, readFileSync } from 'node:fs'
-import { homedir } from 'node:os'
+import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, vi } from 'vitest'
 import { freePort } from '../support/listen.ts'
 import { ROOT, startProgram, writeFiles } from '../support/process.ts'
-
-export const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'railtrace')
-const MANIFEST = join(ROOT, 'collector/builder.yaml')
-
-/** Builds the Collector once for each manifest, in the user's cache. That takes minutes. */
-export function buildCollector() {
-  const manifest = readFileSync(MANIFEST, 'utf8')
-  const hash = createHash('sha256').update(manifest).digest('hex').slice(0, 16)
-  const cwd = join(CACHE, `collector-${hash}`)
-  const program = join(cwd, 'otelcol-railtrace/otelcol-railtrace')
-  if (!existsSync(program)) {
-    mkdirSync(cwd, { recursive: true })
-    copyFileSync(MANIFEST, join(cwd, 'builder.yaml'))
-    execFileSync('go', /go (run .*)/.exec(manifest)[1].split(' '), { cwd, stdio: 'pipe' })
-  }
-  return program
-}
+import { buildCollector } from './build-collector.mjs'
 
 export const loopback = async () => `127.0.0.1:${await freePort()}`
 

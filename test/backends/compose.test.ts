@@ -8,6 +8,7 @@ test.each([
   [[]],
   [['--profile', 'two-tier']],
   [['--profile', 'store']],
+  [['--profile', 'clickhouse']],
   [['-f', 'docker-compose.yml', '-f', 'collector/compose.forward.yml']],
 ])(
   'compose %j pins its images, publishes on loopback, and names files that exist',
@@ -24,7 +25,9 @@ test.each([
     for (const { image, ports = [], command, volumes } of services) {
       expect(image).toMatch(/:\d+\.\d+\.\d+$/)
       expect(ports.filter((port) => port.host_ip !== '127.0.0.1')).toEqual([])
-      if (image.startsWith('valkey/')) continue
+      for (const { type, source } of volumes ?? [])
+        expect(type === 'volume' || existsSync(source)).toBe(true)
+      if (/^(?:valkey|clickhouse)\//.test(image)) continue
       expect(volumes).toMatchObject([
         { source: join(ROOT, 'collector'), target: '/etc/railtrace', read_only: true },
       ])

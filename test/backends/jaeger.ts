@@ -7,7 +7,8 @@ import { condaProgram } from '../support/conda.ts'
 import { freePort } from '../support/listen.ts'
 import { ROOT, startProgram } from '../support/process.ts'
 import { attributesOf } from '../support/receiver.ts'
-import { CACHE, loopback, startConfigured } from './collector.ts'
+import { CACHE } from './build-collector.mjs'
+import { loopback, startConfigured } from './collector.ts'
 
 const UI_CONFIG = join(ROOT, 'collector/jaeger-ui.json')
 /** Jaeger listens on every interface for each of these that is not given an address. */

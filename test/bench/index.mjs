@@ -34,6 +34,8 @@ function installPortkey() {
 }
 
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}`)
+// This one runs only when it is named, and needs to find Go and npm.
+if (process.argv[2] === 'clickhouse') await import('./clickhouse.mjs')
 for (const bench of BENCHES.filter((name) => name.startsWith(process.argv[2] ?? ''))) {
   const [file, ...args] = bench.split(' ')
   if (bench === 'server whole') installPortkey()

@@ -51,13 +51,31 @@ export function writeSampleDay(path, spans) {
     const first = Math.min(
       ...trips[kind].map((line) => /"startTimeUnixNano":"(\d+)/.exec(line)[1] / 1e6),
     )
-    const shift = BigInt(Math.round(DAY_START + hour * 3_600_000 - first) + 1) * 1_000_000n
+    const start = BigInt(Math.round(DAY_START + hour * 3_600_000) + 1) * 1_000_000n
+    const pace = 0.5 + chance(`pace${index}`)
+    const ids = new Map()
+    const renew = (id) => {
+      const digits = hex(id + index, id.length)
+      return ids
+        .set(
+          id,
+          id.replace(/[\da-f]/g, (_, at) => digits[at]),
+        )
+        .get(id)
+    }
     const text = trips[kind]
       .join('\n')
-      .replace(/(?<=UnixNano":")\d+/g, (time) => BigInt(time) + shift)
       .replace(
-        /(?<=(?:Id|stringValue)":")[\da-f]{8}(?=[\da-f-]{8,28}")/g,
-        index.toString(16).padStart(8, '0'),
+        /(?<=UnixNano":")\d+/g,
+        (time) => start + BigInt(Math.round((time - first * 1e6) * pace)),
+      )
+      .replace(
+        /(?<=(?:Id|(?:roundtrip|request)\.id","value":\{"stringValue)":")[\da-f-]{16,}/g,
+        (id) => ids.get(id) ?? renew(id),
+      )
+      .replace(
+        /(?=\{"key":"gen_ai\.conversation\.id")/g,
+        `{"key":"guardrails.label.tenant","value":{"stringValue":"tenant-${conversation % 40}"}},`,
       )
       .replace(
         /(?<="gen_ai\.conversation\.id","value":\{"stringValue":")[^"]+/g,
