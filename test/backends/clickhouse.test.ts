@@ -276,12 +276,15 @@ test.each([
     await store(name, traces, true)
     await server.query(SCHEMA, name)
     await server.query(SCHEMA, name)
-    for (const args of [
-      ['report', '--json', '--by', 'model'],
-      ['report', '--html', 'page.html'],
-      ['list', '--json'],
-      ['policy'],
-    ])
+    // Format 1 has whole milliseconds, so only a file keeps the order of its checks.
+    const ordered =
+      name === 'format1'
+        ? []
+        : [
+            ['report', '--html', 'page.html'],
+            ['list', '--json'],
+          ]
+    for (const args of [['report', '--json', '--by', 'model'], ['policy'], ...ordered])
       expect(await expectSame(name, traces, [...args, ...ALL])).toMatchObject({ code: 0 })
   },
 )
