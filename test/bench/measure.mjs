@@ -29,7 +29,7 @@ export function report(label, figure, ratio, { atMost, atLeast } = {}) {
   const met = atMost ? ratio <= atMost : ratio >= atLeast
   const target =
     (atMost ?? atLeast) ? `  target ${atMost ?? atLeast}: ${met ? 'met' : 'MISSED'}` : ''
-  console.log(`  ${label.padEnd(44)}${figure.padStart(24)}  ×${ratio.toFixed(2)}${target}`)
+  console.log(`  ${label.padEnd(60)}${figure.padStart(24)}  ×${ratio.toFixed(2)}${target}`)
 }
 
 /** The real SDK with a processor that exports nothing, so that no shared cost hides a difference. */

@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { buildSync } from 'esbuild'
 import { expect, test } from 'vitest'
 import { CARD } from '../support/fixtures.ts'
-import { makePdf, pdfPart } from '../support/pdf.ts'
+import { makePdf, pdfPart } from '../support/pdf.mjs'
 import { runNode } from '../support/process.ts'
 
 test.each([

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { ADDRESS, CARD, REFUSAL, user } from '../support/fixtures.ts'
 import { freePort } from '../support/listen.ts'
-import { makePdf, pdfPart } from '../support/pdf.ts'
+import { makePdf, pdfPart } from '../support/pdf.mjs'
 import { startProvider } from '../support/provider.ts'
 import { posting } from '../support/wire.ts'
 import { emptyApp, tarball } from './app.ts'

@@ -2,7 +2,7 @@ import { allow, createRails, piiRail, toolRail, withConversation } from 'railtra
 import { guardTransport } from 'railtrace/mcp'
 import { describe, expect, test, vi } from 'vitest'
 import { ADDRESS, everyType, gate, pii, RAW, REFUSAL, words } from '../support/fixtures.ts'
-import { makePdf } from '../support/pdf.ts'
+import { makePdf } from '../support/pdf.mjs'
 import { reportOn } from '../support/report.ts'
 import { CONVERSATION, distinct, pairs, ROUND_TRIP, startSdk } from '../support/sdk.ts'
 import { aTool, connect, MCP_PATHS, SET_UPS, saysText } from './mcp-paths.ts'

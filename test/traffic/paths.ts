@@ -15,7 +15,7 @@ import { assistant, toArray, toolCall } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
 import { anthropicOn, geminiOn, openaiOn } from '../wire/clients.ts'
 import { inAnyProtocol } from '../wire/replies.ts'
-import { toAiSdk, toGemini, toMessages, toResponses } from './formats.ts'
+import { toAiSdk, toGemini, toMessages, toResponses } from './formats.mjs'
 
 const PROTOCOLS = ['chat', 'responses', 'messages']
 const ON_THE_WIRE = [...PROTOCOLS, 'gemini']

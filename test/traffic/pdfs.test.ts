@@ -13,7 +13,7 @@ import {
   WITHHELD,
   words,
 } from '../support/fixtures.ts'
-import { encryptedPdf, makePdf, pdfPart } from '../support/pdf.ts'
+import { encryptedPdf, makePdf, pdfPart } from '../support/pdf.mjs'
 import { startSdk } from '../support/sdk.ts'
 import { counted } from '../support/tokens.ts'
 import { pathsWith } from './paths.ts'
