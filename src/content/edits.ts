@@ -74,26 +74,59 @@ export class PieceEditor {
   }
 }
 
-/** A copy of a citation, or a list of them, whose offsets point at the same words after `edits`. */
-export function moveOffsets<T>(value: T, edits: readonly Edit[]): T {
-  if (edits.length === 0 || typeof value !== 'object' || value === null) return value
-  if (Array.isArray(value)) return value.map((item) => moveOffsets(item, edits)) as T
-  const entries = Object.entries(value).map(([key, item]) => [
-    key,
-    typeof item === 'number' && /^(?:(?:start|end|check)_?)?(?:index|offset)$/i.test(key)
-      ? moveOffset(item, edits, key.startsWith('start'))
-      : moveOffsets(item, edits),
-  ])
-  return Object.fromEntries(entries)
+/** Says where an offset into a text is after the text's edits. */
+export class OffsetMap {
+  /** `shift` is how much longer the edits before it have made the text. */
+  readonly #edits: (Edit & { readonly shift: number })[] = []
+
+  constructor(edits: readonly Edit[] = []) {
+    this.replaceFrom(0, edits)
+  }
+
+  /** Puts `edits` in the place of those from the offset `base` on. They count from there. */
+  replaceFrom(base: number, edits: readonly Edit[]): void {
+    while ((this.#edits.at(-1)?.start ?? -1) >= base) this.#edits.pop()
+    for (const { start, end, text } of edits)
+      this.#edits.push({
+        start: base + start,
+        end: base + end,
+        text,
+        shift: readShift(this.#edits.at(-1)),
+      })
+  }
+
+  /** A copy of a citation, or a list of them, whose offsets point at the same words. */
+  move<T>(value: T): T {
+    if (this.#edits.length === 0 || typeof value !== 'object' || value === null) return value
+    if (Array.isArray(value)) return value.map((item) => this.move(item)) as T
+    const entries = Object.entries(value).map(([key, item]) => [
+      key,
+      typeof item === 'number' && /^(?:(?:start|end|check)_?)?(?:index|offset)$/i.test(key)
+        ? this.#moveOffset(item, key.startsWith('start'))
+        : this.move(item),
+    ])
+    return Object.fromEntries(entries)
+  }
+
+  /** An offset inside an edit moves outward, so that a range still covers the mask. */
+  #moveOffset(offset: number, isStart: boolean): number {
+    const edit = this.#edits[countWhile(this.#edits, ({ start }) => start < offset) - 1]
+    if (!edit || offset >= edit.end) return offset + readShift(edit)
+    return edit.start + edit.shift + (isStart ? 0 : edit.text.length)
+  }
 }
 
-/** An offset inside an edit moves outward, so that a range still covers the mask. */
-function moveOffset(offset: number, edits: readonly Edit[], isStart: boolean): number {
-  let shift = 0
-  for (const { start, end, text } of edits) {
-    if (offset <= start) break
-    if (offset < end) return start + shift + (isStart ? 0 : text.length)
-    shift += text.length - (end - start)
+function readShift(edit: (Edit & { shift: number }) | undefined): number {
+  return edit ? edit.shift + edit.text.length - (edit.end - edit.start) : 0
+}
+
+/** How many of `items` pass `test`, if those come first. */
+function countWhile<T>(items: readonly T[], test: (item: T) => boolean): number {
+  let [low, high] = [0, items.length]
+  while (low < high) {
+    const middle = (low + high) >> 1
+    if (test(items[middle] as T)) low = middle + 1
+    else high = middle
   }
-  return offset + shift
+  return low
 }

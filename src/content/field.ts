@@ -1,3 +1,4 @@
+import { digest } from '../util/digest.js'
 import type { Mask } from './masks.js'
 import type { Role } from './message-texts.js'
 import type { ToolCall } from './messages.js'
@@ -43,6 +44,7 @@ export class Field {
   readonly #places: readonly Place[]
   #place: Place | undefined
   #came: Original | undefined
+  #digest: string | undefined
   #rewrite: string | undefined
 
   constructor(places: readonly Place[], options: FieldOptions) {
@@ -61,6 +63,11 @@ export class Field {
     const starts =
       texts.length > 1 ? texts.map(({ length }) => (next += length + 1) - length - 1) : undefined
     return (this.#came = { text: texts.join('\n'), starts })
+  }
+
+  /** Of the text before any rewrite. */
+  get digest(): string {
+    return (this.#digest ??= digest(this.original.text))
   }
 
   get text(): string {

@@ -6,7 +6,7 @@ import type { Field } from './field.js'
 import { KnownValues, type Reach } from './known-values.js'
 import { Numbering } from './numbering.js'
 import type { Prompt } from './prompt.js'
-import { readLabel, TOKEN_IN_ANY_CASE, toTokenLabel } from './tokens.js'
+import { readLabel, replaceTokens, toTokenLabel } from './tokens.js'
 import type { Hidden, Vault } from './vault.js'
 
 /** How a rail hides a value: behind its fixed `mask` if it has one, else behind a token. */
@@ -158,7 +158,7 @@ export class Masking {
 
   #replaceInterim(text: string, replace: (token: string, value: string) => string): string {
     if (this.#interimValues.size === 0) return text
-    return text.replace(TOKEN_IN_ANY_CASE, (found) => {
+    return replaceTokens(text, (found) => {
       const token = found.toUpperCase()
       const value = this.#interimValues.get(token)
       return value === undefined ? found : replace(token, value)

@@ -191,8 +191,8 @@ function textPart(parts: Json[], part: Json): Place {
     },
     set(text) {
       part.text = text
-      const at = parts.indexOf(part)
-      if (text || at === -1 || !parts.some((other) => other.text)) return
+      const at = text ? -1 : parts.indexOf(part)
+      if (at === -1 || !parts.some((other) => other.text)) return
       parts.splice(at, 1)
       if (part.cache_control && at > 0) parts[at - 1].cache_control ??= part.cache_control
     },

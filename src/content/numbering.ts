@@ -53,7 +53,7 @@ export class Numbering {
     const isByChance = this.#key === undefined && this.#prompt.sendsOnlyNew
     const start = isByChance
       ? randomInt(count)
-      : this.#toDigest(value, field, position).readUIntBE(0, 6)
+      : Number.parseInt(this.#toDigest(value, field, position).slice(0, 12), 16)
     for (let step = start; ; step++) {
       const number = min + (step % count)
       const token = `[${label}_${number}]`
@@ -72,15 +72,15 @@ export class Numbering {
       .slice(0, 32)
   }
 
-  #toDigest(value: string, field: Field, position: number): Buffer {
-    if (this.#key !== undefined) return createHmac('sha256', this.#key).update(value).digest()
+  #toDigest(value: string, field: Field, position: number): string {
+    if (this.#key !== undefined) return createHmac('sha256', this.#key).update(value).digest('hex')
     const of = field.index ?? field
     if (this.#place?.of !== of)
       this.#place = {
         of,
         digest: digest(`${field.role}\0${this.#readMessage(of)}\0${this.#readBefore(field)}`),
       }
-    return hash('sha256', `${this.#place?.digest}${position}`, 'buffer')
+    return hash('sha256', `${this.#place?.digest}${position}`)
   }
 
   /** Only one message counts, so that a history which is trimmed keeps its other tokens. */

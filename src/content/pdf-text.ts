@@ -8,22 +8,21 @@ import { type Answer, type PdfText, readPages } from './pdf-pages.js'
 
 const MAX_BYTES = 50 * 2 ** 20
 const MAX_PAGES = 1000
-const MAX_SECONDS = 20
+const MAX_CPU_MS = 20_000
+/** On a busy machine, the thread may have to wait for that much CPU. */
+const MAX_WAIT_MS = 120_000
 const MAX_MEMORY = 2 ** 30
 
 /** Each thread takes a core, so they run one after the other. */
 let last: Promise<unknown> = Promise.resolve()
 
 /** @throws TypeError that says why rails cannot read it. */
-export async function extractPdfText(
-  bytes: Uint8Array,
-  signal: { throwIfAborted(): void },
-): Promise<PdfText> {
+export async function extractPdfText(bytes: Uint8Array, signal: AbortSignal): Promise<PdfText> {
   if (bytes.length > MAX_BYTES) throw refuse(`is larger than ${MAX_BYTES / 2 ** 20} MiB`)
   const turn = last.then(() => {
     signal.throwIfAborted()
     // A copy, since PDF.js takes over the whole buffer that it is given.
-    return extract(new Uint8Array(bytes))
+    return extract(new Uint8Array(bytes), signal)
   })
   last = turn.catch(() => {})
   const answer = await turn
@@ -35,7 +34,7 @@ function refuse(problem: string): TypeError {
   return unreadable(`rails cannot read a PDF that ${problem}`)
 }
 
-async function extract(bytes: Uint8Array): Promise<Answer> {
+async function extract(bytes: Uint8Array, signal: AbortSignal): Promise<Answer> {
   let library: string
   try {
     library = pathToFileURL(createRequire(import.meta.url).resolve('unpdf')).href
@@ -51,15 +50,17 @@ async function extract(bytes: Uint8Array): Promise<Answer> {
     execArgv: [],
     env: {},
   })
-  const [deadline, most] = [Date.now() + 1000 * MAX_SECONDS, process.memoryUsage.rss() + MAX_MEMORY]
+  const [deadline, mostCpu] = [Date.now() + MAX_WAIT_MS, readThreadsCpu() + MAX_CPU_MS]
+  const most = process.memoryUsage.rss() + MAX_MEMORY
   let watch: NodeJS.Timeout | undefined
   try {
     return await new Promise((resolve, reject) => {
       worker.on('message', resolve).on('error', reject)
+      signal.addEventListener('abort', () => reject(signal.reason))
       // A thread's own limits do not cover the buffers into which a small file can unpack.
       watch = setInterval(() => {
-        if (Date.now() > deadline)
-          resolve({ problem: `takes more than ${MAX_SECONDS} seconds to read` })
+        if (Date.now() > deadline || readThreadsCpu() > mostCpu)
+          resolve({ problem: 'takes too long to read' })
         if (process.memoryUsage.rss() > most)
           resolve({ problem: 'takes more than 1 GiB of memory to read' })
       }, 100)
@@ -68,6 +69,12 @@ async function extract(bytes: Uint8Array): Promise<Answer> {
     clearInterval(watch)
     await worker.terminate()
   }
+}
+
+/** The process's CPU time in milliseconds, without this thread's. Node 20 does not measure a worker's own. */
+function readThreadsCpu(): number {
+  const { user, system } = process.cpuUsage()
+  return (user + system) / 1000 - performance.eventLoopUtilization().active
 }
 
 /** The maps of the fonts for Chinese, Japanese and Korean. The build copies them from `pdfjs-dist`. */

@@ -8,6 +8,21 @@ export const TOKEN_IN_ANY_CASE = new RegExp(TOKEN, 'gi')
 export const TOKEN_IN_MARKDOWN =
   /\\\[[A-Z\d_\\]{1,128}_\d{6,8}\\\]|\[[A-Z\d_\\]{1,128}_\d{6,8}\\?\]/g
 
+const TOKEN_AT = new RegExp(TOKEN, 'iy')
+
+/** As `replace` with `TOKEN_IN_ANY_CASE`. It runs over each masked text of a history, so it leaps to the brackets. */
+export function replaceTokens(text: string, replace: (token: string) => string): string {
+  let [result, done] = ['', 0]
+  for (let at = text.indexOf('['); at !== -1; at = text.indexOf('[', at + 1)) {
+    TOKEN_AT.lastIndex = at
+    const token = TOKEN_AT.exec(text)?.[0]
+    if (!token) continue
+    result += text.slice(done, at) + replace(token)
+    done = at + token.length
+  }
+  return result + text.slice(done)
+}
+
 /** A finding's label as a token has it. */
 export function toTokenLabel(label: string): string {
   return label

@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 import { type Baggage, type Context, INVALID_TRACEID, propagation, trace } from '@opentelemetry/api'
 import { type CarriedIds, hideIds, readBaggage, writeBaggage } from './baggage.js'
 import { SCOPE, withScope } from './scoped-context.js'
@@ -137,5 +137,5 @@ export function findRequestId(ctx: Context): string | undefined {
 /** Gives a request that has no trace a random ID. */
 export function ensureRequestId(ctx: Context): Context {
   if (findRequestId(ctx) !== undefined) return ctx
-  return updateScope(ctx, { untracedRequestId: randomBytes(8).toString('hex') })
+  return updateScope(ctx, { untracedRequestId: randomUUID().replace(/-.*-.{4}/, '') })
 }

@@ -47,3 +47,23 @@ function isInDrawing(before: string): boolean {
 export function findAll(text: string, expression: RegExp): Iterable<RegExpExecArray> {
   return text.search(expression) === -1 ? [] : text.matchAll(expression)
 }
+
+/**
+ * Makes a search for the next run of at least `min` of these ASCII characters. It skips most of a prose text, which an
+ * expression would try at each offset. It gives the run's start, or -1.
+ */
+export function toRunFinder(characters: RegExp, min: number) {
+  const isOwn = Uint8Array.from({ length: 128 }, (_, code) =>
+    Number(characters.test(String.fromCharCode(code))),
+  )
+  return (text: string, from = 0): number => {
+    for (let [start, known] = [from, from]; start + min <= text.length; ) {
+      let at = start + min
+      for (let code: number; at > known && (code = text.charCodeAt(at - 1)) < 128 && isOwn[code]; )
+        at--
+      if (at === known) return start
+      ;[known, start] = [start + min, at]
+    }
+    return -1
+  }
+}

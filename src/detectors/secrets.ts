@@ -4,7 +4,7 @@ import type { Find, OnMatch } from '../content/search.js'
 import { findEncoded, findOpenLines } from './base64.js'
 import { findCardCodes } from './card.js'
 import { KEY_FORMATS } from './key-formats.js'
-import { findAll, textBefore } from './matches.js'
+import { findAll, textBefore, toRunFinder } from './matches.js'
 import { findNamedSecrets } from './named-secrets.js'
 import { findOpenRun, MAX_OPEN } from './patterns.js'
 import { findDefault, isMadeOfWords, isPlaceholder } from './stand-ins.js'
@@ -52,9 +52,14 @@ export const SECRET_LABELS = [...new Set(FORMATS.map(([label]) => label))]
 const OPEN_KEY = new RegExp(`^${KEY_START}(?:(?:${GAP}${HEADER}){0,4}[\\w\\s>+/=\\\\-]*)$`)
 
 /** No key of a known format is shorter. */
-const LONG_WORD = /[\w.~+/-]{18}/
+const findLongWord = toRunFinder(/[\w.~+/-]/, 18)
 
-export const findSecrets: Find = (text, onMatch) => findIn(text, onMatch, true)
+/** The shortest secret with its name is like `cvv 123`. Most of a JSON text's strings and numbers are shorter. */
+const MIN_LENGTH = 7
+
+export const findSecrets: Find = (text, onMatch) => {
+  if (text.length >= MIN_LENGTH) findIn(text, onMatch, true)
+}
 
 function findIn(text: string, onMatch: OnMatch, decodes: boolean): void {
   let claimed: Uint8Array | undefined
@@ -65,7 +70,7 @@ function findIn(text: string, onMatch: OnMatch, decodes: boolean): void {
     claimed.fill(1, start, end)
     onMatch(label, start, end)
   }
-  for (const [label, format] of FORMATS.slice(LONG_WORD.test(text) ? 0 : 2)) {
+  for (const [label, format] of FORMATS.slice(findLongWord(text) >= 0 ? 0 : 2)) {
     for (const found of findAll(text, format)) {
       const whole = found.indices?.[1] ?? [found.index, found.index + found[0].length]
       const [start, end] = (label === 'password' && findDefault(text, whole[0])) || whole

@@ -2,7 +2,8 @@
 import { LRUCache } from 'lru-cache'
 
 const MAX_BYTES = 32 * 2 ** 20
-export const MAX_IDLE_MS = 60 * 60 * 1000
+/** An entry is forgotten after an hour with no use. Each read looks at the clock, and `Date` is the quickest. */
+export const LIFETIME = { ttl: 3_600_000, updateAgeOnGet: true, perf: Date }
 /** What an entry costs beside its value: its key, and its place in the cache. */
 export const ENTRY_BYTES = 400
 
@@ -10,8 +11,7 @@ export class Cache {
   readonly #entries = new LRUCache<string, NonNullable<unknown>>({
     maxSize: MAX_BYTES,
     maxEntrySize: MAX_BYTES / 8,
-    ttl: MAX_IDLE_MS,
-    updateAgeOnGet: true,
+    ...LIFETIME,
   })
 
   get<T>(key: string): T | undefined {

@@ -4,7 +4,7 @@
  */
 import { LRUCache } from 'lru-cache'
 import { digest } from '../util/digest.js'
-import { ENTRY_BYTES, MAX_IDLE_MS } from './cache.js'
+import { ENTRY_BYTES, LIFETIME } from './cache.js'
 import { StoreAccess } from './store.js'
 import type { Store } from './types.js'
 
@@ -12,7 +12,6 @@ const MAX_BYTES = 64 * 2 ** 20
 /** One API key can only push out its own facts. */
 const MAX_BYTES_OF_CALLER = 16 * 2 ** 20
 const CALLER_BYTES = 2000
-const LIFETIME = { ttl: MAX_IDLE_MS, updateAgeOnGet: true }
 
 type Entries = LRUCache<string, NonNullable<unknown>>
 
@@ -34,6 +33,7 @@ export class Facts {
   /** What this request has asked the store for. */
   #asked: Set<string> | undefined
   #digest: string | undefined
+  #own: Entries | undefined
 
   constructor(all: FactsByCaller, caller: string, store?: Store) {
     this.#store = store && new StoreAccess(store, caller)
@@ -95,7 +95,7 @@ export class Facts {
   }
 
   get #entries(): Entries | undefined {
-    return this.#all.size > 0 ? this.#all.get(this.#key)?.entries : undefined
+    return (this.#own ??= this.#all.size > 0 ? this.#all.get(this.#key)?.entries : undefined)
   }
 }
 

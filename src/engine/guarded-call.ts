@@ -128,9 +128,9 @@ export class GuardedCall {
     if (hides && this.turns) {
       const outerValues = valuesOf.get(this.span)
       this.values = new HiddenValues(
+        engine,
         this.facts,
         this.turns,
-        engine.maskKey,
         options.vault,
         outerValues?.vault,
       )
@@ -151,7 +151,7 @@ export class GuardedCall {
       signal: this.#stop.signal,
       context: options.context,
       apiKey,
-      answers: new Answers(engine.cache, conversation + apiKey, options.context),
+      answers: new Answers(engine.cache, apiKey, conversation, options.context),
       refused: new RefusedTexts(this.facts, conversation),
       values: this.values,
       secrets: engine.hasRemoteDetector ? new KnownValues() : undefined,

@@ -31,7 +31,8 @@ export class HeldTurns {
   readonly #notesTargets: boolean
   readonly #prompts: Prompt[] = []
   readonly #named = new Set<string>()
-  #ownNamed: string[] | undefined
+  /** A turn with nothing to remember stays out of the store. */
+  #isEmpty = true
 
   constructor(facts: Facts, notesTargets: boolean) {
     this.#facts = facts
@@ -77,8 +78,8 @@ export class HeldTurns {
     const seen = new Set<string>()
     let last: string | undefined
     for (const [name, index] of prompt.heldTurns) {
-      const named = this.#facts.get<Turn>('turn', name)
-      last = named?.id ?? name
+      last = this.#facts.get<Turn>('turn', name)?.id ?? name
+      const named = this.#facts.get<Turn>('turn', last)
       if (!named || seen.has(last)) continue
       const chain = [named]
       seen.add(last)
@@ -100,7 +101,7 @@ export class HeldTurns {
     if (last !== undefined) this.#previous.add(last)
   }
 
-  /** Writes this turn under the provider's names for it. The name of its `conversation`, if any, moves on to it. */
+  /** Writes this turn under the provider's first name for it, and a link to that under the others. The name of its `conversation`, if any, moves on to it. */
   keep(given: readonly unknown[], conversation?: unknown): void {
     const own = given
       .filter(Boolean)
@@ -115,14 +116,20 @@ export class HeldTurns {
     const names = own.filter((name) => !this.#names.has(name))
     if (names.length === 0) return
     for (const name of names) this.#names.add(name)
-    const turn: Turn = {
-      id: this.#id,
-      previous: [...this.#previous],
-      hidden: this.hidden,
-      named: (this.#ownNamed ??= this.#listNamed()),
+    const id = this.#id
+    if (names.includes(id)) {
+      const turn = {
+        id,
+        previous: [...this.#previous],
+        hidden: this.hidden,
+        named: this.#listNamed(),
+      }
+      this.#isEmpty = turn.previous.length + turn.hidden.length + turn.named.length === 0
+      this.#facts.set('turn', [id], { ...turn, recent: this.#listRecent() }, !this.#isEmpty)
     }
-    const isEmpty = turn.previous.length + turn.hidden.length + turn.named.length === 0
-    this.#facts.set('turn', names, { ...turn, recent: this.#listRecent() }, !isEmpty)
+    const link: Turn = { id, previous: [id], hidden: [], named: [] }
+    const others = names.filter((name) => name !== id)
+    if (others.length > 0) this.#facts.set('turn', others, link, !this.#isEmpty)
   }
 
   hasNamed(key: string): boolean {

@@ -6,12 +6,15 @@ import type { ToolCall } from '../content/messages.js'
 import type { Prompt } from '../content/prompt.js'
 import { readLabel } from '../content/tokens.js'
 import { type Hidden, Vault } from '../content/vault.js'
+import { digest } from '../util/digest.js'
 import { isRecord, parseJson } from '../util/json.js'
 import { shared } from '../util/shared.js'
+import type { Cache } from './cache.js'
 import type { Facts, Wanted } from './facts.js'
 import { findFile } from './file-calls.js'
 import type { HeldTurns } from './held-turns.js'
 
+type Shared = { readonly cache: Cache; readonly maskKey: string | undefined }
 type Restored = Hiding & { readonly value: string }
 
 /** The latest tokens of this process's MCP transports. It has no values. */
@@ -31,22 +34,22 @@ export class HiddenValues {
   readonly opened: { prompt: Prompt; masking: Masking }[] = []
 
   readonly #facts: Facts
-  readonly #key: string | undefined
+  readonly #engine: Shared
   readonly #isLasting: boolean
   readonly #outer: Vault | undefined
 
   /** A `lasting` vault outlasts the request, as an MCP transport's does. `outer` is that of a guard around this one. */
   constructor(
+    engine: Shared,
     facts: Facts,
     turns: HeldTurns,
-    key: string | undefined,
     lasting: Vault | undefined,
     outer: Vault | undefined,
   ) {
     this.vault = lasting ?? new Vault()
     this.turns = turns
     this.#facts = facts
-    this.#key = key
+    this.#engine = engine
     this.#isLasting = lasting !== undefined
     this.#outer = outer
   }
@@ -54,19 +57,19 @@ export class HiddenValues {
   /** The facts that `open` may read, beside held turns. */
   listWanted({ fields }: Prompt): Wanted[] {
     const replies = fields.filter(({ role }) => role === 'assistant')
-    return replies.flatMap(listNames).map((name) => ['restored', name])
+    return replies.flatMap((field) => this.#listNames(field)).map((name) => ['restored', name])
   }
 
   open(prompt: Prompt): Masking {
     prompt.sendsOnlyNew ||= this.#isLasting
-    const masking = new Masking(prompt, this.vault, this.#key)
+    const masking = new Masking(prompt, this.vault, this.#engine.maskKey)
     this.opened.push({ prompt, masking })
     this.turns.load(prompt, (hidden, index) => {
       this.vault.add(hidden)
       if (!prompt.sendsOnlyNew) masking.hideCopies(hidden.value, toHiding(hidden), index)
     })
     for (const field of this.#facts.isEmpty ? [] : prompt.fields) {
-      for (const name of field.role === 'assistant' ? listNames(field) : [])
+      for (const name of field.role === 'assistant' ? this.#listNames(field) : [])
         for (const restored of this.#facts.get<Restored[]>('restored', name) ?? [])
           masking.hideCopies(restored.value, restored, field.index)
     }
@@ -114,7 +117,22 @@ export class HiddenValues {
     const restored = [...all].map(
       (hidden): Restored => ({ ...toHiding(hidden), value: hidden.value }),
     )
-    this.#facts.set('restored', [kind === 'call' ? nameCall(text) : text.trim()], restored)
+    this.#facts.set('restored', [kind === 'call' ? nameCall(text) : digest(text.trim())], restored)
+  }
+
+  /** The names that `noteRestored` would have given the texts of an earlier reply. Each request of a conversation needs them again. */
+  #listNames(field: Field): string[] {
+    const { kind, original } = field
+    if (kind !== 'call') {
+      const texts = kind === 'said' ? [field.parts.join('')] : field.parts
+      return texts.map((text) =>
+        text.trim() === original.text ? field.digest : digest(text.trim()),
+      )
+    }
+    const key = `call ${field.digest}`
+    let name = this.#engine.cache.get<string>(key)
+    if (!name) this.#engine.cache.set(key, (name = nameCall(original.text)))
+    return [name]
   }
 }
 
@@ -122,15 +140,9 @@ function toHiding({ token, restores }: Hidden): Hiding {
   return { label: readLabel(token), restores }
 }
 
-/** The texts of an earlier reply, as they were when they were restored. */
-function listNames({ kind, parts }: Field): string[] {
-  if (kind === 'call') return parts.map(nameCall)
-  return (kind === 'said' ? [parts.join('')] : parts).map((text) => text.trim())
-}
-
 /** A client that stores a call may write its JSON anew, with other spaces and in another order. */
 function nameCall(json: string): string {
   const sort = (_: string, value: unknown) =>
     isRecord(value) ? Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)) : value
-  return JSON.stringify(parseJson(json), sort) ?? json
+  return digest(JSON.stringify(parseJson(json), sort) ?? json)
 }

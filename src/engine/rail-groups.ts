@@ -116,17 +116,18 @@ function splitHiding(rails: readonly ConfiguredRail[]) {
   }
 }
 
+/** Whether it is a built-in detector that calls none of the user's code. */
+export function isBuiltIn({ source, detection }: ConfiguredRail): boolean {
+  return detection?.hide !== undefined && source.check === detection.check
+}
+
 /** Whether two entries are one rail, or two built-in rails with the same options. A name alone says nothing. */
 export function isSameRail(one: ConfiguredRail, other: ConfiguredRail): boolean {
-  const isBuiltIn = ({ source, detection }: ConfiguredRail) =>
-    detection?.hide && source.check === detection.check
   const policy = ['name', 'mode', 'scope', 'onError'] as const
   return (
     policy.every((key) => one[key] === other[key]) &&
     (one.source === other.source ||
-      Boolean(
-        isBuiltIn(one) && isBuiltIn(other) && one.detection?.digest === other.detection?.digest,
-      ))
+      (isBuiltIn(one) && isBuiltIn(other) && one.detection?.digest === other.detection?.digest))
   )
 }
 

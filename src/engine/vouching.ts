@@ -14,6 +14,8 @@ export class Vouching {
   /** Set for a reply to messages that the model read with no masks. */
   asRead: readonly Message[] | undefined
 
+  /** What each tool rail has made of the conversation, for the other calls of the reply. */
+  readonly readings = new Map<object, { messages: unknown; origins: unknown }>()
   readonly #facts: Facts
   readonly #context: Context
   readonly #turns: HeldTurns | undefined

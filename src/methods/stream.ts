@@ -1,5 +1,5 @@
 import { context } from '@opentelemetry/api'
-import { findEdits, moveOffsets } from '../content/edits.js'
+import { findEdits, OffsetMap } from '../content/edits.js'
 import type { Message, ModelReply } from '../content/messages.js'
 import { bindStream } from '../context/bind-stream.js'
 import { currentContext } from '../context/manager.js'
@@ -132,7 +132,7 @@ async function* streamReply(
   if (reply) {
     const message: Message & { annotations?: unknown } = reply.message
     message.content = [...toList(message.content), { type: 'text', text }]
-    message.annotations &&= moveOffsets(message.annotations, findEdits(written, text))
+    message.annotations &&= new OffsetMap(findEdits(written, text)).move(message.annotations)
   }
   const result = await endGeneration(call, reply)
   const toolCalls = result.message.tool_calls

@@ -82,9 +82,6 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
   const isKnown = toKnown(known)
   const isListedFlow = flows && toFlowTest(flows)
 
-  /** The calls of one reply share their `messages`. */
-  const histories = new WeakMap<object, { length: number; origins: Origins }>()
-
   function decide({ type, text, toolCall, messages, hasHiddenHistory }: RailInput): RailOutcome {
     if (type !== 'tool_call') throw new Fault('RailOutcomeError', 'toolRail belongs under toolCall')
     const tool = toolCall?.function.name.trim() ?? ''
@@ -95,12 +92,12 @@ export function toolRail(options: ToolRailOptions = {}): Rail {
     const { tokens, vouching } = readDetails(text)
     const reveal = (said: string) => tokens?.restoreInProse(said) ?? said
     const before = messages.at(-1)?.role === 'assistant' ? -1 : undefined
-    const read = histories.get(messages)
+    const read = vouching?.readings.get(readTrust)
     const origins =
-      read?.length === messages.length
-        ? read.origins
+      read?.messages === messages
+        ? (read.origins as Origins)
         : new Origins(vouching?.asRead ?? messages.slice(0, before), readTrust, reveal)
-    histories.set(messages, { length: messages.length, origins })
+    vouching?.readings.set(readTrust, { messages, origins })
     if (!origins.hasUntrusted && !hasHiddenHistory) return allow()
 
     let definition: string | undefined

@@ -1,7 +1,6 @@
 /** From a request's bytes to its JSON, within the server's limits. */
 
 import { parseExact } from '../content/exact-json.js'
-import { race } from '../util/abort.js'
 import type { Json } from '../util/json.js'
 import { BYTES_PER_VALUE, measureJson } from '../wire/limits.js'
 import { SMALL } from './budget.js'
@@ -54,13 +53,15 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
   const declared = Number(request.headers.get('content-length'))
   assertSize(declared)
   memory.assertRoom(declared || 0)
-  const stalled = new AbortController()
-  const timer = setTimeout(() => stalled.abort(tooSlow()), STALL_MS)
+  let onStall: ((error: HttpError) => void) | undefined
+  const timer = setTimeout(() => onStall?.(tooSlow()), STALL_MS)
+  const unlessStalled = <T>(reading: Promise<T>) =>
+    new Promise<T>((resolve, reject) => reading.then(resolve, (onStall = reject)))
   let reader: ReadableStreamDefaultReader<Uint8Array> | undefined
   try {
     // Reading a web stream takes longer than all the rails, so a small body is taken whole.
     if (declared > 0 && declared <= SMALL) {
-      const bytes = await race(request.arrayBuffer(), stalled.signal)
+      const bytes = await unlessStalled(request.arrayBuffer())
       assertSize(bytes.byteLength)
       memory.add(bytes.byteLength)
       return new Uint8Array(bytes)
@@ -68,7 +69,7 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
     const chunks: Uint8Array[] = []
     reader = request.body?.getReader()
     for (let [size, due] = [0, SMALL]; reader; ) {
-      const { done, value } = await race(reader.read(), stalled.signal)
+      const { done, value } = await unlessStalled(reader.read())
       if (done) break
       assertSize((size += value.length))
       memory.add(value.length)
@@ -79,7 +80,7 @@ async function readBytes({ request, memory }: ServedRequest): Promise<Uint8Array
     }
     return Buffer.concat(chunks)
   } catch (error) {
-    if (reader && !stalled.signal.aborted) discardRest(reader).catch(() => {})
+    if (reader && (error as HttpError).status !== 408) discardRest(reader).catch(() => {})
     throw error
   } finally {
     clearTimeout(timer)

@@ -1,5 +1,6 @@
 /** What the server needs of a client's connection: to know when it hangs up, and to stream to it. */
 import type { ServerResponse } from 'node:http'
+import type { Socket } from 'node:net'
 import { onAbort } from '../util/abort.js'
 
 /** The body of a streamed reply, in the shape of a `ReadableStream`'s source. */
@@ -38,14 +39,25 @@ export function fromRequest({ signal }: Request): Connection {
   return { signal, stream }
 }
 
+const hangUps = new WeakMap<Socket, AbortSignal>()
+
+/** The requests of one socket share a signal, since making one takes as long as a check. */
+function watchSocket(socket: Socket): AbortSignal {
+  let signal = hangUps.get(socket)
+  if (!signal) {
+    const hangUp = new AbortController()
+    socket.once('close', () => hangUp.abort())
+    hangUps.set(socket, (signal = hangUp.signal))
+  }
+  return signal
+}
+
 /**
  * Writes streams straight to Node's response, and gives `sent` as their `Response`. A web stream
  * would take a tenth of a streamed request's time.
  */
 export function fromNodeResponse(response: ServerResponse, sent: Response): Connection {
-  const hangUp = new AbortController()
-  const { signal } = hangUp
-  response.on('close', () => response.writableFinished || hangUp.abort())
+  const signal = watchSocket(response.req.socket)
 
   async function send(source: TextSource): Promise<void> {
     let resume: (() => void) | undefined
@@ -53,7 +65,8 @@ export function fromNodeResponse(response: ServerResponse, sent: Response): Conn
     // If the first text is ready at once, it shares a packet with the headers.
     const flush = setImmediate(() => response.flushHeaders())
     source.start(response)
-    onAbort(signal, () => source.cancel().finally(resume))
+    const stopListening = onAbort(signal, () => source.cancel().finally(resume))
+    response.once('finish', stopListening)
     while (!response.writableEnded && !signal.aborted) {
       await source.pull(response)
       clearImmediate(flush)

@@ -1,6 +1,26 @@
 type Listener = (reason: unknown) => void
 
-const listeners = new WeakMap<AbortSignal, Set<Listener>>()
+/** Lets a subclass put its private field on an object that it did not make, where nobody else can see it. */
+class Adopting {
+  constructor(target: object) {
+    // biome-ignore lint/correctness/noConstructorReturn: that is the point of this class
+    return target
+  }
+}
+
+/** Not in a `WeakMap`, whose values outlive a collection of the young heap. They would keep each finished request alive. */
+class Listeners extends Adopting {
+  readonly #all = new Set<Listener>()
+
+  static of(signal: AbortSignal): Set<Listener> {
+    if (#all in signal) return signal.#all
+    const all = new Listeners(signal).#all
+    signal.addEventListener('abort', () => {
+      for (const listener of all) listener(signal.reason)
+    })
+    return all
+  }
+}
 
 /**
  * Calls `listener` when `signal` aborts, at once if it has. Returns the way to stop listening. A
@@ -9,18 +29,9 @@ const listeners = new WeakMap<AbortSignal, Set<Listener>>()
 export function onAbort(signal: AbortSignal | undefined, listener: Listener): () => void {
   if (signal?.aborted) listener(signal.reason)
   if (!signal || signal.aborted) return () => {}
-  const waiting = listeners.get(signal) ?? listenTo(signal)
+  const waiting = Listeners.of(signal)
   waiting.add(listener)
   return () => waiting.delete(listener)
-}
-
-function listenTo(signal: AbortSignal): Set<Listener> {
-  const waiting = new Set<Listener>()
-  listeners.set(signal, waiting)
-  signal.addEventListener('abort', () => {
-    for (const listener of waiting) listener(signal.reason)
-  })
-  return waiting
 }
 
 /** Aborts `controller` when `signal` aborts. Returns the way to stop following. */
@@ -43,14 +54,6 @@ export function race<T>(work: T | PromiseLike<T>, signal: AbortSignal): Promise<
       },
     )
   })
-}
-
-/** Lets a subclass put its private field on an object that it did not make, where nobody else can see it. */
-class Adopting {
-  constructor(target: object) {
-    // biome-ignore lint/correctness/noConstructorReturn: that is the point of this class
-    return target
-  }
 }
 
 class LazySignal extends Adopting {

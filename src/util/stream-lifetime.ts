@@ -1,4 +1,4 @@
-import { follow, onAbort } from './abort.js'
+import { onAbort } from './abort.js'
 
 export const NO_MORE = Object.freeze({ done: true, value: undefined } as const)
 
@@ -20,29 +20,32 @@ interface Owner {
  */
 export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: Owner) {
   const { idleTimeoutMs } = owner
-  const stop = new AbortController()
+  let stopped: { reason: unknown } | undefined
+  let unfollow: (() => void) | undefined
   let reads = 0
   let over = false
   let closing: Promise<void> | undefined
 
   const expire = () => {
     const message = `railtrace: the stream was not read for ${idleTimeoutMs} ms`
-    if (reads === 0) stop.abort(new DOMException(message, 'TimeoutError'))
+    if (reads === 0) stop(new DOMException(message, 'TimeoutError'))
   }
   const idle = Number.isFinite(idleTimeoutMs)
     ? setTimeout(expire, idleTimeoutMs).unref()
     : undefined
-  const unfollow = follow(stop, owner.signal)
   function stopWatching() {
     clearTimeout(idle)
-    unfollow()
+    unfollow?.()
   }
-  onAbort(stop.signal, (reason) => {
+  function stop(reason: unknown) {
+    if (stopped) return
+    stopped = { reason }
     stopWatching()
     owner.cancel(reason)
     const end = () => owner.fail(reason)
     closing = items.return(undefined).then(end, end)
-  })
+  }
+  unfollow = onAbort(owner.signal, stop)
 
   return {
     async next(): Promise<IteratorResult<T, undefined>> {
@@ -50,7 +53,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
       try {
         const step = await items.next()
         if (over) return NO_MORE
-        stop.signal.throwIfAborted()
+        if (stopped) throw stopped.reason
         if (!step.done) return step
         over = true
         return step.value === undefined ? NO_MORE : { done: false, value: step.value }
@@ -67,7 +70,7 @@ export function tieToRequest<T>(items: AsyncGenerator<T, T | undefined>, owner: 
     },
 
     async return(): Promise<IteratorResult<T, undefined>> {
-      if (!over) stop.abort()
+      if (!over) stop(new DOMException('This operation was aborted', 'AbortError'))
       over = true
       await closing
       return NO_MORE

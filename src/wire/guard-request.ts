@@ -27,8 +27,8 @@ export async function guardRequest(
   const { model, streams } = route.protocol.describe(url, body)
   const operation = route.holds === 'prompt' ? 'check' : streams ? 'stream' : 'generate'
   const call = new GuardedCall(engine, operation, ctx, {
-    ...options,
     model: exchange.model?.name ?? model,
+    ...options,
   })
   return call.run(async () => {
     if (call.facts.isShared) await fetchRefusedTurn(call, exchange)

@@ -32,6 +32,7 @@ export class ProviderCall {
   readonly #exchange: Exchange
   readonly #checks: ModelCall
   readonly #span: ReturnType<typeof beginCall>
+  readonly #stopListening: () => void
   readonly #reply: Omit<ModelReply, 'message'> = {}
   readonly #written: { text: string; calls: ToolCall[] } | undefined
 
@@ -52,7 +53,7 @@ export class ProviderCall {
     }
     this.#span = beginCall(caller, model, messages, streams ? 'stream' : 'generate')
     if (onRecord || settings().captureContent) this.#written = { text: '', calls: [] }
-    onAbort(signal, (error) => this.fail(error, true))
+    this.#stopListening = onAbort(signal, (error) => this.fail(error, true))
   }
 
   async send(isChanged: boolean): Promise<Answer> {
@@ -101,6 +102,7 @@ export class ProviderCall {
   }
 
   end(): void {
+    this.#stopListening()
     if (this.failure) {
       this.fail(this.failure)
       return

@@ -1,4 +1,4 @@
-import { type Edit, findEdits, moveOffsets, PieceEditor } from '../content/edits.js'
+import { type Edit, findEdits, OffsetMap, PieceEditor } from '../content/edits.js'
 import { GrowingText } from '../util/growing-text.js'
 import type { Piece } from './protocol.js'
 
@@ -9,7 +9,10 @@ export class Rewrite {
   readonly #changes: Edit[] = []
   /** How much of what was written has left. */
   #left = 0
-  #edits: Edit[] | undefined
+  readonly #offsets = new OffsetMap()
+  /** The runs of changed pieces that `#offsets` lacks. A mask may lie across several pieces, so the last run can grow. */
+  #runs: { start: number; before: string; after: string }[] = []
+  #hasNewRun = false
 
   get written(): string {
     return this.#written.toString()
@@ -30,7 +33,7 @@ export class Rewrite {
       this.#left += piece.text.length
       if (text !== piece.text) {
         this.#changes.push({ start, end: this.#left, text })
-        this.#edits = undefined
+        this.#addToRun(start, piece.text, text)
       }
       piece.source?.(checked, modified)
     }
@@ -39,7 +42,17 @@ export class Rewrite {
 
   /** A copy of `citations` whose offsets point at the same words. */
   move<T>(citations: T): T {
-    this.#edits ??= findEdits(this.written.slice(0, this.#left), this.checked)
-    return moveOffsets(citations, this.#edits)
+    for (const { start, before, after } of this.#hasNewRun ? this.#runs : [])
+      this.#offsets.replaceFrom(start, findEdits(before, after))
+    this.#runs = this.#runs.slice(-1)
+    this.#hasNewRun = false
+    return this.#offsets.move(citations)
+  }
+
+  #addToRun(start: number, before: string, after: string): void {
+    const last = this.#runs.at(-1)
+    if (!last || last.start + last.before.length < start) this.#runs.push({ start, before, after })
+    else Object.assign(last, { before: last.before + before, after: last.after + after })
+    this.#hasNewRun = true
   }
 }

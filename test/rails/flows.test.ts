@@ -111,3 +111,51 @@ test('no value, and no key that is data, reaches a span through a flow', async (
   await fc.assert(property, { seed: 41, numRuns: 100 })
   expect(await sdk.everything()).not.toContain('zq')
 })
+
+test('a call has the same flows as the last of many as it has alone', async () => {
+  const value = fc.constantFrom(
+    'A-17',
+    'kim@example.org',
+    'Shop.example.com',
+    'bücher.example',
+    'n1',
+    '+44 20 7946 0958',
+    'a/b',
+    '--',
+  )
+  const around = fc.constantFrom('', ' ', '\n', 'x', 'www.', '"', 'é', '東')
+  const results = fc.array(fc.tuple(around, value, around), { minLength: 1, maxLength: 6 })
+  const toCall = (id, name, input) => ({
+    id,
+    type: 'function',
+    function: { name, arguments: JSON.stringify(input) },
+  })
+  await fc.assert(
+    fc.asyncProperty(results, value, async (all, to) => {
+      async function readFlows(before) {
+        let last
+        const rail = toolRail()
+        const check = (input) => (last = rail.check(input))
+        const messages = [
+          { role: 'user', content: 'Go.' },
+          ...all.flatMap((parts, at) => [
+            { role: 'assistant', tool_calls: [toCall(`r${at}`, `read${at}`, {})] },
+            {
+              role: 'tool',
+              tool_call_id: `r${at}`,
+              content: JSON.stringify({ body: parts.join('') }),
+            },
+          ]),
+          { role: 'assistant', tool_calls: [...before, toCall('last', 'send', { to })] },
+        ]
+        await createRails({ toolCall: [{ ...rail, check }], onAsk: () => true }).check({ messages })
+        return last.metadata.flows
+      }
+      const others = Array.from({ length: 30 }, (_, at) =>
+        toCall(`o${at}`, 'note', { id: `Z-${at}` }),
+      )
+      expect(await readFlows(others)).toEqual(await readFlows([]))
+    }),
+    { seed: 44, numRuns: 150 },
+  )
+})

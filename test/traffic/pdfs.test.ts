@@ -1,3 +1,4 @@
+import { once } from 'node:events'
 import { deflateSync } from 'node:zlib'
 import { allow, createRails, piiRail } from 'railtrace'
 import { guardFetch } from 'railtrace/fetch'
@@ -210,5 +211,66 @@ describe('the text of a page', () => {
     const lines = ['one two three four pipe', 'bomb five six seven eight', 'a b c d e', 'f g h i j']
     const drawn = cells(...lines.map((line, at) => [at < 2 ? 50 : 300, 700 - 14 * (at % 2), line]))
     expect((await read(drawn))[0]).toBe(lines.join('\n'))
+  })
+})
+
+describe('the work of reading', () => {
+  function watchThreads() {
+    const threads = []
+    const onThread = (worker) => threads.push({ worker, exited: once(worker, 'exit') })
+    process.on('worker', onThread)
+    onTestFinished(() => process.off('worker', onThread))
+    return threads
+  }
+  const rails = () => createRails({ input: [piiRail({ mask: true })] })
+
+  test('is shared by requests that come at once, and goes on when one of them is aborted', async () => {
+    const [threads, engine, first] = [watchThreads(), rails(), new AbortController()]
+    const messages = [asking(pdfPart(BILL))]
+    const aborted = engine.check({ messages, signal: first.signal }).catch(({ name }) => name)
+    const others = Array.from({ length: 7 }, () => engine.check({ messages }))
+    await vi.waitFor(() => expect(threads).toHaveLength(1), { interval: 1 })
+    first.abort()
+    expect(await aborted).toBe('AbortError')
+    for (const result of await Promise.all(others)) expect(result.status).toBe('modified')
+    expect(threads).toHaveLength(1)
+  })
+
+  test('is not repeated for a PDF that was refused', async () => {
+    const [threads, engine, first] = [watchThreads(), rails(), asking(pdfPart(encryptedPdf()))]
+    await expect(engine.check({ messages: [first] })).rejects.toThrow('encrypted')
+    for (const text of ['More.', 'Again.'])
+      await engine.check({ messages: [first, assistant('Sorry.'), user(text)] })
+    expect(threads).toHaveLength(1)
+  })
+
+  test('stops when its only request is aborted, and starts again for the next', async () => {
+    const [threads, engine, only] = [watchThreads(), rails(), new AbortController()]
+    const messages = [asking(pdfPart(BILL))]
+    const aborted = engine.check({ messages, signal: only.signal }).catch(({ name }) => name)
+    await vi.waitFor(() => expect(threads).toHaveLength(1), { interval: 1 })
+    const onAnswer = vi.fn()
+    threads[0].worker.on('message', onAnswer)
+    only.abort()
+    await Promise.all([aborted, threads[0].exited])
+    expect(onAnswer).not.toHaveBeenCalled()
+    expect(await engine.check({ messages })).toMatchObject({ status: 'modified' })
+  })
+
+  test.each([
+    [30, 'modified'],
+    [130, 'rails cannot read a PDF that takes too long to read'],
+  ])('on a machine that gives it no CPU for %i seconds ends as: %s', async (seconds, said) => {
+    const threads = watchThreads()
+    const result = rails().check({ messages: [asking(pdfPart(makePdf(Array(900).fill(CARD))))] })
+    await vi.waitFor(() => expect(threads).toHaveLength(1), { interval: 1 })
+    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 1000 * seconds)
+    onTestFinished(() => clock.mockRestore())
+    expect(
+      await result.then(
+        ({ status }) => status,
+        ({ message }) => message,
+      ),
+    ).toContain(said)
   })
 })

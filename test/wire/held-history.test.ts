@@ -346,3 +346,28 @@ test.each([
     expect(requests[0].body).toEqual({ input: 'hi', previous_response_id: previous })
   },
 )
+
+test('a stream with many items keeps its many values once, and each item leads to them', async () => {
+  const addresses = Array.from({ length: 500 }, (_, at) => `buyer${at}@example.com`)
+  const before = addresses.map((_, at) => ({
+    type: 'reasoning',
+    id: `rs_${at}`,
+    summary: [{ type: 'summary_text', text: 'So.' }],
+  }))
+  let token
+  const provider = await startRaw((body) => {
+    token ??= /\[EMAIL_\d+\]/.exec(body.input)[0]
+    return responsesReply(body.stream ? { text: 'Noted.', before } : { text: token })
+  })
+  const { responses } = openaiOn({ ...provider, fetch: guardFetch(createRails(rails())) })
+  const { id } = await responses
+    .stream({ model: 'fake', input: addresses.join(' ') })
+    .finalResponse()
+  for (const more of [
+    { previous_response_id: id, input: 'Who?' },
+    { input: [{ type: 'item_reference', id: 'rs_7' }, user('Who?')] },
+  ])
+    expect((await responses.create({ model: 'fake', store: false, ...more })).output_text).toBe(
+      addresses[0],
+    )
+})

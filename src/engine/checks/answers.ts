@@ -3,7 +3,7 @@ import type { Field } from '../../content/field.js'
 import { digest } from '../../util/digest.js'
 import { allow } from '../../verdict/outcome.js'
 import type { Cache } from '../cache.js'
-import type { ConfiguredRail } from '../rail-groups.js'
+import { type ConfiguredRail, isBuiltIn } from '../rail-groups.js'
 import type { FoundOutcome } from './details.js'
 
 interface Answer {
@@ -15,43 +15,60 @@ interface Answer {
 
 const ANSWER_BYTES = 100
 
+/** The answers about texts within one scope. */
+interface Shelf {
+  /** `null` if nothing can be remembered. */
+  readonly scope: string | null
+  readonly entries: Map<Field, { key: string; answers: readonly Answer[] }>
+}
+
 export class Answers {
   readonly #cache: Cache
+  readonly #caller: string
   readonly #conversation: string
   readonly #context: unknown
-  readonly #entries = new Map<Field, { key: string; answers: readonly Answer[] }>()
-  #scope: string | null | undefined
+  #ofConversation: Shelf | undefined
+  #ofCaller: Shelf | undefined
 
-  /** `conversation` names the caller, the user and the conversation, as far as they are known. */
-  constructor(cache: Cache, conversation: string, context: unknown) {
+  /** `conversation` names the user and the conversation, as far as they are known. */
+  constructor(cache: Cache, caller: string, conversation: string, context: unknown) {
     this.#cache = cache
+    this.#caller = caller
     this.#conversation = conversation
     this.#context = context
   }
 
   get(rail: ConfiguredRail, field: Field): FoundOutcome | undefined {
-    const answer = this.#find(field)?.answers.find((each) => each.rail === rail.id)
+    const answer = this.#find(rail, field)?.answers.find((each) => each.rail === rail.id)
     return answer?.after === describeRewrites(rail, field) ? answer.outcome : undefined
   }
 
   /** Call it before the outcome is applied to the field. */
   set(rail: ConfiguredRail, field: Field, outcome: FoundOutcome): void {
-    const entry = this.#find(field)
+    const entry = this.#find(rail, field)
     if (!entry) return
     const answer = { rail: rail.id, after: describeRewrites(rail, field), outcome: toKept(outcome) }
     entry.answers = [...entry.answers.filter((each) => each.rail !== rail.id), answer]
     this.#cache.set(entry.key, entry.answers, entry.answers.reduce(addBytes, 0))
   }
 
-  #find(field: Field) {
-    let entry = this.#entries.get(field)
-    if (entry) return entry
-    if (this.#scope === undefined) this.#scope = describeScope(this.#conversation, this.#context)
-    if (this.#scope === null) return undefined
+  #find(rail: ConfiguredRail, field: Field) {
     const { role, kind, toolCall, original } = field
-    const head = `${this.#scope} ${role} ${kind} ${toolCall?.function.name} ${original.starts}\n`
-    const key = digest(head + original.text)
-    this.#entries.set(field, (entry = { key, answers: this.#cache.get<Answer[]>(key) ?? [] }))
+    // Every conversation has the same instructions and tools, and a built-in detector reads nothing but their text.
+    const { scope, entries }: Shelf =
+      role === 'system' && isBuiltIn(rail)
+        ? (this.#ofCaller ??= { scope: digest(this.#caller), entries: new Map() })
+        : (this.#ofConversation ??= {
+            scope: describeScope(this.#conversation + this.#caller, this.#context),
+            entries: new Map(),
+          })
+    let entry = entries.get(field)
+    if (entry || scope === null) return entry
+    const name = toolCall?.function.name ?? ''
+    // Whoever writes the request chooses how long these two are.
+    const more = original.starts || name.length > 64 ? digest(`${name} ${original.starts}`) : name
+    const key = [scope, field.digest, role, kind, more].join(' ')
+    entries.set(field, (entry = { key, answers: this.#cache.get<Answer[]>(key) ?? [] }))
     return entry
   }
 }
@@ -91,9 +108,10 @@ let identityCount = 0
 
 /** `null` for a context that cannot be described, such as one with a cycle. Nothing is then remembered. */
 function describeScope(conversation: string, context: unknown): string | null {
-  if (context === undefined) return conversation.length > 64 ? digest(conversation) : conversation
   try {
-    return digest(conversation + JSON.stringify(context, describeValue))
+    return digest(
+      conversation + (context === undefined ? '' : JSON.stringify(context, describeValue)),
+    )
   } catch {
     return null
   }

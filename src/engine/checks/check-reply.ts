@@ -16,8 +16,6 @@ import { runRails } from './run-rails.js'
 import type { Block } from './state.js'
 import { findStrayToken } from './stray-tokens.js'
 
-const REPLY = { age: 'new', blocks: true } as const
-
 /** What the rails made of a reply, or of the next parts of a stream. */
 export interface CheckedReply<S> {
   /** What may be passed on. */
@@ -45,7 +43,7 @@ interface TextJob extends Pick<RailsJob, 'part' | 'window'> {
 function toTextJob({ prompt }: ReplyState, text: string, { calls, part, window }: TextJob) {
   const reply = toAssistantMessage(text, calls)
   const field = new Field([placeAt(reply, 'content')], { role: 'assistant', kind: 'said' })
-  const tasks = [{ ...REPLY, field }]
+  const tasks = [{ age: 'new', blocks: true, field } as const]
   const job: RailsJob = {
     type: 'output',
     messages: [...prompt, reply],
@@ -160,7 +158,12 @@ async function checkCalls<S>(state: ReplyState, parts: Part<S>[], streamed: stri
   const traits = parts
     .filter((part) => part.type === 'tool_call')
     .map(({ hasRun, isFixed }) => ({ hasRun, isFixed }))
-  const tasks = fields.map((field, at) => ({ ...REPLY, field, ...traits[at] }))
+  const tasks = fields.map((field, at) => ({
+    age: 'new' as const,
+    blocks: true,
+    field,
+    ...traits[at],
+  }))
   // The model has read more than `messages` if the provider ran a tool, or if this check was given no prompt.
   state.hasHiddenHistory ||= traits.some(({ hasRun }) => hasRun) || state.prompt.length === 0
   const job: RailsJob = {

@@ -42,7 +42,7 @@ export interface CheckDetails {
   /** For a tool-call rail that gets the values: what the tokens in its `messages` stand for. */
   readonly tokens?: Pick<Vault, 'restoreInProse'> | undefined
   /** For a tool-call rail: what vouches for a target, beside its `messages`. */
-  readonly vouching?: Pick<Vouching, 'has' | 'define' | 'asRead'> | undefined
+  readonly vouching?: Pick<Vouching, 'has' | 'define' | 'asRead' | 'readings'> | undefined
   /** While a log is kept: where a rail that calls a model notes the call. */
   readonly record?: Partial<RailCallRecord> | undefined
 }

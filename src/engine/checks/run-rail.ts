@@ -209,12 +209,12 @@ class RailRun {
       text,
       messages,
       toolCall,
-      ...(type === 'tool_call' && { hasHiddenHistory }),
       context,
       conversationId,
       roundTripId,
       requestId,
     }
+    if (type === 'tool_call') Object.assign(input, { hasHiddenHistory })
     const timing = onRecord && startTiming()
     const [record, hide] = [timing && {}, toHide(job, rail, field)]
     const tokens = findRevealing(job, rail)

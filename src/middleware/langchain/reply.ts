@@ -1,6 +1,6 @@
 /** What LangChain's handler returns as the engine's parts, and back. */
 import type { AIMessage, BaseMessage } from '@langchain/core/messages'
-import { findEdits, moveOffsets } from '../../content/edits.js'
+import { findEdits, OffsetMap } from '../../content/edits.js'
 import { isReasoning, MessageTexts } from '../../content/message-texts.js'
 import { joinPlaces, type Place, placeAt, removeFrom, seal } from '../../content/places.js'
 import { listOtherProse, listProse } from '../../content/prose.js'
@@ -75,10 +75,9 @@ export async function checkMessage(call: GuardedCall, reply: AIMessage): Promise
   for (const part of changed)
     part.source?.set(part.type === 'tool_call' ? part.call.function.arguments : (part as Json).text)
   for (const block of blocks.filter(({ annotations }) => annotations))
-    block.annotations = moveOffsets(
-      block.annotations,
+    block.annotations = new OffsetMap(
       findEdits(written.get(block) as string, block.text ?? ''),
-    )
+    ).move(block.annotations)
   const hasNewCalls = changed.some((part) => part.type === 'tool_call' && !part.hasRun)
   const content = blocks.filter(
     ({ type }) => !CALL_BLOCK.test(type) || !(hasNewCalls || /^invalid/.test(type)),

@@ -5,7 +5,7 @@ import { joinTextParts, type Message, type ToolCall } from '../../content/messag
 import { toRole } from '../../content/prompt.js'
 import { findPhones, listSpellings, type Target, toVisible } from '../../detectors/targets.js'
 import { type Json, parseJson } from '../../util/json.js'
-import { escapeRegExp, JOINING_SCRIPTS } from '../../util/text.js'
+import { escapeRegExp, isAscii, JOINING_SCRIPTS } from '../../util/text.js'
 import { type Argument, listArguments } from './call.js'
 import { toPlace } from './flows.js'
 
@@ -26,6 +26,9 @@ const JOINS = {
   value: [new RegExp(`${WORD}[.@'+%/-]?$`, 'u'), new RegExp(`^[.@+/-]?${WORD}`, 'u')],
 } as const
 const MAX_VALUE = 2000
+/** An index of the results' words costs as much as this many searches. */
+const MAX_SEARCHES = 24
+const ASCII_WORD = /[a-z\d]+/g
 
 export class Origins {
   readonly #trusted: Source[] = []
@@ -34,6 +37,8 @@ export class Origins {
   readonly #replies: Source[] = []
   /** By target: the results that hold it. */
   readonly #found = new Map<string, Source[]>()
+  /** By word, in lower case: the results that have it. */
+  #byWord: Map<string, Source[]> | undefined
   /** The strings and numbers of a result, if it is JSON. */
   readonly #readFields: (result: Source) => Argument[]
 
@@ -105,9 +110,20 @@ export class Origins {
   #findResults(target: Target): Source[] {
     const key = `${target.kind} ${target.value}`
     const holds = toFinder(target)
-    const found = this.#found.get(key) ?? this.#results.filter(({ text }) => holds(text))
+    const found = this.#found.get(key) ?? this.#narrow(target).filter(({ text }) => holds(text))
     this.#found.set(key, found)
     return found
+  }
+
+  /** The results that may hold `target`. A reply with many calls would otherwise read the whole history for each value. */
+  #narrow({ kind, value }: Target): Source[] {
+    const hasOneSpelling =
+      kind !== 'phone' && kind !== 'iban' && isAscii(value) && !value.includes('xn--')
+    if (this.#found.size < MAX_SEARCHES || !hasOneSpelling) return this.#results
+    const byWord = (this.#byWord ??= indexWords(this.#results))
+    return (value.toLowerCase().match(ASCII_WORD) ?? [])
+      .map((word) => byWord.get(word) ?? [])
+      .reduce((fewest, own) => (own.length < fewest.length ? own : fewest), this.#results)
   }
 
   /** Whether a result gave exactly this URL, before the model had written it. */
@@ -155,6 +171,22 @@ export class Origins {
     const places = [whole, asKey, inText].find(({ size }) => size > 0) ?? inText
     return { places: [...places], isWhole: places !== inText }
   }
+}
+
+function indexWords(sources: readonly Source[]): Map<string, Source[]> {
+  const byWord = new Map<string, Source[]>()
+  for (const source of sources) {
+    const text = source.text.toLowerCase()
+    // A word may begin after an escape such as `\n`, or with that escape's letter.
+    for (const word of `${text} ${text.match(/(?<=\\[nrt])[a-z\d]+/g)?.join(' ') ?? ''}`.match(
+      ASCII_WORD,
+    ) ?? []) {
+      const own = byWord.get(word)
+      if (!own) byWord.set(word, [source])
+      else if (own.at(-1) !== source) own.push(source)
+    }
+  }
+  return byWord
 }
 
 /** In lower case, and a URL with no scheme or `www.`. */
