@@ -2,7 +2,7 @@
 import { isRecord, type Json } from '../util/json.js'
 import { unreadable } from '../verdict/fault.js'
 import { type Pdf, readMedia, toTextPart, type Unread } from './media.js'
-import { hasText, type Key, keys, type Place, placeAt, restOf } from './places.js'
+import { hasText, type Key, keys, LivePlace, type Place, placeAt, restOf } from './places.js'
 import { listOtherProse, listProse, readProse } from './prose.js'
 import { isHosted, listSignatures, nameCompaction } from './provider-words.js'
 import { findTextFile } from './text-files.js'
@@ -185,16 +185,12 @@ export class MessageTexts {
  * part before it.
  */
 function textPart(parts: Json[], part: Json): Place {
-  return {
-    get text() {
-      return part.text
-    },
-    set(text) {
-      part.text = text
-      const at = text ? -1 : parts.indexOf(part)
-      if (at === -1 || !parts.some((other) => other.text)) return
-      parts.splice(at, 1)
-      if (part.cache_control && at > 0) parts[at - 1].cache_control ??= part.cache_control
-    },
+  function write(text: string) {
+    part.text = text
+    const at = text ? -1 : parts.indexOf(part)
+    if (at === -1 || !parts.some((other) => other.text)) return
+    parts.splice(at, 1)
+    if (part.cache_control && at > 0) parts[at - 1].cache_control ??= part.cache_control
   }
+  return new LivePlace(() => part.text, write)
 }

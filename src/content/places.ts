@@ -15,6 +15,25 @@ export function placeAt(holder: Json, key: Key): Place {
   return new ValuePlace(holder, key)
 }
 
+/**
+ * A place with its own way to read and write. An object literal with a getter would do the same, but V8 keeps such a getter
+ * in its old heap, and with it the whole request, until a full collection.
+ */
+export class LivePlace implements Place {
+  readonly #read: () => string
+
+  constructor(
+    read: () => string,
+    readonly set: (text: string) => void,
+  ) {
+    this.#read = read
+  }
+
+  get text(): string {
+    return this.#read()
+  }
+}
+
 class ValuePlace implements Place {
   readonly #holder: Json
   readonly #key: Key
@@ -44,18 +63,14 @@ export function restOf(
   const listKeys = () =>
     Object.keys(holder).filter((key) => !known?.has(key) && hasText(holder[key]))
   if (listKeys().length === 0) return []
-  const place: Place = {
-    get text() {
-      return stringifyExact(Object.fromEntries(listKeys().map((key) => [key, holder[key]])))
-    },
-    set(text) {
-      const old = listKeys()
-      const parsed = merge ? merge(parseExact(place.text), parseExact(text)) : parseExact(text)
-      for (const key of old) delete holder[key]
-      Object.assign(holder, isRecord(parsed) ? parsed : { [old[0] ?? 'text']: text })
-    },
+  const read = () => stringifyExact(Object.fromEntries(listKeys().map((key) => [key, holder[key]])))
+  function write(text: string) {
+    const old = listKeys()
+    const parsed = merge ? merge(parseExact(read()), parseExact(text)) : parseExact(text)
+    for (const key of old) delete holder[key]
+    Object.assign(holder, isRecord(parsed) ? parsed : { [old[0] ?? 'text']: text })
   }
-  return [place]
+  return [new LivePlace(read, write)]
 }
 
 /** Whether a value holds a string, or a number that is long enough to identify someone. */
@@ -70,19 +85,15 @@ export function hasText(value: unknown): boolean {
 export function joinPlaces(places: readonly Place[]): Place {
   if (places.length === 1) return places[0] as Place
   let kept = places
-  return {
-    get text() {
-      return kept.map(({ text }) => text).join('\n')
-    },
-    set(text) {
-      const old = kept.map((place) => place.text)
-      const rewrites = spreadRewrite(old, text, '\n')
-      for (const [at, place] of kept.entries())
-        if (rewrites[at] !== old[at]) place.set(rewrites[at] as string)
-      // A place that was emptied may have left its message.
-      kept = kept.filter((_, at) => at === 0 || rewrites[at] !== '')
-    },
+  function write(text: string) {
+    const old = kept.map((place) => place.text)
+    const rewrites = spreadRewrite(old, text, '\n')
+    for (const [at, place] of kept.entries())
+      if (rewrites[at] !== old[at]) place.set(rewrites[at] as string)
+    // A place that was emptied may have left its message.
+    kept = kept.filter((_, at) => at === 0 || rewrites[at] !== '')
   }
+  return new LivePlace(() => kept.map(({ text }) => text).join('\n'), write)
 }
 
 /** A text that a signature covers. It cannot be edited, so a rewrite calls `drop` to leave it out. */

@@ -70,6 +70,11 @@ export class Prompt {
     return this.hasRunTool || (this.heldTurns.size > 0 && !this.showsHeld)
   }
 
+  /** V8 would put a function that is assigned where it is written into its old heap, and keep the request with it. */
+  offerTools(list: () => Json): void {
+    this.listTools = list
+  }
+
   /** Notes that the request continues from a turn that the provider holds, and repeats none before it. */
   continueFrom(name: unknown): void {
     if (!name) return

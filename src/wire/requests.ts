@@ -59,7 +59,7 @@ export function readSettings(
   credentials?: ReadonlySet<string>,
 ): void {
   prompt.addDefinitions(listTools(body, credentials))
-  prompt.listTools = () => body.tools ?? body.functions
+  prompt.offerTools(() => body.tools ?? body.functions)
   for (const key in body)
     if (
       !known.has(key) &&

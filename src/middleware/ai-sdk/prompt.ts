@@ -51,7 +51,7 @@ export function readParams(given: Params): { prompt: Prompt; toSend(): Params } 
     }
   }
   prompt.addDefinitions((params.tools ?? []).flatMap((tool) => definitionIn(tool, TOOL)))
-  prompt.listTools = () => params.tools
+  prompt.offerTools(() => params.tools)
   for (const name of ['responseFormat', 'stopSequences']) prompt.addSettingAt(params, name)
   for (const own of options) for (const name of TEXT_OPTIONS) prompt.addSettingAt(own, name)
   return { prompt, toSend: () => (prompt.isChanged ? { ...given, ...params } : given) }

@@ -91,7 +91,7 @@ function readTools({ rails }: Engine, { tools }: ModelRequest, prompt: Prompt) {
   const places = definitions.map((definition) => joinPlaces(definitionIn(definition, keys('type'))))
   const before = places.map(({ text }) => text)
   prompt.addDefinitions(places)
-  prompt.listTools = () => tools.filter(isLangChainTool).map((tool) => convertToOpenAITool(tool))
+  prompt.offerTools(() => tools.filter(isLangChainTool).map((tool) => convertToOpenAITool(tool)))
   return (bound: unknown[]) =>
     bound.map((tool) => {
       const at = own.indexOf(tool as never)

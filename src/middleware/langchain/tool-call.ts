@@ -97,7 +97,7 @@ export async function guardToolCall(
     const { verdict, value: parts } = await check('tool_call', async (call) => {
       const { prompt } = readMessages(request.state.messages)
       const { tool } = request
-      prompt.listTools = () => isLangChainTool(tool) && convertToOpenAITool(tool)
+      prompt.offerTools(() => isLangChainTool(tool) && convertToOpenAITool(tool))
       await call.begin(prompt)
       return (await call.output([{ type: 'tool_call', call: asked }])).parts
     })

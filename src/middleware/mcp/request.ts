@@ -223,7 +223,7 @@ export class GuardedRequest {
     const prompt = new Prompt()
     // The model has read what this transport does not see.
     prompt.hasRunTool = true
-    prompt.listTools = () => [...this.#side.tools.values()]
+    prompt.offerTools(() => [...this.#side.tools.values()])
     const asked = this.#toolCall
     if (asked) {
       const [reply, { id, function: called }] = [new MessageTexts('assistant'), asked]

@@ -11,12 +11,24 @@ import { toPlace } from './flows.js'
 
 import type { ReadTrust } from './lists.js'
 
-interface Source {
-  readonly text: string
-  /** The call that it answers, if it is a tool's result. */
-  readonly call?: Pick<ToolCall, 'id' | 'function'> | undefined
-  /** Where it stands in the conversation. */
-  readonly index: number
+/** A message, whose text is read only if a search needs it. */
+class Source {
+  readonly #read: () => string
+  #text: string | undefined
+
+  constructor(
+    /** Where it stands in the conversation. */
+    readonly index: number,
+    read: () => string,
+    /** The call that it answers, if it is a tool's result. */
+    readonly call?: Pick<ToolCall, 'id' | 'function'>,
+  ) {
+    this.#read = read
+  }
+
+  get text(): string {
+    return (this.#text ??= this.#read())
+  }
 }
 
 const WORD = `(?![${JOINING_SCRIPTS}])[\\p{L}\\p{N}\\p{M}_]`
@@ -39,8 +51,9 @@ export class Origins {
   readonly #found = new Map<string, Source[]>()
   /** By word, in lower case: the results that have it. */
   #byWord: Map<string, Source[]> | undefined
-  /** The strings and numbers of a result, if it is JSON. */
-  readonly #readFields: (result: Source) => Argument[]
+  readonly #fields: Argument[][] = []
+  readonly #messages: readonly Message[]
+  readonly #reveal: (text: string) => string
 
   /** `messages` are those before the reply. `reveal` puts the values in the place of tokens. */
   constructor(
@@ -49,21 +62,10 @@ export class Origins {
     reveal: (text: string) => string,
   ) {
     const calls = new Map<unknown, ToolCall>()
-    const fields: Argument[][] = []
-    this.#readFields = ({ index }) =>
-      (fields[index] ??= listArguments(parseJson(readResult(messages[index] as Message))).map(
-        (field) => ({ ...field, text: reveal(field.text) }),
-      ))
-    function toSource(index: number, read: () => string, call?: Source['call']): Source {
-      let text: string | undefined
-      return {
-        index,
-        call,
-        get text() {
-          return (text ??= toReadable(reveal(read())))
-        },
-      }
-    }
+    this.#messages = messages
+    this.#reveal = reveal
+    const toSource = (index: number, read: () => string, call?: Source['call']) =>
+      new Source(index, () => toReadable(reveal(read())), call)
     for (const [index, message] of messages.entries()) {
       const role = toRole(message.role)
       const own = message.tool_calls ?? []
@@ -124,6 +126,13 @@ export class Origins {
     return (value.toLowerCase().match(ASCII_WORD) ?? [])
       .map((word) => byWord.get(word) ?? [])
       .reduce((fewest, own) => (own.length < fewest.length ? own : fewest), this.#results)
+  }
+
+  /** The strings and numbers of a result, if it is JSON. */
+  #readFields({ index }: Source): Argument[] {
+    return (this.#fields[index] ??= listArguments(
+      parseJson(readResult(this.#messages[index] as Message)),
+    ).map((field) => ({ ...field, text: this.#reveal(field.text) })))
   }
 
   /** Whether a result gave exactly this URL, before the model had written it. */
