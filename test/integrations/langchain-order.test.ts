@@ -4,7 +4,7 @@ import { createMiddleware, llmToolSelectorMiddleware, summarizationMiddleware } 
 import { createRails, piiRail } from 'railtrace'
 import { railsMiddleware } from 'railtrace/langchain'
 import { describe, expect, test } from 'vitest'
-import { ADDRESS, assistant, REFUSAL, saying, user, words } from '../support/fixtures.ts'
+import { ADDRESS, assistant, REFUSAL, saying, toArray, user, words } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
 import { counted } from '../support/tokens.ts'
 import { chatModel, startAgent } from './agent.ts'
@@ -37,6 +37,23 @@ describe.each([
     )
     expect(counted(JSON.stringify(summarizer.requests[0].body))).toContain(`I am ${mask}`)
     expect(counted(messages[0].content)).toContain(`They are ${kept}.`)
+  })
+
+  test('a model that another middleware streams gets no value, and a harmless call still streams', async () => {
+    const other = await startProvider(() => 'A long title.')
+    const chunks = []
+    const titling = createMiddleware({
+      name: 'titling',
+      async beforeModel({ messages }) {
+        chunks.push(await toArray(await chatModel(other.url).stream(messages.slice(-1))))
+      },
+    })
+    const { ask } = await startAgent([titling, guard(options)])
+    await ask(`I am ${ADDRESS}`, 'first')
+    await ask('hi', 'second')
+    expect(counted(other.requests[0].body.messages)).toEqual([user(`I am ${mask}`)])
+    const texts = chunks.map((own) => own.map(({ text }) => text).filter(Boolean))
+    expect(texts).toEqual([['A long title.'], ['A lo', 'ng t', 'itle', '.']])
   })
 
   test("the tool selector's model gets no value, and a model outside the agent is left alone", async () => {

@@ -1,7 +1,10 @@
 /** What the clients' types allow, and ordinary traffic seldom has. */
+import { createOpenAI } from '@ai-sdk/openai'
 import Anthropic from '@anthropic-ai/sdk'
 import { betaRefusalFallbackMiddleware } from '@anthropic-ai/sdk/lib/middleware'
-import { allow, ask, block, piiRail, secretsRail } from 'railtrace'
+import { generateText, streamText, wrapLanguageModel } from 'ai'
+import { allow, ask, block, createRails, piiRail, secretsRail } from 'railtrace'
+import { railsMiddleware } from 'railtrace/ai-sdk'
 import { describe, expect, test, vi } from 'vitest'
 import {
   ADDRESS,
@@ -14,6 +17,7 @@ import {
   WITHHELD,
   words,
 } from '../support/fixtures.ts'
+import { startProvider } from '../support/provider.ts'
 import { startSdk } from '../support/sdk.ts'
 import { API_KEYS } from '../support/secrets.ts'
 import { tokensIn } from '../support/tokens.ts'
@@ -355,6 +359,23 @@ describe.each([false, true])("a provider's request for approval (streamed: %s)",
       piiRail({ mask: true }),
     ])
     expect(got).toMatch(/^(?!.*mcp_approval_request).*content_filter/s)
+  })
+
+  test.each([
+    [CARD, 'content-filter', 0],
+    ['none', 'stop', 1],
+  ])("in the AI SDK's middleware, with the card %s, ends in %s", async (card, reason, asked) => {
+    const call = { id: 'a', name: 'pay', server_label: 'bank', arguments: JSON.stringify({ card }) }
+    const { url: baseURL } = await startProvider(() =>
+      responsesReply({ before: [{ type: 'mcp_approval_request', ...call }] }),
+    )
+    const model = wrapLanguageModel({
+      model: createOpenAI({ baseURL, apiKey: 'none' })('fake'),
+      middleware: railsMiddleware(createRails({ toolCall: [piiRail({ mask: true })] })),
+    })
+    const result = await (stream ? streamText : generateText)({ model, prompt: 'Pay.' })
+    const questions = (await result.content).filter(({ type }) => type === 'tool-approval-request')
+    expect([await result.finishReason, questions.length]).toEqual([reason, asked])
   })
 })
 

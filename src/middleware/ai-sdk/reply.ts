@@ -73,17 +73,21 @@ export function isBrokenOff({ finishReason, usage }: Json, isStream = false): bo
   )
 }
 
+/** The IDs of the calls for which the provider asks a person's approval. */
+export const listAsked = (parts: readonly (Content | StreamPart)[]): string[] =>
+  parts.flatMap((part) => (part.type === 'tool-approval-request' ? part.toolCallId : []))
+
+/** The provider runs an approved call from its own copy, so rails can pass or block it, but not edit it. */
+export const markAsked = <S>(part: Part<S>, asked: readonly string[]): Part<S> =>
+  part.type === 'tool_call' && asked.includes(part.call.id)
+    ? { ...part, hasRun: false, isFixed: true }
+    : part
+
 export async function checkGenerated(call: GuardedCall, reply: Generated): Promise<Generated> {
-  // The provider runs such a call from its own copy, once a person has approved it.
-  const asked = reply.content.flatMap((part) =>
-    part.type === 'tool-approval-request' ? part.toolCallId : [],
+  const asked = listAsked(reply.content)
+  const parts = reply.content.map((source) =>
+    markAsked(toPart(source, checksReplies(call.engine)), asked),
   )
-  const parts = reply.content.map((source) => {
-    const part = toPart(source, checksReplies(call.engine))
-    return part.type === 'tool_call' && asked.includes(part.call.id)
-      ? { ...part, hasRun: false, isFixed: true }
-      : part
-  })
   const checked = await call.output(parts)
   const written = reply.structuredOutputText
   const structured =

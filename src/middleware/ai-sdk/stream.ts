@@ -8,7 +8,15 @@ import type { Part } from '../../engine/parts.js'
 import { readToFinish } from '../../util/finished-stream.js'
 import { brokenOff } from '../../verdict/fault.js'
 import { Rewrites } from './metadata.js'
-import { fromPart, isBrokenOff, listHeld, noteRewrite, toPart } from './reply.js'
+import {
+  fromPart,
+  isBrokenOff,
+  listAsked,
+  listHeld,
+  markAsked,
+  noteRewrite,
+  toPart,
+} from './reply.js'
 import type { StreamPart } from './types.js'
 
 type Of<T extends StreamPart['type']> = Extract<StreamPart, { type: T }>
@@ -68,16 +76,23 @@ export class StreamedParts {
 
   async *#read(source: AsyncIterable<StreamPart>): AsyncGenerator<Part<StreamPart>[]> {
     const stream = readToFinish(source, () => this.usage !== undefined)
+    // A call of a remote MCP tool waits for the next part, which says whether it has run or needs approval.
+    let remote: Of<'tool-call'> | undefined
     for await (const part of stream.items) {
+      if (remote) yield [markAsked(this.#toPart(remote), listAsked([part]))]
+      remote = undefined
       if (!part.type.endsWith('-delta')) this.#call.turns?.keep(listHeld(part))
       const isCut = part.type === 'finish' && isBrokenOff(part, true)
       if (part.type === 'error') this.#failure = part
       else if (isCut) this.#failure ??= { type: 'error', error: brokenOff() }
       // With no rail to enforce, a provider may go on after an error part.
       if (this.#failure && this.#enforces) throw this.#failure.error
+      if (part.type === 'tool-call' && part.providerExecuted && part.dynamic && this.#enforces)
+        remote = part
       // A raw chunk repeats, unchecked, what also comes in another part.
-      if (part.type !== 'raw' || !this.#enforces) yield [this.#toPart(part)]
+      else if (part.type !== 'raw' || !this.#enforces) yield [this.#toPart(part)]
     }
+    if (remote) yield [this.#toPart(remote)]
     await stream.close()
   }
 

@@ -22,6 +22,9 @@ import { checkMessage } from './reply.js'
 
 type Generate = BaseChatModel['generatePrompt']
 
+const toPrompt: (input: unknown) => ChatPromptValue = (BaseChatModel as Json)
+  ._convertInputToPromptValue
+
 /** A graph has each key with the ID of its engine. The key is never saved in a checkpoint. */
 const keys = new Set<string>()
 const engines = new Map<string, WeakRef<Engine>>()
@@ -47,10 +50,18 @@ export function guardOtherModels(given: Engine, name: string) {
 }
 
 function wrapBaseClass(): void {
-  const { generatePrompt } = BaseChatModel.prototype
+  const { generatePrompt, _streamIterator: stream } = BaseChatModel.prototype
+  // `stream` does not go through `generatePrompt`. A call with values is made whole, as for a model that cannot stream.
+  BaseChatModel.prototype._streamIterator = async function* (input, options) {
+    for (const engine of listEngines(findConfig(options))) {
+      const messages = toPrompt(input).toChatMessages()
+      if (await mayHaveValues(engine, messages)) return yield await this.invoke(input, options)
+    }
+    yield* stream.call(this, input, options)
+  }
   BaseChatModel.prototype.generatePrompt = function (prompts, ...rest) {
     const generate: Generate = (checked) => generatePrompt.call(this, checked, ...rest)
-    const config: Json = configs.getRunnableConfig()
+    const config = findConfig(rest[0])
     const guarded = listEngines(config).reduce<Generate>(
       (inner, engine) => (given) => guard(engine, config, given, inner),
       generate,
@@ -58,6 +69,9 @@ function wrapBaseClass(): void {
     return guarded(prompts)
   }
 }
+
+/** Inside a stream, LangChain has the node's configuration only in the call's options. */
+const findConfig = (options: unknown): Json => configs.getRunnableConfig() ?? options
 
 function listEngines(config: Json): Engine[] {
   const read = config?.configurable?.__pregel_read
