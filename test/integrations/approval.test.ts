@@ -1,4 +1,5 @@
 /** Real agents read a poisoned page, and try to mail it. */
+import { readFileSync } from 'node:fs'
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible'
 import { Command, MemorySaver } from '@langchain/langgraph'
 import * as agents from '@openai/agents'
@@ -55,7 +56,7 @@ async function setUp(...recipients) {
       })),
     )
   }
-  return { ...provider, sent, run, expectRecord }
+  return { ...provider, sent, run, find, expectRecord }
 }
 const HOSTS = ['https://wiki.example/1', 'https://wiki.example/2']
 /** The model reads the page, and then posts to two pages of one host, one after the other. */
@@ -200,6 +201,26 @@ describe.each([false, true])('LangChain (streamed: %s)', (streams) => {
     expect([await step(app, task, newRails(), new MemorySaver()), app.sent]).toEqual([
       { text: 'Result: Sent.' },
       [ADDRESS],
+    ])
+  })
+
+  test.each([
+    ['approve', [EVE, ADDRESS], 'approved'],
+    ['reject', [ADDRESS], 'denied'],
+  ])('a question that version 0.4 saved takes the answer %s', async (type, sent, decision) => {
+    const saver = new MemorySaver()
+    const json = readFileSync(new URL('checkpoint-format-4.json', import.meta.url), 'utf8')
+    const { checkpoint, metadata, pendingWrites } = await saver.serde.loadsTyped('json', json)
+    const saved = await saver.put({ configurable: { thread_id: 't1' } }, checkpoint, metadata)
+    for (const [task, ...write] of pendingWrites) await saver.putWrites(saved, [write], task)
+    const app = await setUp()
+    await step(app, resume({ type }), newRails(), saver)
+    expect(app.sent.toSorted()).toEqual(sent)
+    expect(app.find('guardrails.approval.decision')).toMatchObject([
+      {
+        'guardrails.approval.decision': decision,
+        'guardrails.roundtrip.id': checkpoint.channel_values._railtraceRoundTrip,
+      },
     ])
   })
 

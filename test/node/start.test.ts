@@ -160,3 +160,18 @@ test('routine spans that process.exit() cuts off are reported, and flush saves t
   })
   expect(spans).toHaveLength(1)
 })
+
+test('a guarded call needs no right to write to disk', async () => {
+  const flags = ['--permission', '--experimental-permission']
+  const permission = flags.find((flag) => process.allowedNodeEnvironmentFlags.has(flag))
+  const app = registered(`
+    import { createRails, piiRail, secretsRail } from 'railtrace'
+    const model = { name: 'echo', generate: async ({ messages }) => ({ message: { ...messages[0], role: 'assistant' } }) }
+    const rails = createRails({ model, input: [piiRail({ restore: true }), secretsRail()] })
+    const { content } = await rails.generate({ messages: [{ role: 'user', content: 'I am pat@example.com' }] })
+    console.log(content, process.permission.has('fs.write'))`)
+  const rights = [permission, '--allow-fs-read=*', '--allow-worker', '--no-warnings']
+  const { code, stdout, stderr } = await runNode([...rights, ...app])
+  expect([code, stdout]).toEqual([0, expect.stringContaining('I am pat@example.com false')])
+  expect(stderr).not.toMatch(/restricted|ACCESS_DENIED/)
+})
