@@ -72,7 +72,7 @@ const results = await interleave(
   { rounds: 31, warmUp: 8 },
 )
 for (const { name, ms, ratio } of results)
-  report(name, `${(ms / 5).toFixed(1)} ms`, ratio, name === 'guardFetch' ? { atMost: 4 } : {})
+  report(name, `${(ms / 5).toFixed(1)} ms`, ratio, name === 'guardFetch' ? { atMost: 3 } : {})
 report('spans', '', (await shapeOf(() => ask(toBody()))).length, { atMost: 10 })
 
 let read = 0

@@ -170,7 +170,7 @@ for (const server of servers) {
   )
 }
 report('throughput, to the plain proxy on undici', '', ratio(gateway, onUndici, 'perSecond'))
-if (portkey) report("CPU, to Portkey's", '', ratio(gateway, portkey, 'cpu'), { atMost: 0.5 })
+if (portkey) report("CPU, to Portkey's", '', ratio(gateway, portkey, 'cpu'), { atMost: 0.33 })
 for (const key of ['protobuf', 'json']) {
   const bytes = Math.round(exported[key] / (REQUESTS * (ROUNDS + WARM_UP)))
   console.log(`  bytes per round trip as ${key}: ${bytes}`)

@@ -1,8 +1,7 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { readdirSync, readFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { examplesIn } from '../support/examples.ts'
-import { GUIDES } from '../support/guides.ts'
+import { examplesIn, listBrokenLinks } from '../support/examples.ts'
 import { REGISTER, ROOT, writeFiles } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
 import { pairs } from '../support/sdk.ts'
@@ -54,15 +53,5 @@ test("the server's configuration answers the request that its page shows", async
 })
 
 test('every link leads to a file, and to a heading in it', () => {
-  const links = [...PAGES, ...GUIDES].flatMap((page) =>
-    [...read(page).matchAll(/\]\(([^):#]*)(?:#([^)]+))?\)/g)].map(([, file, anchor]) => [
-      file ? join(dirname(page), file) : page,
-      anchor,
-    ]),
-  )
-  const broken = ([page, anchor]) =>
-    !existsSync(join(ROOT, page)) ||
-    (anchor && !new RegExp(`^#+ ${anchor.replaceAll('-', '[ -]')}$`, 'im').test(read(page)))
-  expect(links.length).toBeGreaterThan(20)
-  expect(links.filter(broken)).toEqual([])
+  expect(listBrokenLinks(ROOT)).toEqual([])
 })

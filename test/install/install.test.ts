@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { build } from 'esbuild'
 import { expect, test } from 'vitest'
-import { examplesIn, recipe } from '../support/examples.ts'
+import { examplesIn, listBrokenLinks, recipe } from '../support/examples.ts'
 import { follow, GUIDES } from '../support/guides.ts'
 import { REGISTER, ROOT } from '../support/process.ts'
 import { startProvider } from '../support/provider.ts'
@@ -43,6 +43,7 @@ test.each([
         existsSync(join(app.cwd, 'node_modules', peer)),
       ),
     ).toEqual([])
+    expect(listBrokenLinks(join(app.cwd, 'node_modules/railtrace'))).toEqual([])
     expect(await app.run('npx', ['--no', 'railtrace', 'demo'])).toMatch(
       /plain fetch.*Write to \[EMAIL\] for a label.*BLOCKED by injection/s,
     )
