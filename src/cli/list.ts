@@ -87,7 +87,7 @@ export async function list(args: string[]): Promise<void> {
   await readLines(followFile(file, offset, printNew), file, follower.add)
 }
 
-/** In batches, so that only those are in memory. */
+/** Reads the round trips in batches, so that only one batch is in memory. */
 async function* listNewest(traffic: Traffic, isWanted: Wanted, limit: number) {
   const picked = await traffic.pick((trip) => listTrip(trip, isWanted).length > 0, 'newest', limit)
   for (let [at, left] = [0, limit]; at < picked.length && left > 0; at += BATCH) {

@@ -11,7 +11,7 @@ import { count, formatShare } from '../traces/phrases.js'
 import { printJson, warn } from '../util/terminal.js'
 import { SOURCE_FLAGS, Sources, WHERE_FLAG } from './sources.js'
 
-/** What is printed gets pasted into code, and anyone may have written a span. */
+/** The output is pasted into code, and anyone may have written a span. So only a flow of this form is printed. */
 const PLAIN_FLOW = /^[\w.*:-]+ -> [\w.*-]+$/
 
 export async function policy(args: string[]): Promise<void> {

@@ -39,7 +39,7 @@ interface Flags {
   where?: string[] | undefined
   /** Also reads the equally long period before `since`. */
   compare?: boolean | undefined
-  /** Set where an ID is looked up. ClickHouse has an index for that, and needs no period. */
+  /** Set if the command looks up one ID. ClickHouse has an index for that, and needs no period. */
   isLookup?: boolean
 }
 
@@ -50,7 +50,7 @@ export class Sources {
     until: number | undefined
     where: Condition[]
   }
-  /** If the period before is read too: when that begins, and when the one that was asked for begins and ends. */
+  /** With `--compare`: the start of the earlier period, and the start and end of the current one. */
   readonly compared: [number, number, number] | undefined
   readonly jaegers: Jaeger[]
   readonly clickHouse: ClickHouse | undefined

@@ -4,14 +4,14 @@ import { type Place, restOf } from './places.js'
 
 const NAME =
   /^(?:name|type|required|\$ref|propertyOrdering|server_label|allowed_?(?:tools|function_?names)|format)$/i
-/** In there, a key called `name` holds data. */
+/** These keys hold sample data, in which a key called `name` is no name to keep. */
 const SAMPLE = /^(?:default|(?:input_)?examples?|const|enum)$/
 
 export function definitionIn(holder: Json, known?: ReadonlySet<string>): Place[] {
   return restOf(holder, known, keepNames)
 }
 
-/** `now` with the keys and the names that `old` has, as far as the two have the same shape. */
+/** Gives `now` with the keys and names of `old` put back, wherever the two have the same shape. */
 export function keepNames(old: Json, now: Json, key = ''): Json {
   if (SAMPLE.test(key)) return now
   if (typeof old === 'string') return NAME.test(key) ? old : now

@@ -83,7 +83,7 @@ export class OffsetMap {
     this.replaceFrom(0, edits)
   }
 
-  /** Puts `edits` in the place of those from the offset `base` on. They count from there. */
+  /** Replaces all edits from the offset `base` on with `edits`, whose offsets are relative to `base`. */
   replaceFrom(base: number, edits: readonly Edit[]): void {
     while ((this.#edits.at(-1)?.start ?? -1) >= base) this.#edits.pop()
     for (const { start, end, text } of edits)
@@ -120,7 +120,7 @@ function readShift(edit: (Edit & { shift: number }) | undefined): number {
   return edit ? edit.shift + edit.text.length - (edit.end - edit.start) : 0
 }
 
-/** How many of `items` pass `test`, if those come first. */
+/** How many items at the start of `items` pass `test`. No item may pass after one has failed. */
 function countWhile<T>(items: readonly T[], test: (item: T) => boolean): number {
   let [low, high] = [0, items.length]
   while (low < high) {

@@ -65,7 +65,7 @@ export class Field {
     return (this.#came = { text: texts.join('\n'), starts })
   }
 
-  /** Of the text before any rewrite. */
+  /** A digest of the text before any rewrite. */
   get digest(): string {
     return (this.#digest ??= digest(this.original.text))
   }
@@ -74,7 +74,7 @@ export class Field {
     return this.#rewrite ?? this.original.text
   }
 
-  /** Whether it is a part of the request's set-up, which cannot be left out. */
+  /** Whether the field configures the request, as a tool's definition does. Such a field cannot be left out. */
   get isSetting(): boolean {
     return this.index === undefined && this.role === 'system'
   }

@@ -10,7 +10,7 @@ const MIN_INSIDE = 4
 const MAX_STEP = 32
 const HASHES = 2 ** 14
 
-/** Where a value counts. One with a digit or an `@` counts inside a word in any case. */
+/** Says which copies of a value are found. A value with a digit or an `@` is always found inside words too. */
 export type Reach = (value: string) => 'as a word' | 'anywhere' | undefined
 
 /** A set of values, and a search for them whose time does not grow with their number. */
@@ -18,7 +18,7 @@ export class KnownValues {
   readonly #all = new Set<string>()
   #index: ValueIndex | undefined
   #deleted = 0
-  /** Whether any value is written in another way inside JSON. */
+  /** Whether any value has a character that JSON escapes. */
   hasEscapes = false
   #areAddresses = true
 
@@ -33,7 +33,7 @@ export class KnownValues {
 
   delete(value: string): void {
     this.#all.delete(value)
-    // The index only grows, so it is made anew once half of it is stale.
+    // Nothing can be removed from the index, so it is rebuilt once half of it is stale.
     if (++this.#deleted > this.#all.size) [this.#index, this.#deleted] = [undefined, 0]
   }
 
@@ -43,7 +43,7 @@ export class KnownValues {
     let mayHave = text.includes('\\') && (this.hasEscapes || /\\[u/]/.test(text))
     if (!mayHave) this.#find(text, reach, () => (mayHave = true))
     if (!mayHave) return text
-    // A short value may stand inside a token.
+    // Blank the tokens first, or a short value could be found inside one.
     const blank = ({ length }: string) => '\0'.repeat(length)
     const find: Find = (value, onMatch) => this.#find(value.replace(TOKEN, blank), reach, onMatch)
     return replaceMatches(text, JSON_START, { find }, (_, read) =>
@@ -94,9 +94,9 @@ class ValueIndex {
   readonly #size: number
   /** Even the shortest value covers one of the offsets that are this far apart, so only those need a look. */
   readonly #step: number
-  /** By the hash of a few characters: a bit for each offset at which some value has those characters. */
+  /** For each hash of a few characters: one bit for each offset at which some value has those characters. */
   readonly #offsets = new Uint32Array(HASHES)
-  /** By the first characters of values: their lengths. */
+  /** For the first characters of a value: the lengths of the values that begin with them. */
   readonly #lengths = new Map<string, Set<number>>()
 
   constructor(values: ReadonlySet<string>) {

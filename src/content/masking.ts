@@ -24,11 +24,14 @@ export class Masking {
   readonly #prompt: Prompt
   readonly #vault: Vault
   readonly #values = new KnownValues()
-  /** By value: how its copies are hidden, and from which turn on. An earlier turn has been sent already. */
+  /**
+   * For each value: how its copies are hidden, and from which turn on. Earlier turns have been sent, and stay as they
+   * were.
+   */
   readonly #copies = new Map<string, { hiding: Hiding; turn: number }>()
   /** The values that some rail withholds. */
   readonly #withheld = new Set<string>()
-  /** The interim tokens: by label and value, and the value of each. */
+  /** The interim token of each value, by label, and the value of each interim token. */
   readonly #interim = new Map<string, Map<string, string>>()
   readonly #interimValues = new Map<string, string>()
 
@@ -40,7 +43,7 @@ export class Masking {
     )
   }
 
-  /** What stands for a value that was found in `field`. */
+  /** Gives the mask or the interim token for a value that was found in `field`. */
   hide(field: Field, value: string, hiding: Hiding): string {
     if (field.kind !== 'identity') this.hideCopies(value, hiding, field.index)
     return this.#toStandIn(field, value, hiding)
@@ -55,7 +58,7 @@ export class Masking {
     this.#values.add(value)
   }
 
-  /** Adds the tokens to the vault. Returns those that are new to it, or that stand in a file which is. */
+  /** Adds the tokens to the vault. Returns each token that is new to the vault, or that was read from a new file. */
   close(findFile: (field: Field) => string | undefined): Hidden[] {
     this.hideAllCopies()
     if (this.#interimValues.size === 0) return []
@@ -82,7 +85,7 @@ export class Masking {
     let isPastMessages = false
     for (const field of this.#copies.size + this.#vault.size > 0 ? this.#prompt.fields : []) {
       isPastMessages ||= field.index !== undefined
-      // No provider caches the settings that follow the messages, so every copy in them can be hidden.
+      // No provider caches the settings that follow the messages, so hiding every copy in them breaks no prompt cache.
       const isFree = isPastMessages && field.index === undefined
       this.#hideCopiesIn(
         field,
@@ -105,7 +108,7 @@ export class Masking {
       values: KnownValues,
       find: (value: string) => Hiding | undefined,
     ) => {
-      // A reply may have had a token in the middle of a word.
+      // A token may have been restored in the middle of a word, so a reply is searched inside words too.
       const reach: Reach = (value) => {
         const hiding = find(value)
         return hiding && (hiding.restores && field.role === 'assistant' ? 'anywhere' : 'as a word')

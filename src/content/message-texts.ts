@@ -36,9 +36,11 @@ export class MessageTexts {
   /** What the model reads beside that: names, titles, replayed reasoning, and fields that railtrace does not know. */
   readonly beside: Place[] = []
   readonly calls: CallPlace[] = []
-  /** The provider's own words, which no rail may edit. They were checked when they came. */
+  /**
+   * Signed reasoning and the work of the provider's own tools. No rail may edit them, and they were checked as output.
+   */
   readonly providerWords: Json[] = []
-  /** The provider's names for earlier turns that a part of it stands for. */
+  /** The IDs of provider-held turns that a part of this message refers to. */
   readonly heldTurns: string[] = []
   /** Its PDFs, whose text is not known yet, and the kinds of what no rail can read. */
   readonly pdfs: Pdf[] = []
@@ -50,7 +52,7 @@ export class MessageTexts {
   /** Set if it has a text in a place where the rails for it would not look. */
   misplaced: TypeError | undefined
 
-  /** What may have a signature, if it is a reply. */
+  /** The parts of a reply that may have a signature. */
   readonly #holders: Json[] = []
 
   constructor(role: Role) {

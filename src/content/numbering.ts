@@ -16,7 +16,7 @@ export class Numbering {
   readonly #toLabels: (text: string) => string
   #quoted: Map<string, number> | undefined
   #byMessage: Map<unknown, Field[]> | undefined
-  /** The digest of the message that was asked about last, with what stands before it. */
+  /** Caches the digest of the last message that was asked about, together with the message before it. */
   #place: { of: unknown; digest: string } | undefined
 
   /** `toLabels` takes the numbers out of the tokens that this request's rails have made. */
@@ -47,7 +47,7 @@ export class Numbering {
     return quoted
   }
 
-  /** A token for a value that has none. It first stands in `field`, as token number `position` of that message. */
+  /** Makes the token for a new value. The value first occurs in `field`, as token number `position` of that message. */
   toToken(label: string, value: string, field: Field, position: number): string {
     const [min, count] = this.#vault.size < MAX_SHORT ? [1e5, 9e5] : [1e7, 9e7]
     const isByChance = this.#key === undefined && this.#prompt.sendsOnlyNew
@@ -57,7 +57,8 @@ export class Numbering {
     for (let step = start; ; step++) {
       const number = min + (step % count)
       const token = `[${label}_${number}]`
-      // What stands before a value cannot mean it, unless the number comes from the value itself.
+      // A token that the request had before this value appeared means something else, so its number is taken. With
+      // `maskKey`, it means this value.
       const isQuoted =
         this.#key === undefined && (this.quoted.get(token) ?? Number.NaN) <= (field.index ?? -1)
       if (!isQuoted && !this.#vault.findByNumber(number)) return token
@@ -83,13 +84,13 @@ export class Numbering {
     return hash('sha256', `${this.#place?.digest}${position}`)
   }
 
-  /** Only one message counts, so that a history which is trimmed keeps its other tokens. */
+  /** Reads only the one message before, so that trimming a history does not change its other tokens. */
   #readBefore({ role, index = 0 }: Field): string {
     const { messages, replies } = this.#prompt
     if (role === 'system' || index === 0) return ''
     const { tool_call_id: id } = messages[index] ?? {}
     if (id && this.#prompt.isCallId(id)) return id
-    // Reasoning may quote an older token, so no other place may come to look like this one.
+    // Reasoning may quote an older token. With it in the digest, no later message can get that token's number.
     const reply = replies.get(index - 1)
     return `${this.#readMessage(index - 1)}\0${reply?.readProviderWords()}\0${reply?.readSignatures()}`
   }

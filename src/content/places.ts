@@ -90,7 +90,7 @@ export function joinPlaces(places: readonly Place[]): Place {
     const rewrites = spreadRewrite(old, text, '\n')
     for (const [at, place] of kept.entries())
       if (rewrites[at] !== old[at]) place.set(rewrites[at] as string)
-    // A place that was emptied may have left its message.
+    // Emptying a place may have removed it from its message.
     kept = kept.filter((_, at) => at === 0 || rewrites[at] !== '')
   }
   return new LivePlace(() => kept.map(({ text }) => text).join('\n'), write)

@@ -27,11 +27,11 @@ const DEFINITION = /format|schema|config|^functions$|^(?:tool_choice|function_ca
 const IDENTITY = /^(?:user(?:_?id)?|safety_?identifier|prompt_?cache_?key)$/i
 
 export class Prompt {
-  /** In the order in which the model reads them. */
+  /** The fields, in the order in which the model reads them. */
   readonly fields: Field[] = []
   /** A view for rails and results, kept up to date as fields are set. */
   readonly messages: Message[]
-  /** By message: the model's earlier replies. */
+  /** The model's earlier replies, by the index of their messages. */
   readonly replies = new Map<number, MessageTexts>()
   /** The provider's names for turns that it holds, each with the index of the message where those turns stand. */
   readonly heldTurns = new Map<string, number>()
@@ -56,7 +56,7 @@ export class Prompt {
   readonly pdfs: { data: Pdf['data']; add(text: string, problem?: TypeError): void }[] = []
 
   readonly #calls = new Map<unknown, CallPlace>()
-  /** By message: how many replies have begun up to it. */
+  /** For each message: how many replies have begun up to and including it. */
   readonly #turns: number[] = []
   #definitions = 0
 
@@ -70,7 +70,10 @@ export class Prompt {
     return this.hasRunTool || (this.heldTurns.size > 0 && !this.showsHeld)
   }
 
-  /** V8 would put a function that is assigned where it is written into its old heap, and keep the request with it. */
+  /**
+   * A method, since V8 allocates a function that is assigned to a property in its old heap. That would keep the whole
+   * request alive.
+   */
   offerTools(list: () => Json): void {
     this.listTools = list
   }
@@ -82,7 +85,7 @@ export class Prompt {
     this.sendsOnlyNew = true
   }
 
-  /** Which request of the conversation was the first to send this message. */
+  /** The number of the turn in which this message was first sent. */
   findTurn(index: number | undefined): number {
     return index === undefined || this.sendsOnlyNew ? 0 : (this.#turns[index] ?? 0)
   }
@@ -142,7 +145,7 @@ export class Prompt {
     this.fields.splice(this.#definitions++, 0, this.fields.pop() as Field)
   }
 
-  /** Adds what else the provider gets. */
+  /** Adds a text that the provider gets outside the messages. */
   addSetting(places: readonly Place[], kind: FieldOptions['kind'] = 'setting'): void {
     this.#addOutside(places, { role: 'system', kind })
   }

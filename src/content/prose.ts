@@ -6,7 +6,7 @@ import { hasText, joinPlaces, type Key, type Place, placeAt } from './places.js'
 const TERM =
   /^(?:type|role|format|id|status|detail|phase|model|obfuscation|tool_name|server_(?:name|label)|namespace|execution|severity|sourceType|error_code)$|_(?:id|type|reason|at|format)$|[a-z]I[dD]$/
 const SETTING = /^(?:logprobs|cache_control|providerOptions|category_applied_input_types)$/
-/** Keys that hold counts and terms as a rule. Only a value that is no such term is prose. */
+/** These keys normally hold only counts and protocol terms. A value that is neither is still read as prose. */
 const COUNTS = /^usage(?:Metadata)?$/
 /** The blocks in which a provider lists the application's own tools. */
 const LISTING = /^(?:mcp_list_tools|mcp_tool_listing|tool_search_output|additional_tools)$/

@@ -10,7 +10,7 @@ export const TOKEN_IN_MARKDOWN =
 
 const TOKEN_AT = new RegExp(TOKEN, 'iy')
 
-/** As `replace` with `TOKEN_IN_ANY_CASE`. It runs over each masked text of a history, so it leaps to the brackets. */
+/** Does what `text.replace(TOKEN_IN_ANY_CASE, replace)` does, but faster: it jumps from bracket to bracket. */
 export function replaceTokens(text: string, replace: (token: string) => string): string {
   let [result, done] = ['', 0]
   for (let at = text.indexOf('['); at !== -1; at = text.indexOf('[', at + 1)) {
@@ -39,7 +39,7 @@ export function readNumber(token: string): number {
   return Number(token.slice(token.lastIndexOf('_') + 1, -1))
 }
 
-/** As much of a text's end as `endsInOpenToken` needs. */
+/** `endsInOpenToken` needs no more of a text's end than this. */
 export const MAX_TOKEN_LENGTH = 144
 
 /** Whether `text` ends in what may yet become a token. */

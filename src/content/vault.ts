@@ -8,7 +8,7 @@ import { readNumber, TOKEN, TOKEN_IN_MARKDOWN } from './tokens.js'
 export interface Hidden {
   readonly token: string
   readonly value: string
-  /** If not, the value is withheld, and only goes back into one of its `files`. */
+  /** Whether the value goes back into replies. If not, it is withheld, and only goes back into one of its `files`. */
   readonly restores: boolean
   /** The files that a withheld value was read from. */
   readonly files?: readonly string[] | undefined
@@ -30,10 +30,10 @@ export class Vault {
   readonly values = new KnownValues()
   /** Whether any value goes back into a reply's text. */
   restoresAny = false
-  /** About how much memory it takes. */
+  /** Its approximate size in memory. */
   bytes = 0
 
-  /** The one that was used longest ago comes first. */
+  /** In order of use, with the least recently used first. */
   readonly #byNumber = new Map<number, Hidden>()
   readonly #byValue = new Map<string, Hidden>()
 
@@ -54,7 +54,7 @@ export class Vault {
     return this.#byValue.get(value)
   }
 
-  /** If the token is known, its value only gains the files of `hidden`. */
+  /** Adds a token. If the token is known, only the files of `hidden` are added to it. */
   add(hidden: Hidden): void {
     const number = readNumber(hidden.token)
     const known = this.#byNumber.get(number)
@@ -111,7 +111,7 @@ export class Vault {
       const hidden = lookUp(read())
       if (!hidden) return read()
       onRestored?.(hidden)
-      // A key that was read from the numbered lines of a JSON file has that file's escapes already.
+      // A key that was read from a JSON file as numbered lines still has that file's escapes, so decode them once.
       const isInJsonFile = !hidden.restores && depth > 1
       return (isInJsonFile && parseJson(`"${hidden.value}"`)) || hidden.value
     })

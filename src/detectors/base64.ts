@@ -27,7 +27,7 @@ export function findEncoded(
   }
 }
 
-/** Where lines of base64 begin that `text` ends in. */
+/** If `text` ends in lines of base64, the offset at which those lines begin. */
 export function findOpenLines(text: string): number {
   if (!/[A-Za-z\d+/]{60}\r?\n[ \t]{0,24}[A-Za-z\d+/=]{0,200}$/.test(text.slice(-290)))
     return text.length

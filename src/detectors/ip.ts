@@ -8,7 +8,7 @@ const V6 =
 const VERSION =
   /(?:\b(?:[Vv]er(?:sion)?|VERSION|[Rr]elease|[Bb]uild|[Ff]irmware|[Ss]ection|[Cc]hapter|v)\W{0,4}(?:(?:is|to) )?|Version\W{0,4}|\b[A-Z]\w+\/|[a-z][=~^<>]=|§ ?)$/
 
-/** Many machines have these: private, loopback, link-local and multicast ones, masks, and those that are given to none. */
+/** Addresses that identify nobody: private, loopback, link-local, multicast and unassigned ones, and network masks. */
 const NOBODYS =
   /^(?:::ffff:)?(?:0|10|127|169\.254|172\.(?:1[6-9]|2\d|3[01])|192\.168|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7])|22[4-9]|2[3-5]\d)\.|^[0:]+1?$|^::(?!ffff:)[\da-f:]*$|^(?:f[cd][\da-f]{2}|fe80|ff0[\da-f]):/i
 /** A version's numbers are small, and one of the first three is 0. Hardly any address is so. */

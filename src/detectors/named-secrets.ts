@@ -76,7 +76,8 @@ export const findNamedSecrets: Find = (text, onMatch) => {
     if (!found) continue
     const { 1: joint = '', 2: quote, 3: quoted, 4: bare = '' } = found
     const before = textBefore(text, index)
-    // A variable with a default has this name, or stands in the value's place.
+    // In `${NAME:-default}`, check the default. The variable may be the one with this name, or may be given as its
+    // value.
     const opened = /\$\{\w*$/.exec(before)?.[0].length
     const fallback = findDefault(
       text,
@@ -150,7 +151,10 @@ function namesPassword(before: string, word: string): boolean {
   return /[_.-]$/.test(before) || /^P[a-z]/.test(word) || !/[A-Za-z]$/.test(before)
 }
 
-/** A sentence about a password goes on with a plain word. And `pass` alone is a test's verdict or a verb, unless it has a user. */
+/**
+ * Whether the match is a sentence about a password, in which a plain word follows. `pass` alone is a test's verdict or
+ * a verb, unless a user is named beside it.
+ */
 function isProse(
   before: string,
   word: string,
@@ -169,7 +173,7 @@ function isProse(
   )
 }
 
-/** A product's default is its own name, as in `POSTGRES_PASSWORD=postgres`. */
+/** A product's default password is the product's name, as in `POSTGRES_PASSWORD=postgres`. */
 function isNamesake(before: string, value: string): boolean {
   return before
     .toLowerCase()

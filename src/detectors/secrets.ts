@@ -75,7 +75,7 @@ function findIn(text: string, onMatch: OnMatch, decodes: boolean): void {
       const whole = found.indices?.[1] ?? [found.index, found.index + found[0].length]
       const [start, end] = (label === 'password' && findDefault(text, whole[0])) || whole
       const value = text.slice(start, end)
-      // A product's default is its own name.
+      // A product's default password is the product's name.
       const isDefault =
         label === 'password' &&
         /^[a-z]+$/.test(value) &&

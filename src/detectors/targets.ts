@@ -7,7 +7,7 @@ import { findIbans } from './iban.js'
 import { findAll, toPlain } from './matches.js'
 
 export interface Target {
-  /** A `value` is one that the policy names, or a token that stands for a target. */
+  /** The kind `value` is an argument that the `targets` option names, or a token that stands for a target. */
   readonly kind: 'email' | 'iban' | 'host' | 'phone' | 'value'
   /** In lower case. A host has no `www.`, an IBAN no spaces, and a phone number only digits after its `+`. */
   readonly value: string
@@ -38,7 +38,7 @@ const COMMON_ENDING = /\.(?:com|COM)$|^(?!self\.|this\.).+\.(?:org|net)$/
 const URL_START = /^\s*(?:(?:https?|wss?|ftp):|[a-z][a-z\d+]{1,15}:\/\/)/i
 const WHOLE_HOST =
   /^((?:[\p{L}\p{N}-]{1,63}\.){1,10}(\p{L}{2,24}|xn--[\w-]+)|\d{1,3}(?:\.\d{1,3}){3}|\[[\da-f]*:[\da-f:.]+\])\.?(?::\d{1,5})?(?:[/?#]\S*)?$/iu
-/** No list of recipients is longer. */
+/** A longer text is no list of recipients. */
 const MAX_WHOLE = 20_000
 
 /** As a resolver reads it: with no invisible characters, and with ASCII dots and digits. */
@@ -162,7 +162,7 @@ export function readHost(text: string): Target[] {
   return value ? [{ kind: 'host', value }] : []
 }
 
-/** A display name decides nothing. */
+/** Removes the names from `Name <address>`. Only the address decides where a mail goes. */
 export function withoutDisplayNames(text: string): string {
   return text.includes('<')
     ? text.replace(

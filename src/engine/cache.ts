@@ -2,7 +2,7 @@
 import { LRUCache } from 'lru-cache'
 
 const MAX_BYTES = 32 * 2 ** 20
-/** An entry is forgotten after an hour with no use. Each read looks at the clock, and `Date` is the quickest. */
+/** An entry is forgotten after an hour with no use. Each read looks at the clock, and `Date` is the quickest clock. */
 export const LIFETIME = { ttl: 3_600_000, updateAgeOnGet: true, perf: Date }
 /** What an entry costs beside its value: its key, and its place in the cache. */
 export const ENTRY_BYTES = 400

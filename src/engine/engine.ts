@@ -99,7 +99,10 @@ export function changesReplies(engine: Engine): boolean {
   return checksReplies(engine) || listDataRails(engine).some(({ detection }) => detection?.restores)
 }
 
-/** The same for one request. A call with a withheld value's token is stopped even if no rail checks replies. */
+/**
+ * Whether this request's reply may be changed or stopped. A call with a withheld value's token is stopped even if no
+ * rail checks replies.
+ */
 export function changesReply(engine: Engine, values: HiddenValues | undefined): boolean {
   return (
     changesReplies(engine) || (listTokenRails(engine).length > 0 && values?.mayHaveTokens === true)

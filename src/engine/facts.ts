@@ -9,7 +9,7 @@ import { StoreAccess } from './store.js'
 import type { Store } from './types.js'
 
 const MAX_BYTES = 64 * 2 ** 20
-/** One API key can only push out its own facts. */
+/** A limit for each API key, so that one caller cannot push out all the facts of the others. */
 const MAX_BYTES_OF_CALLER = 16 * 2 ** 20
 const CALLER_BYTES = 2000
 
@@ -22,7 +22,10 @@ export function createFacts(): FactsByCaller {
   return new LRUCache({ maxSize: MAX_BYTES, ...LIFETIME })
 }
 
-/** `mayChange` is set for a name that the provider reuses, whose fact another replica may have replaced. */
+/**
+ * A fact to fetch. Set `mayChange` if the provider reuses the name, since another replica may then have replaced the
+ * fact.
+ */
 export type Wanted = readonly [kind: string, name: unknown, mayChange?: boolean]
 
 /** The facts of one caller, which is one API key. */
@@ -30,7 +33,7 @@ export class Facts {
   readonly #all: FactsByCaller
   readonly #caller: string
   readonly #store: StoreAccess | undefined
-  /** What this request has asked the store for. */
+  /** The keys that this request has already asked the store for. */
   #asked: Set<string> | undefined
   #digest: string | undefined
   #own: Entries | undefined
@@ -41,7 +44,7 @@ export class Facts {
     this.#caller = caller
   }
 
-  /** If so, no name is worth working out. */
+  /** Whether the caller has no facts. Working out a fact's name can then be skipped. */
   get isEmpty(): boolean {
     return this.#entries === undefined
   }
@@ -69,7 +72,7 @@ export class Facts {
     return found.some(Boolean)
   }
 
-  /** Without `isShared`, it stays in this process. */
+  /** Keeps `fact` under each of `names`. Unless `isShared`, it does not go to the store. */
   set(kind: string, names: readonly unknown[], fact: NonNullable<unknown>, isShared = true): void {
     const [keys, json] = [names.map((name) => toKey(kind, name)), JSON.stringify(fact)]
     this.#keep(keys, json)

@@ -86,7 +86,7 @@ function* listArguments(value: Json, key: string, paths: readonly string[]): Gen
   }
 }
 
-/** The parts of an argument, each with all the paths that it could be written to. */
+/** Splits an argument into parts, each with all the paths that it could be written to. */
 function listWritten({ key, text, paths }: Argument): Omit<Argument, 'key'>[] {
   if (!PATCH_KEY.test(key)) return [{ text, paths }]
   // A line of a unified diff can look like a header, so there every header counts for every line.

@@ -63,7 +63,7 @@ export interface CallOptions {
 }
 
 const AT_ONCE = 8
-/** By request: what the outermost guard around its model call has hidden. */
+/** For each request: the values that the outermost guard around its model call has hidden. */
 const valuesOf = new WeakMap<SummarySpan, HiddenValues>()
 
 /** One request's life in the engine: its round trip, its span and its slot. Each step returns its verdict. */
@@ -72,7 +72,7 @@ export class GuardedCall {
   /** The IDs, and the context for what the request runs. */
   readonly span: SummarySpan
   readonly facts: Facts
-  /** Set if the engine has data rails on the way to the model. */
+  /** Set if the engine has data rails for input or tools' results. */
   readonly values: HiddenValues | undefined
   /** Set if a rail needs to know about turns that the provider holds. */
   readonly turns: HeldTurns | undefined
@@ -205,7 +205,7 @@ export class GuardedCall {
   /** Gets from the store what the checks of `prompt` will read, so that those need not wait. */
   async fetchFacts(prompt: Prompt): Promise<void> {
     const { input, tool_result } = this.engine.rails
-    // A data rail finds its values again by itself.
+    // Only a judge's or a service's blocks need the store. A data rail finds its values again by itself.
     const judges = [...input.all, ...tool_result.all].some(
       ({ detection }) => !detection?.guardsData,
     )

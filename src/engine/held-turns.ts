@@ -6,13 +6,15 @@ import { digest } from '../util/digest.js'
 import type { Facts, Wanted } from './facts.js'
 
 interface Turn {
-  /** The first name that the provider gave it. Another, such as a conversation's, may move on to a later turn. */
+  /**
+   * The first ID that the provider gave the turn. Another name, such as a conversation's, may move on to a later turn.
+   */
   readonly id: string
   readonly previous: readonly string[]
   readonly hidden: readonly Hidden[]
   /** Digests of the targets that its user or its system named. */
   readonly named: readonly string[]
-  /** With a store: the latest turns before it, so that a replica fetches many at once. */
+  /** With a store: the IDs of the latest turns before this one, so that a replica can fetch many in one call. */
   readonly recent?: readonly string[] | undefined
 }
 
@@ -48,7 +50,7 @@ export class HeldTurns {
     const names = [...heldTurns.keys()]
     const calls = sendsOnlyNew ? messages.flatMap(({ tool_call_id }) => tool_call_id ?? []) : []
     const read = (name: string) => facts.get<Turn>('turn', name)
-    // Only the name of a `conversation` is not its turn's own ID.
+    // A turn's ID never changes its meaning. The name of a `conversation` does, so that is always fetched.
     const wanted = [
       ...others,
       ...names.map((name): Wanted => ['turn', name, sendsOnlyNew && read(name)?.id !== name]),
@@ -72,7 +74,10 @@ export class HeldTurns {
     await facts.load(ids.flatMap((id) => calls.map((call): Wanted => ['file', [id, call]])))
   }
 
-  /** Reports the tokens of each turn that `prompt` names, and of all turns before those, with that name's message. */
+  /**
+   * Calls `onHidden` with each token of the held turns that `prompt` names, and of all turns before them. `index` is
+   * the message that names the turn.
+   */
   load(prompt: Prompt, onHidden?: (hidden: Hidden, index: number) => void): void {
     if (this.#notesTargets) this.#prompts.push(prompt)
     const seen = new Set<string>()
@@ -97,11 +102,14 @@ export class HeldTurns {
         for (const key of turn.named) this.#named.add(key)
       }
     }
-    // Another replica may know the turn that this one does not.
+    // Keep the link although this replica does not know that turn, since another may.
     if (last !== undefined) this.#previous.add(last)
   }
 
-  /** Writes this turn under the provider's first name for it, and a link to that under the others. The name of its `conversation`, if any, moves on to it. */
+  /**
+   * Stores this turn under the provider's first ID for it, and a link under each other ID. If it has a `conversation`,
+   * that name now points to this turn.
+   */
   keep(given: readonly unknown[], conversation?: unknown): void {
     const own = given
       .filter(Boolean)

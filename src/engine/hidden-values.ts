@@ -17,7 +17,7 @@ import type { HeldTurns } from './held-turns.js'
 type Shared = { readonly cache: Cache; readonly maskKey: string | undefined }
 type Restored = Hiding & { readonly value: string }
 
-/** The latest tokens of this process's MCP transports. It has no values. */
+/** The tokens that this process's MCP transports have made most recently, without their values. */
 const ofTransports = shared(
   'transport-tokens',
   () => new LRUCache<string, true>({ maxSize: 100_000, sizeCalculation: () => 1 }),
@@ -38,7 +38,10 @@ export class HiddenValues {
   readonly #isLasting: boolean
   readonly #outer: Vault | undefined
 
-  /** A `lasting` vault outlasts the request, as an MCP transport's does. `outer` is that of a guard around this one. */
+  /**
+   * `lasting` is a vault that outlives the request, as an MCP transport's does. `outer` has the values of a guard
+   * around this one.
+   */
   constructor(
     engine: Shared,
     facts: Facts,
@@ -54,7 +57,7 @@ export class HiddenValues {
     this.#outer = outer
   }
 
-  /** The facts that `open` may read, beside held turns. */
+  /** Lists the facts that `open` may read, apart from held turns. */
   listWanted({ fields }: Prompt): Wanted[] {
     const replies = fields.filter(({ role }) => role === 'assistant')
     return replies.flatMap((field) => this.#listNames(field)).map((name) => ['restored', name])
@@ -80,7 +83,8 @@ export class HiddenValues {
     const findOwnFile = ({ toolCall, index = -1 }: Field) =>
       toolCall ? findFile(toolCall) : this.turns.findFile(prompt.messages[index]?.tool_call_id)
     for (const hidden of masking.close(findOwnFile)) this.turns.hidden.push(hidden)
-    // A token that a transport or an outer guard will restore stands for itself here, so that a call with it passes.
+    // A transport or an outer guard will restore its own tokens. Here each such token is its own value, so that a call
+    // with it passes.
     for (const token of this.#outer || ofTransports().size > 0
       ? masking.numbering.quoted.keys()
       : []) {
@@ -120,7 +124,10 @@ export class HiddenValues {
     this.#facts.set('restored', [kind === 'call' ? nameCall(text) : digest(text.trim())], restored)
   }
 
-  /** The names that `noteRestored` would have given the texts of an earlier reply. Each request of a conversation needs them again. */
+  /**
+   * The names under which `noteRestored` stored the texts of an earlier reply. They are cached, since every later
+   * request needs them.
+   */
   #listNames(field: Field): string[] {
     const { kind, original } = field
     if (kind !== 'call') {

@@ -8,7 +8,7 @@ interface Carried<S> {
   readonly block?: unknown
   /** Set by the engine when a rail rewrote this part, or emptied it. Its `source` holds the old text. */
   readonly changed?: boolean
-  /** Set on a whole text beside the reply's own in which tokens get their values back, as in a citation. */
+  /** Set if tokens get their values back in this text, as in a citation. */
   readonly restores?: boolean | undefined
 }
 
@@ -42,7 +42,7 @@ export type Part<S> = Carried<S> &
     | { readonly type: 'tool_piece'; readonly call?: ToolCall }
     /** Text beside the reply, such as a citation. If a rail would block it, it is emptied. */
     | { readonly type: 'other'; readonly text: string }
-    /** Repeats a text of the request, which has been checked. */
+    /** A text of the request that the reply repeats. It has been checked already. */
     | { readonly type: 'echo'; readonly text: string }
     /** Holds nothing to check. */
     | { readonly type: 'notice' }

@@ -87,10 +87,13 @@ export function toRailGroups(given: readonly ConfiguredRail[]) {
   return {
     /** In the order in which they run. */
     all,
-    /** Those that rewrite and the other data rails, up to the first that may call a service, and from that one on. */
+    /**
+     * The rails that rewrite and the other data rails. `local` are those before the first that may call a service, and
+     * `remote` is the rest.
+     */
     local,
     remote,
-    /** The rest, with the monitors first. They get a text as the model will. */
+    /** All other rails, with the monitors first. They get the text as the model will get it. */
     judging,
     dataRails: hiding.filter(({ mode, detection }) => mode === 'enforce' && detection?.guardsData),
     /** Whether any of them is no monitor. */
@@ -102,7 +105,10 @@ export function toRailGroups(given: readonly ConfiguredRail[]) {
   }
 }
 
-/** Moves the rails that find secrets before the first that may call a service. They also check what that one writes. */
+/**
+ * Moves the rails that find secrets before the first rail that may call a service. They run again on a text that such a
+ * rail rewrites.
+ */
 function splitHiding(rails: readonly ConfiguredRail[]) {
   const at = rails.findIndex(({ isLocal }) => !isLocal)
   const [local, rest] = at === -1 ? [rails, []] : [rails.slice(0, at), rails.slice(at)]

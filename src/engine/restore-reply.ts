@@ -12,9 +12,9 @@ import { type Part, withText } from './parts.js'
 /** One reply. Reasoning keeps its tokens, since a signature may cover it. So does a call that the provider has run. */
 class Restoring<S> {
   readonly #values: HiddenValues
-  /** By choice: its text so far, and the values that are in it. */
+  /** For each choice: its text so far, and the values that were restored into it. */
   readonly #choices = new Map<number, { text: GrowingText; hidden: Set<Hidden> }>()
-  /** The calls that were restored, by their blocks. */
+  /** The tool calls that have been restored, by block. */
   readonly #calls = new Map<unknown, Part<S> & { type: 'tool_call' }>()
 
   constructor(values: HiddenValues) {
@@ -65,7 +65,7 @@ class Restoring<S> {
       form: 'reply',
       onRestored: (each) => hidden.add(each),
     })
-    // A summary comes back without the messages that it sums up.
+    // A client sends a summary back without the messages that it sums up, so its values have to be remembered.
     if (type === 'reasoning') this.#values.noteRestored('said', whole, hidden)
     return whole
   }

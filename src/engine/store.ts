@@ -5,7 +5,7 @@ import { ATTR } from '../telemetry/names.js'
 import { warnOnce } from '../util/terminal.js'
 import type { Store } from './types.js'
 
-/** It begins each value. An entry in another format counts as missing. */
+/** The prefix of each stored value. An entry in another format counts as missing. */
 const FORMAT = '1.'
 const LIFETIME_MS = 7 * 86_400_000
 /** How long one request waits for the store, in all. */
@@ -43,7 +43,7 @@ export class StoreAccess {
     const body = [cipher.update(json), cipher.final()]
     const value = FORMAT + Buffer.concat([iv, cipher.getAuthTag(), ...body]).toString('base64')
     const put = async () => {
-      // A Keyv reports its failure in this way.
+      // A Keyv reports a failed write by returning `false`.
       if ((await this.#store.set(key, value, LIFETIME_MS)) === false) throw new Error('not stored')
     }
     const written = put()

@@ -72,7 +72,7 @@ export interface Rail<Context = AnyContext> extends RailPolicy {
 export interface Detection {
   /** Of the options that decide what it finds. A rail's `version` may be the user's own. */
   readonly digest: string
-  /** The rail's own. A copy of the rail may have another. */
+  /** The detector's original `check`. A copy of the rail may have replaced it. */
   readonly check: Rail['check']
   /** Whether it hides a value behind a token, and not behind a fixed mask. */
   readonly makesTokens: boolean
@@ -88,9 +88,12 @@ export interface Detection {
   readonly reach?: number | undefined
   /** All the labels that it gives, if they are known. */
   readonly labels?: readonly string[] | undefined
-  /** If so, it runs before any service, and under `output` it also checks the model's tool calls. */
+  /**
+   * Whether it finds secrets. It then runs before any service, and under `output` it also checks the model's tool
+   * calls.
+   */
   readonly findsSecrets?: boolean | undefined
-  /** What stands in for its findings. In a request, `hide` decides. Elsewhere there are no tokens. */
+  /** Gives the function that replaces a finding. In a request, `hide` makes the tokens. Elsewhere there are none. */
   toMask(hide?: Hide): ToMask
 }
 

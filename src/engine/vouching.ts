@@ -14,7 +14,7 @@ export class Vouching {
   /** Set for a reply to messages that the model read with no masks. */
   asRead: readonly Message[] | undefined
 
-  /** What each tool rail has made of the conversation, for the other calls of the reply. */
+  /** Each tool rail's index of the conversation, kept for the other calls of the same reply. */
   readonly readings = new Map<object, { messages: unknown; origins: unknown }>()
   readonly #facts: Facts
   readonly #context: Context
@@ -50,7 +50,10 @@ export class Vouching {
     return ''
   }
 
-  /** What a yes to these hosts is kept as. With no conversation, it holds for one call. */
+  /**
+   * The keys under which a yes to these hosts is remembered. With no conversation ID there are none, so the yes holds
+   * for one call.
+   */
   toGrants(tool: string, hosts: readonly string[]): string[] {
     const { conversationId, userId } = getScope(this.#context)
     if (conversationId === undefined) return []

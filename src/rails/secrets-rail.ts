@@ -24,7 +24,7 @@ const optionsSchema = z
   .omit({ restore: true })
 
 const find = throughMarkup(findSecrets)
-/** Each costs a search of the conversation. */
+/** Each candidate costs a search of the conversation, so only this many are tried. */
 const MAX_INVENTED = 20
 
 /** A password of plain words that the model made up in a tool call's code, as for a test, is nobody's secret. */

@@ -36,7 +36,7 @@ export interface ToolRailOptions extends RailPolicy {
   flows?: readonly string[] | undefined
 }
 
-/** Each costs a search of the conversation. */
+/** Each value costs a search of the conversation, so a call with more is asked about. */
 const MAX_VALUES = 200
 
 const names = z.array(z.string().trim().pipe(aName))

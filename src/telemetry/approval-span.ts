@@ -30,7 +30,7 @@ class ApprovalSpan extends IdSpan<Approval> {
     { toolCallId, toolName, isApproved, by, userId, startTime }: Approval,
     parent: Context,
   ) {
-    // A framework's answer comes in a request of its own, whose user gave it.
+    // A framework's answer arrives in a request of its own, so that request's user is who answered.
     const who = by === 'onAsk' ? userId : getScope(parent).userId
     const attributes = {
       // Without these, Langfuse and Phoenix take a span with a tool's name for a run of that tool.

@@ -43,7 +43,7 @@ export class SummarySpan extends IdSpan<WorkEnding> {
   firstTextSeconds: number | undefined
   /** The model that the request is for, which a blocked one never gets a span of. */
   model: string | undefined
-  /** The names of the rails that stand around its model call, whether or not they get anything to check. */
+  /** The names of the rails that guard this model call, whether or not they get anything to check. */
   inPlace: readonly string[] | undefined
   /** What an adapter adds, such as MCP's method. */
   attributes: Attributes | undefined

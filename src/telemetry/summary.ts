@@ -16,7 +16,7 @@ export class Summary {
   readonly checked = new Set<RailType>()
   /** The gravest check of each rail, among those that no request inside this one has counted. */
   readonly verdicts: RailVerdict<FinishedCheck>[] = []
-  /** Those of the requests inside this one. */
+  /** The verdicts of the requests inside this one. */
   readonly #ofParts: RailVerdict<FinishedCheck>[] = []
   /** The checks of tools' calls and results that found something. Each gets a log event. */
   readonly ofTools: FinishedCheck[] = []
@@ -65,7 +65,7 @@ export class Summary {
     for (const each of part.listAll()) countCheck(this.#ofParts, each, false)
   }
 
-  /** Each rail's verdict, here or in a request inside. A monitor that is still running has none yet. */
+  /** Lists each rail's verdict, from this request and those inside it. A monitor that is still running has none yet. */
   listAll(): readonly RailVerdict<FinishedCheck>[] {
     if (this.#ofParts.length === 0 && this.watching === 0) return this.verdicts
     const all: RailVerdict<FinishedCheck>[] = []

@@ -20,7 +20,10 @@ export function currentLoggerProvider(): LoggerProvider {
   return (findLoggerProvider() as LoggerProvider | undefined) ?? logs.getLoggerProvider()
 }
 
-/** `ofTools` are the request's findings in tools' calls and results. Each of this rail's gets an event of its own. */
+/**
+ * Counts and logs a rail's verdict. `ofTools` are the findings in tools' calls and results: each of this rail's gets a
+ * log event of its own.
+ */
 export function publishVerdict(
   finished: FinishedCheck,
   instruments: Instruments | undefined,

@@ -10,7 +10,7 @@ export interface FlowCheck {
   readonly asked: readonly string[] | undefined
 }
 
-/** So many checks that say the same, and got the same answer. */
+/** A group of checks that say the same and got the same answer, with its size. */
 export interface CountedCheck extends FlowCheck {
   readonly answer: string | undefined
   readonly count: number

@@ -1,7 +1,7 @@
 import type { FlowCheck } from './flow-check.js'
 import type { Traffic } from './traffic.js'
 
-/** A flow that so many conversations had is taken with nobody's yes. */
+/** A flow that this many conversations had is suggested even if nobody approved it. */
 export const MIN_CONVERSATIONS = 3
 const FROM_OUTSIDER = /(?::text|\.\w*?(?:from|sender|author|reply_?to)\w*) -> /i
 

@@ -14,7 +14,7 @@ export interface Listed {
   readonly text: string | undefined
   readonly isCut: boolean
   readonly tool: string | undefined
-  /** Of a question. */
+  /** The answer, if the verdict is a question. */
   readonly answer: Ruling | undefined
 }
 

@@ -58,7 +58,7 @@ export function renderTrend(overview: Overview, rail: RailCounts) {
   return html`<div class="chart trend ${rail.mode}" role="img" aria-label="${label}">${bars}</div><small>up to ${most} per ${timeline.step.label}${describePeaks(overview, blocks.some(Boolean) ? blocks : errors)}</small>`
 }
 
-/** The ranges of time in which there were at least half as many as in the busiest step. An even spread has none. */
+/** Describes the ranges of time with at least half the count of the busiest step. An even spread has no peaks. */
 function describePeaks({ timeline }: Overview, sums: readonly number[]): string {
   const most = Math.max(...sums)
   const isHigh = (at: number) => (sums[at] ?? 0) >= most / 2

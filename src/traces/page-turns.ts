@@ -16,7 +16,7 @@ const MAX_EVENTS = 50
 
 export type Link = (trip: RoundTrip) => unknown
 
-/** `trips` are in order. Of more events than fit, the blocks are kept. */
+/** `trips` are in order. If there are more events than fit, the blocks are shown first. */
 export function renderTurns(trips: readonly RoundTrip[], linked: Link) {
   const { items, events } = foldTurns(trips)
   const isBlocked = ({ trip }: (typeof events)[number]) => Number(trip.status === 'blocked')
@@ -37,7 +37,7 @@ export function renderTurns(trips: readonly RoundTrip[], linked: Link) {
   ]
 }
 
-/** `turns` are those of its conversation, in order. */
+/** `turns` are all the round trips of its conversation, in order. */
 export function renderTurn(trip: RoundTrip, linked: Link, turns: readonly RoundTrip[] = []) {
   const number = turns.findIndex(({ id }) => id === trip.id) + 1
   const tone = trip.status !== 'blocked' ? '' : trip.failed ? 'error' : 'block'

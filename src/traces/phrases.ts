@@ -75,7 +75,7 @@ export function describeQuestions({ times }: Overview, rail: RailCounts): string
   ]
 }
 
-/** What follows the name of a rail that `--require` names. */
+/** The words that follow a rail's name in the output of `--require`. */
 export function describeRequired({ checked, idle, versions, missed }: Required): string {
   const byVersion = versions.map(
     (each) => `${each.checked} with ${each.version ? `version ${each.version}` : 'no version'}`,

@@ -24,9 +24,9 @@ export interface Report extends Counts {
   readonly groups?: Group[]
   /** With `since`: what came before it. */
   readonly previous?: Counts
-  /** If `toolRail` has recorded any. */
+  /** Present if `toolRail` has recorded any flow. */
   readonly flows?: FlowCounts[]
-  /** With `require`. */
+  /** Present with `--require`. */
   readonly required?: Required[]
   readonly conversations: Head<Party>
   readonly users: Head<Party>
@@ -54,7 +54,7 @@ export interface Overview {
   readonly totals: Readonly<Record<keyof typeof SAMPLED, number>>
 }
 
-/** The round trips of which the page shows the latest. */
+/** The page shows the latest round trips that pass each of these tests. */
 export const SAMPLED = {
   asking: ({ rows }: RoundTrip) => rows.some(({ ruling }) => ruling.verdict === 'ask'),
   loose: ({ conversationId, status }: RoundTrip) =>
@@ -154,7 +154,9 @@ export async function buildOverview(
   return { report, by, periods, timeline, times: whole.now.times, broken, unpaired, totals }
 }
 
-/** The largest first. With `since`, each has the period before too. */
+/**
+ * Counts each group, and gives the largest first. With `since`, each group also has the counts of the earlier period.
+ */
 function countGroups(
   traffic: Traffic,
   by: string,
@@ -184,7 +186,7 @@ function countGroups(
     )
 }
 
-/** Traces that begin late in the earlier period make every count rise. */
+/** Warns if the traces begin late in the earlier period, since every count then seems to rise. */
 function describeCover(earliest: number, [start, end]: NonNullable<Options['compared']>): string[] {
   const share = (end - earliest) / (end - start)
   if (share <= 0 || share >= 0.8) return []
@@ -251,12 +253,12 @@ class Pairing {
     if (missing) this.#oneSided.push({ missing, origin, count, tally })
   }
 
-  /** Known once all have been added. */
+  /** Call it only after all round trips have been added. */
   isUnpaired({ missing, origin }: Pick<RoundTrip, 'missing' | 'origin'>): boolean {
     return missing !== undefined && this.#checked[missing].has(origin.key)
   }
 
-  /** Counts the unpaired round trips into their tallies, and says what those of `listed` lack. */
+  /** Adds the unpaired round trips to their tallies. Returns how many of those in `listed` lack each direction. */
   settle(listed: Tally): Record<Direction, number> {
     const lacking = { input: 0, output: 0 }
     for (const { missing, count, tally } of this.#oneSided.filter((each) =>

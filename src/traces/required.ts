@@ -39,7 +39,7 @@ export async function checkRequired(
       // Older spans do not say whether a tool rail was in place.
       if (isOnTools && !idle && rows.some(({ ruling }) => ruling.type !== 'model')) return undefined
     }
-    // No reply of a call that was cut short has passed, but its input may have.
+    // A call that was cut short delivered no reply, but its input may have reached the model.
     const hasPassed =
       status === 'passed' ||
       status === 'modified' ||

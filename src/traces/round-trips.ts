@@ -28,7 +28,7 @@ export interface RoundTrip {
   readonly missing: 'input' | 'output' | undefined
   /** Whether the span that would say how it ended was not among those read. */
   readonly lacksParent: boolean
-  /** Whether a model was to be called. Known of every such round trip only with `keepsModels`. */
+  /** Whether the round trip was to call a model. Without `keepsModels`, some such round trips are missed. */
   readonly isModelCall: boolean
   /** The rails that were in place and had nothing to check. Spans before format version 5 do not say. */
   readonly idle: readonly string[] | undefined
@@ -90,7 +90,7 @@ interface Gathered {
   origin: string
   traceId: string | undefined
   flowChecks: FlowCheck[] | undefined
-  /** As JSON. */
+  /** The idle rails' names, as JSON. */
   idle: string | undefined
 }
 

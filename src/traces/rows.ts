@@ -16,9 +16,9 @@ export interface Ruling {
   readonly stop: boolean
   readonly reason: string
   readonly version: string
-  /** With details: the tool whose call or result was no plain allow. */
+  /** Set if details are kept and the verdict is no plain allow: the tool whose call or result was checked. */
   readonly tool: string
-  /** Of an answer: who gave it. */
+  /** For an answer: who gave it. */
   readonly by?: string
   /** The type of a broken rail's error. */
   readonly errorType: string
@@ -66,7 +66,7 @@ export function readFinding({ attributes }: PlainSpan, hasDetails: boolean): Rul
   const text = (key: string) => String(attributes[key] ?? '')
   const isCheck = ATTR.railName in attributes
   if (!isCheck && ATTR.approvalDecision in attributes) {
-    // Format version 4 has only the user, who answered unless `onAsk` did.
+    // Format version 4 does not name who answered. There it was the request's user, unless `onAsk` answered.
     const by =
       text(ATTR.approvalUser) || (text(ATTR.approvalBy) === 'onAsk' ? '' : text(ATTR.userId))
     const reason = `${by && `by ${by}, `}through ${text(ATTR.approvalBy)}`
@@ -114,7 +114,7 @@ export function readCaptured({ attributes, start }: PlainSpan, { verdict }: Ruli
   }
 }
 
-/** Each rail's one verdict, with the time of its checks in the current turn. */
+/** Gives each rail's one verdict, with the total time of its checks in the current turn. */
 export function listVerdicts(rows: readonly Row[]): { ruling: Ruling; micros: number }[] {
   const all: RailVerdict<Ruling>[] = []
   for (const { ruling, micros } of rows) {
@@ -143,7 +143,7 @@ export function findAnswer(rows: readonly Row[], callId: string): Ruling | undef
   return answers.find(({ verdict }) => verdict === 'denied') ?? answers[0]
 }
 
-/** Whether a row says anything but that a text passed, or that history was masked again. */
+/** Whether a row is worth showing: it says more than that a text passed, or that history was masked again. */
 export function isEvent({ ruling: { verdict, target } }: Row): boolean {
   return target !== 'earlier' && verdict !== '' && verdict !== 'allow' && verdict !== 'cancelled'
 }

@@ -30,7 +30,7 @@ export interface RailCounts {
   errors: { type: string; count: number; first: string; last: string }[]
 }
 
-/** Round trips that count alike, and one of them. */
+/** A group of round trips that add the same to every count, with one of them as an example. */
 export interface Alike extends Run {
   readonly trip: RoundTrip
 }

@@ -98,7 +98,7 @@ export function renderRoundTrips(
     .map(([id, own]) => {
       const heading =
         id === undefined ? 'no conversation' : `conversation ${paint('cyan', printable(id))}`
-      // The terminal view has only the latest turns, so it cannot number them.
+      // The terminal view sees only the latest turns, so only `show` numbers them.
       const hasTurns = showsTime && id !== undefined && own.length > 1
       const lines = hasTurns ? renderTurns(own) : own.flatMap((trip) => renderTrip(trip))
       return `${[heading, ...lines].join('\n')}\n`

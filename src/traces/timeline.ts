@@ -15,7 +15,7 @@ export interface Bucket {
   readonly error: number
 }
 
-/** So many round trips, and when the first and the last of them began. */
+/** A number of round trips, with the start times of the first and the last. */
 export interface Run {
   readonly first: number
   readonly last: number
@@ -27,7 +27,7 @@ export class Timeline {
   readonly first: number
   readonly last: number
   readonly step: { readonly ms: number; readonly label: string }
-  /** The longest pause within one outage. A step is a whole number of these. */
+  /** A longer pause ends an outage. The length of a step is a multiple of this. */
   readonly pause: number
   readonly #origin: number
   readonly #length: number

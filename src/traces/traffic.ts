@@ -4,7 +4,7 @@ import type { RoundTrip } from './round-trips.js'
 import { type Alike, compare, type RailCounts } from './tally.js'
 
 export interface Picked extends Pick<RoundTrip, 'id' | 'start' | 'conversationId' | 'traceId'> {
-  /** When its spans began, in a source that finds them by that. */
+  /** The times at which its spans began, for a source that looks spans up by time. */
   readonly seconds?: readonly number[]
 }
 
@@ -32,7 +32,7 @@ export class Head<T> {
   }
 }
 
-/** What differs between round trips that count alike. `group` is `undefined` for all of them together. */
+/** The totals that differ within a group of `Alike` round trips. `group` is `undefined` for the totals of all groups. */
 export interface Measure {
   readonly isCurrent: boolean
   readonly group: string | null | undefined
@@ -41,14 +41,14 @@ export interface Measure {
 }
 
 /**
- * A `test` may be asked once for all round trips that count alike, so it must not read their IDs or times.
- * Where two periods are compared, only the first three methods cover the earlier one too.
+ * A `test` may be called only once for a whole group of `Alike` round trips, so it must not read their IDs or times.
+ * If two periods are compared, only the first three methods include the earlier period.
  */
 export interface Traffic {
-  /** No run crosses a step of the timeline. */
+  /** Lists the round trips in groups that each lie within one step of the timeline. */
   listByTime(): Promise<Iterable<Alike>>
   listByGroup(): Iterable<Alike>
-  /** Empty if every round trip stands for itself. */
+  /** Empty if the groups each have one round trip, which then has its own measures. */
   measure(): Promise<Measure[]>
   pick(
     test: (trip: RoundTrip) => boolean,
@@ -56,12 +56,15 @@ export interface Traffic {
     limit: number,
   ): Promise<Picked[]>
   pickTurns(conversationIds: readonly string[]): Promise<Picked[]>
-  /** In the order given. */
+  /** Reads these round trips whole, in the order given. */
   read(picked: readonly Picked[]): Promise<RoundTrip[]>
-  /** The most blocked first. `total` counts those that had a block. */
+  /** Ranks conversations or users by their blocks. `total` is the number of those that had a block. */
   rank(key: 'conversationId' | 'userId', limit: number): Promise<Head<Party>>
   readFlows(): Promise<{ checks: CountedCheck[]; conversations: Map<string, number> }>
-  /** All, or those with a check that passes `test`. A round trip with no conversation counts as one. */
+  /**
+   * Counts all conversations, or those with a check that passes `test`. A round trip with no conversation ID counts as
+   * one.
+   */
   countConversations(test?: (check: FlowCheck) => boolean): Promise<number>
   countOrphans(): Promise<number>
   /** When the source's first round trip began, in the period or not. */

@@ -26,7 +26,7 @@ export interface Exchange {
   /** The provider's name, if that is not the protocol's own. */
   readonly cloud?: string | undefined
   readonly send: Send
-  /** The same for a request whose reply has no text for rails, and goes to the client as it comes. */
+  /** Sends a request whose reply has no text for rails. That reply goes to the client as it comes. */
   pass(isChanged: boolean): Promise<Response>
   readonly budget?: Budget
   /** Lets through what rails cannot see, and checks the rest. */
@@ -73,7 +73,7 @@ export async function fromResponse(
   return toAnswer(status, headers.get('content-type'), asked, bytes, meter)
 }
 
-/** Clients take a 2xx answer for what they asked for, so only a clear `type` overrules that. */
+/** A client reads a 2xx answer as a stream if it asked for one. So does this, unless `type` clearly says otherwise. */
 export async function toAnswer(
   status: number,
   type: string | null | undefined,

@@ -16,7 +16,10 @@ import { ProviderCall } from './provider-call.js'
 import { readPrompt } from './routes.js'
 import { toProblem, toRefusal, toVerdict } from './verdict.js'
 
-/** Ends its call, unless it returns a stream. It throws what `send` throws, and for what rails cannot read. */
+/**
+ * Guards one request, and ends its call unless it returns a stream. It throws if `send` throws, or if the rails cannot
+ * read the request.
+ */
 export async function guardRequest(
   engine: Engine,
   ctx: Context,

@@ -62,7 +62,7 @@ export function sealed(
   const source = (checked: Piece) =>
     checked.changed &&
     (isSigned() ? drop() : place.text && place.set((checked as { text: string }).text))
-  // Nothing names the turns behind a summary with no signature, so it has to carry their values itself.
+  // A summary with no signature cannot be linked to its turns later, so it has to get their values back now.
   const restores = isCompaction(value) && !isSigned()
   return { type: 'reasoning', text: place.text, sealed: true, restores, block, source }
 }

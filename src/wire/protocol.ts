@@ -40,7 +40,10 @@ export interface Protocol {
   describeReply(data: Json): Omit<ModelReply, 'message'>
   /** The names under which the provider holds this reply, or this event's part of it, for later requests. */
   listHeld?(data: Json, request: Json): unknown[]
-  /** The name that now stands for this reply, and stood for the turn before until the provider took the request. */
+  /**
+   * The name of the provider's conversation that this reply was added to. Until then, that name stood for the turn
+   * before.
+   */
   findConversation?(data: Json, request: Json): unknown
   /** Hears of a reply, or an event of it, that is no error. */
   noteAnswer?(data: Json, request: Json, facts: Facts): void
@@ -81,7 +84,7 @@ export interface Route {
   readonly holds: 'generation' | 'prompt' | 'reply'
   /** Set if this route's reply cannot hold a refusal, so that a block is a 400. */
   readonly refusesWithError?: boolean
-  /** For a `prompt` that the provider stores: the name that its reply gives it. */
+  /** For a `prompt` that the provider stores: reads the name that the provider gave it. */
   nameStored?(reply: Json): string | undefined
   /**
    * Adds the request's texts to `prompt`.
@@ -107,7 +110,7 @@ export interface StreamReader {
   findDelta(data: Json): Delta | undefined
   /** Whether the provider has said that the reply is over. */
   readonly isComplete: boolean
-  /** Set if more may come all the same, so that the stream has to be read to its end. */
+  /** Set if more may come even after a finish reason, so that the stream has to be read to its end. */
   readonly mayGoOn?: boolean
   /** Whether a client may stop reading at this event. */
   isLast(event: ServerEvent): boolean

@@ -17,7 +17,7 @@ const ANSWER_BYTES = 100
 
 /** The answers about texts within one scope. */
 interface Shelf {
-  /** `null` if nothing can be remembered. */
+  /** `null` if these answers must not be cached. */
   readonly scope: string | null
   readonly entries: Map<Field, { key: string; answers: readonly Answer[] }>
 }
@@ -65,7 +65,7 @@ export class Answers {
     let entry = entries.get(field)
     if (entry || scope === null) return entry
     const name = toolCall?.function.name ?? ''
-    // Whoever writes the request chooses how long these two are.
+    // The client chooses how long these two are, so a digest bounds the size of the key.
     const more = original.starts || name.length > 64 ? digest(`${name} ${original.starts}`) : name
     const key = [scope, field.digest, role, kind, more].join(' ')
     entries.set(field, (entry = { key, answers: this.#cache.get<Answer[]>(key) ?? [] }))

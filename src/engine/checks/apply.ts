@@ -72,7 +72,7 @@ export function hideValues(outcome: RailOutcome, vault: Vault): RailOutcome {
   }
 }
 
-/** Call it before the outcome is applied to `field`. */
+/** Notes the secrets that `outcome` masks. Call it before the outcome is applied to `field`. */
 export function noteSecrets(
   { secrets }: CallState,
   field: Field,

@@ -88,7 +88,7 @@ export async function checkRequest(
   await onInput(input.local)
   if (tool_result.remote.length + input.remote.length > 0) masking?.hideAllCopies()
   await onResults(tool_result.remote)
-  // A rail of the user's may have rewritten a result into one with other values.
+  // One of the user's rails may have rewritten a result and added values to it, so the data rails read it again.
   if (tool_result.remote.some(({ detection }) => !detection))
     await onInput(
       input.local,

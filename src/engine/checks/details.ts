@@ -35,9 +35,9 @@ export interface CheckDetails {
   /** What made `text` of `original`, if only detectors did. */
   readonly masks: readonly Mask[] | undefined
   readonly window?: Window | undefined
-  /** Set in a request, where a finding may become a token. */
+  /** Set while a request is checked. Only there can a finding become a token. */
   readonly hide?: Hide | undefined
-  /** What a detector's service must not get of `original`. */
+  /** The secrets to blank in `original` before a detector's service gets it. */
   readonly secrets?: Pick<KnownValues, 'blank'> | undefined
   /** For a tool-call rail that gets the values: what the tokens in its `messages` stand for. */
   readonly tokens?: Pick<Vault, 'restoreInProse'> | undefined
@@ -60,15 +60,15 @@ export interface FoundOutcome extends RailOutcome {
   }
 }
 
-/** `toolRail`'s question. */
+/** The outcome with which `toolRail` asks about a target. */
 export interface TargetOutcome extends RailOutcome {
-  /** It has values, and so is never recorded. */
+  /** This has checked values, so it is never recorded. */
   readonly about?: {
-    /** What a refusal adds. */
+    /** The sentence that a default refusal ends with. */
     readonly advice: string
     /** The hosts that a yes approves. */
     readonly hosts: readonly string[]
-    /** Whether it would ask even if they were approved. */
+    /** Whether the rail would still ask if those hosts were approved. */
     readonly hasMore: boolean
   }
 }

@@ -25,7 +25,7 @@ export interface Asked {
   readonly rail: string
   readonly outcome: TargetOutcome
   readonly field: Field
-  /** Whether the call keeps its tokens. */
+  /** Set if the provider runs the call from its own copy. The person then sees tokens, as the tool will. */
   readonly isFixed: boolean | undefined
 }
 
@@ -88,7 +88,7 @@ export class Questions {
   }
 }
 
-/** Tells the user how to allow the call. A transport has no conversation in which to do that. */
+/** Tells the user how to allow the call. An MCP transport has no conversation, so it gets no advice. */
 async function advise({ engine, prompt }: AskingState, { about }: TargetOutcome): Promise<string> {
   if (!about || prompt.length === 0) return engine.refusal.blocked
   let { advice } = about

@@ -4,7 +4,7 @@ import type { Prompt } from '../../content/prompt.js'
 import { findRefused, findTurn } from '../../content/turns.js'
 import type { Facts } from '../facts.js'
 
-/** The facts that texts of one conversation were in a request that was blocked. */
+/** Remembers which texts of one conversation were in a blocked request. */
 export class RefusedTexts {
   readonly #facts: Facts
   readonly #conversation: string
@@ -19,7 +19,10 @@ export class RefusedTexts {
     return this.#facts.get('blocked', this.#conversation) === undefined
   }
 
-  /** Fetches what is known of a request's texts. A text that is alone in it is checked as new anyway. */
+  /**
+   * Fetches from the store whether these texts were refused. A request's only text needs no look-up, since it is
+   * checked as new.
+   */
   async fetch({ fields }: Prompt): Promise<void> {
     const texts = fields.filter(isAsked).flatMap(({ parts }) => parts)
     if (texts.length < 2) return
@@ -28,7 +31,10 @@ export class RefusedTexts {
       await this.#facts.load(texts.map((text) => ['refused', [this.#conversation, text]]))
   }
 
-  /** How many texts came after this one when it was blocked. With more after it, the client is only repeating it. */
+  /**
+   * How many texts followed this one in the blocked request. If more follow it now, the user has moved on, so it is
+   * withheld and does not block.
+   */
   countLater(text: string): number | undefined {
     return this.#facts.get<number>('refused', [this.#conversation, text])
   }

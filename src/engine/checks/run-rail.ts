@@ -256,7 +256,7 @@ function toHide({ masking }: RailsJob, { mode }: ConfiguredRail, field: Field): 
   return masking && mode === 'enforce' ? (...found) => masking.hide(field, ...found) : undefined
 }
 
-/** A tool gets the values that tokens stand for, so that is what its rails have to judge. A withheld one stays hidden. */
+/** A tool gets the real values, so its rails have to judge those and not the tokens. A withheld value stays hidden. */
 function findRevealing({ vault }: RailsJob, { getsTokens }: ConfiguredRail): Vault | undefined {
   return getsTokens ? undefined : vault
 }

@@ -16,7 +16,7 @@ export interface CallState {
   readonly parent: Context
   readonly signal: AbortSignal
   readonly context: RailInput['context']
-  /** Set if the engine has data rails on the way to the model. */
+  /** Set if the engine has data rails for input or tools' results. */
   values: HiddenValues | undefined
   /** The secrets that have been masked so far, if a detector that calls a service will read the unmasked text. */
   readonly secrets: KnownValues | undefined
@@ -27,9 +27,9 @@ export interface CallState {
   watch(rail: ConfiguredRail, type: RailType, work: () => Promise<void>): void
 }
 
-/** What the checks of the way to the model need beside that. */
+/** The further state that checks of input and of tools' results need. */
 export interface RequestState extends CallState {
-  /** The caller's. What is remembered for one is never used for another. */
+  /** The caller's key. What is remembered for one key is never used for another. */
   readonly apiKey: string
   readonly answers: Answers
   readonly refused: RefusedTexts

@@ -40,13 +40,13 @@ export function findStrayToken(state: CallState, calls: readonly Field[]): Block
   return undefined
 }
 
-/** What looks like a token in a call, and will not get its value back. Each is given in its exact form. */
+/** Lists what looks like a token in a tool call and will not get its value back, each in a token's exact form. */
 function* listStray({ vault, opened }: HiddenValues, field: Field) {
   const { text } = field
   let isWrittenBack: boolean | undefined
   let quoted: Map<number, string> | undefined
   for (const { index, 0: digits } of text.matchAll(NUMBER)) {
-    // Most short numbers are the call's own.
+    // A number of fewer than six digits is most likely the call's own data, unless it follows an underscore.
     if (digits.length < 6 && text[index - 1] !== '_') continue
     const before = text.slice(Math.max(0, index - 140), index)
     const head = text[index + digits.length] === ']' && OPEN_TOKEN.exec(before)?.[0]
@@ -93,7 +93,10 @@ function findMaker({ engine }: CallState, { vault, opened }: HiddenValues, token
   )
 }
 
-/** To withhold a value is a decision, so that is a block. A value that should have come back is an error. */
+/**
+ * Stops the call. A withheld value was a rail's decision, so that is a block. A value that could not be restored is an
+ * error.
+ */
 function stop(
   { engine, parent }: CallState,
   { name, version, detection }: ConfiguredRail,

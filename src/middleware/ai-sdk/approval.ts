@@ -15,7 +15,9 @@ import { recordApproval } from '../../telemetry/approval-span.js'
 import { type Json, toList } from '../../util/json.js'
 import type { Content, SdkPrompt, StreamPart } from './types.js'
 
-/** The cache has the reason under this key, for a call that `repairToolCall` has made anew without its stamp. */
+/**
+ * The cache key of a question's reason. A call that `repairToolCall` has rebuilt has lost the reason from its metadata.
+ */
 const toAskedKey = (callId: string) => `asked ${callId}`
 
 /**

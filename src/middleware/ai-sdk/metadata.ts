@@ -4,7 +4,7 @@ import { listProse } from '../../content/prose.js'
 import type { Vault } from '../../content/vault.js'
 import { copyJson, isRecord, type Json } from '../../util/json.js'
 
-/** A copy may be cut into pieces, so it is known by any run of this many characters. */
+/** A copy may be cut into pieces, so any run of this many characters identifies it. */
 const RUN = 5
 
 /** What rails have changed in one reply. */
@@ -20,7 +20,7 @@ export class Rewrites {
   add(written: string, checked: string): void {
     if (written === checked) return
     this.#texts.set(written, checked)
-    // A token that got its value back was no secret.
+    // Compare with tokens in place of values. Restoring a token removes nothing that the metadata has to hide.
     const [old = written, now = checked] = [written, checked].map((text) => this.#vault?.hide(text))
     for (const { start, end } of findEdits(old, now))
       for (let at = Math.max(0, Math.min(start, end - RUN)); at + RUN <= end; at++)

@@ -43,7 +43,7 @@ export class StreamedParts {
   readonly #inputs = new Map<string, string>()
   /** The start of each text block that is a signed compaction, which has to go back as it came. */
   readonly #compactions = new Map<string, Of<'text-start'>>()
-  /** Each open block as the model wrote it, and as it has left. */
+  /** The text of each open block: as the model wrote it, and as the application has got it. */
   readonly #texts = new Map<string, [written: string, checked: string]>()
   readonly #rewrites: Rewrites
   #failure: Of<'error'> | undefined

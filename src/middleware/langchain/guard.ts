@@ -23,7 +23,7 @@ type Item = ToolCall | { id: unknown; text: string }
  */
 export class PassedItems {
   readonly #cache: Cache
-  /** Another middleware on the same engine may have other legs. */
+  /** Tells this middleware from another on the same engine, which may have other legs. */
   readonly #id = randomUUID()
 
   constructor(cache: Cache) {

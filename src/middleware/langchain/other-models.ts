@@ -25,12 +25,14 @@ type Generate = BaseChatModel['generatePrompt']
 const toPrompt: (input: unknown) => ChatPromptValue = (BaseChatModel as Json)
   ._convertInputToPromptValue
 
-/** A graph has each key with the ID of its engine. The key is never saved in a checkpoint. */
+/**
+ * The state keys of the middlewares. In a graph, each holds the ID of its engine, and is never saved in a checkpoint.
+ */
 const keys = new Set<string>()
 const engines = new Map<string, WeakRef<Engine>>()
 const forgotten = new FinalizationRegistry<string>((id) => engines.delete(id))
 
-/** The fields of the state by which a model call finds the data rails of the middleware `name`. */
+/** Gives the state fields through which a side model's call finds the data rails of the middleware `name`. */
 export function guardOtherModels(given: Engine, name: string) {
   const dataRails = listDataRails(given)
   if (dataRails.length === 0) return {}
@@ -76,7 +78,8 @@ const findConfig = (options: unknown): Json => configs.getRunnableConfig() ?? op
 function listEngines(config: Json): Engine[] {
   const read = config?.configurable?.__pregel_read
   const node = config?.metadata?.langgraph_node
-  // The agent's own call has been checked, and a tool or a rail is given what it may see.
+  // Skip the agent's own call, which has been checked, and the calls of tools and rails, which get only what they may
+  // see.
   if (!read || node === 'tools' || /model|rail/.test(getScope(currentContext()).within ?? ''))
     return []
   const ids: unknown[] = Object.values(read([...keys]) ?? {})
@@ -101,7 +104,7 @@ async function guard(
     const checked: ChatPromptValue[] = []
     for (const messages of all) {
       const { prompt, write } = readMessages(messages)
-      // The agent's own call decides on a new message.
+      // Only withhold here. Whether a new message blocks is decided at the agent's own model call.
       await withoutStreaming(() => call.input(prompt, { onlyWithholds: true }))
       if (call.isBlocked) throw new RailsBlockedError(await call.end())
       checked.push(new ChatPromptValue(write()))

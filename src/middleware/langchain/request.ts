@@ -99,7 +99,7 @@ function readTools({ rails }: Engine, { tools }: ModelRequest, prompt: Prompt) {
     })
 }
 
-/** The thread keeps the values of tokens, since the next model call has to restore them too. */
+/** Puts the real values back for the thread, since the next model call has to hide and restore them again. */
 export function withValues(messages: BaseMessage[], vault: Vault | undefined): BaseMessage[] {
   if (!vault?.size) return messages
   const { prompt, write } = readMessages(messages)

@@ -20,10 +20,10 @@ export interface Transport {
   readonly sessionId?: string | undefined
 }
 
-/** The requests that go one way, and wait for their responses. One of the server's has no value. */
+/** The requests in one direction that wait for a response, by ID. A request from the server has no `GuardedRequest`. */
 type Open = Map<unknown, GuardedRequest | undefined>
 
-/** The requests that belong to a call of a model's, and so carry its IDs. */
+/** The methods that serve a model's call, and so carry its IDs. */
 const OF_A_CALL = /^(?:tools|resources|prompts|tasks)\/|^(?:initialize|server\/discover)$/
 
 export class Connection {
@@ -124,7 +124,9 @@ export class Connection {
     else if (work instanceof Promise) work.catch(this.#report)
   }
 
-  /** Has a request or a notification checked, and then calls `forward`. If it may not go on, a request gets its `answer`. */
+  /**
+   * Checks a request or a notification, and then calls `forward`. If a request is blocked, `answer` gets its response.
+   */
   #pass(
     open: Open,
     message: Json,

@@ -89,7 +89,7 @@ export class GuardedRequest {
     return undefined
   }
 
-  /** The response as it may go on. It comes at once if it has nothing to check. */
+  /** Gives the checked response. It returns no promise if there is nothing to check. */
   checkResponse(response: Json): Json | Promise<Json> {
     const { method } = this.#message
     const copy = copyJson(response)
@@ -109,7 +109,7 @@ export class GuardedRequest {
     })
   }
 
-  /** A notification or a request of the server's as it may go on, or else the error response that stands for it. */
+  /** Gives the server's notification or request after its checks. If that is blocked, it gives an error response. */
   checkFromServer(): Json | Promise<Json> {
     const copy = copyJson(this.#message)
     const texts = readMessage(copy.params)
@@ -129,7 +129,7 @@ export class GuardedRequest {
     return call.input(this.#toPrompt(texts), { mayIgnoreEdits: true, skip: isTheCall })
   }
 
-  /** `check` edits `copy`, and says whether that may go on. */
+  /** Runs `check` on `copy`. `check` edits it, and returns whether it may go on. */
   #checkCopy(
     given: Json,
     copy: Json,
@@ -221,7 +221,7 @@ export class GuardedRequest {
 
   #toPrompt(texts?: MessageTexts): Prompt {
     const prompt = new Prompt()
-    // The model has read what this transport does not see.
+    // The model has read a conversation that this transport does not see, so nothing counts as the user's own.
     prompt.hasRunTool = true
     prompt.offerTools(() => [...this.#side.tools.values()])
     const asked = this.#toolCall

@@ -4,7 +4,7 @@ import { MessageTexts } from '../../content/message-texts.js'
 import { hasText, keys, placeAt, renamed, restOf } from '../../content/places.js'
 import { isRecord, type Json, toList } from '../../util/json.js'
 
-/** The protocol's own terms, and the server's state, which goes back to it. */
+/** These keys hold the protocol's terms or the server's state, and are not checked. */
 const TERMS =
   'resultType requestState nextCursor cursor cacheScope taskId progressToken elicitationId status level createdAt lastUpdatedAt protocolVersion supportedVersions capabilities icons'
 const READ = keys(`${TERMS} content contents messages structuredContent result task _meta`)

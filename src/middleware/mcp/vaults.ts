@@ -7,13 +7,13 @@ import { isRecord, type Json } from '../../util/json.js'
 const MAX_BYTES = 32 * 2 ** 20
 /** About 25,000 addresses. */
 const MAX_BYTES_OF_ONE = 8 * 2 ** 20
-/** What a vault with any value takes beside its values. */
+/** The bytes that a vault needs beside its values, once it has any. */
 const VAULT_BYTES = 70_000
 
 /** What one transport has hidden. Users and conversations that share it do not get each other's. */
 export class Vaults {
   readonly #all = new LRUCache<string, { vault: Vault }>({ maxSize: MAX_BYTES })
-  /** The URIs of resources, by what the rails have made of them. */
+  /** The real URI of each resource, by its masked URI. */
   readonly #uris = new LRUCache<string, string>({
     maxSize: MAX_BYTES_OF_ONE,
     sizeCalculation: (uri, key) => 200 + 2 * (uri.length + key.length),
@@ -40,7 +40,7 @@ export class Vaults {
     const holders = listUriHolders(message).map((holder) => [holder, holder.uri] as const)
     return () => {
       for (const [holder, uri] of holders.filter(([now, old]) => now.uri !== old)) {
-        // A fixed mask can make one URI of two.
+        // A fixed mask can give two resources the same URI, so add a number to the second.
         const masked = holder.uri
         for (let count = 2; (this.#uris.get(toKey(ctx, holder.uri)) ?? uri) !== uri; count++)
           holder.uri = `${masked}#${count}`
@@ -49,7 +49,10 @@ export class Vaults {
     }
   }
 
-  /** The parameters of a client's request, as the server knows them. A withheld value goes back only in a URI that the server gave. */
+  /**
+   * Puts the real values into the parameters of a client's request. A withheld value goes back only into a URI that the
+   * server gave.
+   */
   restore(ctx: Context, params: Json): Json {
     const uri = typeof params?.uri === 'string' && params.uri.replace(/%5B(\w+)%5D/gi, '[$1]')
     const known = uri && this.#uris.get(toKey(ctx, uri))

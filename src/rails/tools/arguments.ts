@@ -19,7 +19,10 @@ export interface ArgumentTarget {
   readonly host?: Target | undefined
   /** The URL, if the call only opens it. */
   readonly opened?: string | undefined
-  /** Set for a link or an address in a text that the call delivers: the word that holds it. */
+  /**
+   * Set if the target is a link or an address inside a text that the call delivers. It is the whole word that holds the
+   * target.
+   */
   readonly mention?: string | undefined
 }
 
@@ -32,11 +35,11 @@ const INPUT_KEY = /^(?:input|args|argv|arguments|source|program|expression|funct
 const CONTENT_KEY =
   /content|text|^(?:old|new)|patch|diff|edits|input|code|source|data|body|message|plan|todo/
 const PATH_KEY = /(?:path|file|file_?name|dir|directory|folder|cwd)s?$/
-/** What only looks like a host there is a name. */
+/** Under these keys, a text that looks like a host is only a name. */
 const NAME_KEY =
   /(?:name|title|package|library|module|symbol|version|expression|selector|(?:^|_)id|key)s?$/
 const SEARCH_KEY = /^q$|query|queries|pattern|regex|glob|search|keyword|filter/
-/** Arguments that a tool which opens a page keeps to itself. */
+/** A tool that opens a page does not send these arguments to that page. */
 const OPTION_KEY =
   /^(?:(?:server|tool)(?:_name)?|prompt|question|description|reason|explanation|purpose|selector|mode|type|action|encoding|language)$|formats?$|^wait/
 const ONE_ADDRESS = /^[^\s@,;:<>"]+@[a-z\d.-]+\.[a-z]{2,}$/
@@ -109,10 +112,10 @@ function findAddressed(
   const found = readWhole(text, mayBeHost)
   if (isRecipient || isAddress || named || !key)
     found.push(...findTargets(text, isAddress && !named))
-  // In a sentence, the address would begin after a sign such as `=`. A mail server reads all of it.
+  // A mail server reads the whole argument as the address, also the part before a sign such as `=`.
   const address = isRecipient && ONE_ADDRESS.exec(toVisible(text).trim().toLowerCase())?.[0]
   if (address) found.push({ kind: 'email', value: address })
-  // A range of times has a `to` as well.
+  // A key such as `to` may also hold the end of a range of times.
   const isTime =
     /^\d{4}-\d\d-\d\d|^\d\d?\.\d\d?\.\d{4}|^\d+\.\d+$/.test(text) ||
     (key === 'to' && (call.reads || (isNumber && !call.sends)))

@@ -4,9 +4,9 @@ import { type Json, parseJson } from '../../util/json.js'
 /** A string or a number among a call's arguments. */
 export interface Argument {
   readonly text: string
-  /** Its own key in lower case, with `_` between words. An item of a list has the list's. */
+  /** Its key in lower case, with `_` between words. An item of a list has the key of the list. */
   readonly key: string
-  /** Its keys as they are written, from the outermost. */
+  /** The keys that lead to it, as they are written, from the outermost on. */
   readonly path: readonly string[]
   readonly isNumber: boolean
   /** Set if it is a key itself. */
@@ -29,7 +29,7 @@ const RUNNER = words(
 const OPENER = words(
   'fetch\\w* get open read brows\\w+ navigate visit scrape crawl extract download view load http request web\\w* page goto url screenshot',
 )
-/** A tool that calls other tools has the real name there. */
+/** A tool that calls other tools has the real tool's name under this key. */
 const TOOL_KEY = /^tool(?:_name)?$/
 
 const MAX_KEYS = 8

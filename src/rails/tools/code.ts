@@ -4,11 +4,11 @@ import { readWhole, type Target } from '../../detectors/targets.js'
 
 const CONNECTS =
   /\b(?:(?:requests|httpx|axios|https?|aiohttp|urllib3|HTTP|HTTParty|Faraday|ky|got)(?:\.|::)(?:get|post|put|patch|delete|head|request|stream|start)\w*|urlopen|urlretrieve|fetch|axios|sendBeacon|WebSocket|HTTPS?Connection|create_?[cC]onnection|connect|sendto|gethostbyname|getaddrinfo|FTP|curl_init|file_get_contents|fsockopen|TCPSocket\.\w+|urllib\.request\.Request)\s*\(/
-/** A client of one of these has any name. */
+/** A client object of these libraries can have any name, so naming the library counts as connecting. */
 const LIBRARY = /\b(?:requests|httpx|aiohttp|urllib3|axios|XMLHttpRequest|LWP)\b/
 const SENDS =
   /\b(?:session|client|s|http|xhr|ua)(?:\.|->)(?:get|post|put|patch|request|open)\s*\(|Session\(\)\./i
-/** Many functions take a URL where they take a file. */
+/** Many functions that take a file's path take a URL too. */
 const OPENS =
   /\b(?:get|post|put|open|goto|load|download|read_\w+)\(\s*f?["'`](https?:[^\s"'`]{1,2000})/g
 const MAILS = /smtp|send_?mail|nodemailer/i

@@ -19,13 +19,16 @@ const MAX_DEPTH = 4
 
 interface Step {
   readonly words: string[]
-  /** Here-documents and here-strings. */
+  /** The text of its here-documents and here-strings. */
   readonly input: string[]
   /** The files that it writes to. */
   readonly files: string[]
 }
 
-/** `script` may be code in another language. That is no valid script, since it has calls. */
+/**
+ * Lists the targets that a script connects to. If `script` does not parse as a shell's, it is read as code in another
+ * language.
+ */
 export function findInScript(script: string, depth = 0): Target[] {
   if (depth > MAX_DEPTH) return findTargets(script)
   const { steps, assigned, isValid } = parse(script)
@@ -45,7 +48,7 @@ export function findInScript(script: string, depth = 0): Target[] {
     if (usesNetwork(words)) {
       const operands = listOperands(words)
       found.push(...operands.flatMap((word) => readOperand(name, word)))
-      // Its destination is worked out when it runs.
+      // These operands come from a variable or another command, so their values are known only at run time.
       const computed = operands.filter((word) => /^(?:\w+:\/\/)?[^/]*(?:[$`]|\{\})/.test(word))
       isIndirect ||= computed.length > 0 || all.slice(0, start).includes('xargs')
       const read = computed.find((word) => /^(?:\w+:\/\/)?(?:\$\(|`)/.test(word))
@@ -60,7 +63,7 @@ export function findInScript(script: string, depth = 0): Target[] {
       runsInput ||= input.length === 0 && args.every((word) => word[0] === '-')
     } else if (isValid && !isLocal(name)) found.push(...readUnknown(args))
   }
-  // What it prints into an interpreter, or into a file that it then runs, is run too.
+  // Text that the script pipes into an interpreter, or writes to a file that it then runs, is code too.
   for (const { words, input, files } of steps) {
     const written = words[0] === 'tee' ? words.slice(1) : files
     if (!/^(?:cat|echo|printf|tee)$/.test(words[0] ?? '')) continue

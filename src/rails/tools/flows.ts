@@ -13,14 +13,20 @@ export const flowSchema = z
     'expected a flow such as "find_order.email -> send_email.to" or "read_page:text -> fetch.url"',
   )
 
-/** A key can be data, such as an address or an ID. `key` is missing for a result that is no JSON. */
+/**
+ * Names one end of a flow. A key that may be data, such as an address or an ID, becomes `*`. A result that is no JSON
+ * has no `key`.
+ */
 export function toPlace(tool: string, key?: string): string {
   const name = /^[\w.-]{1,64}$/.test(tool) ? tool : 'unknown'
   if (key === undefined) return name
   return `${name}.${/^[A-Za-z_]{1,40}$/.test(key) && !isScrambled(key) ? key : '*'}`
 }
 
-/** A `*` takes in prose only if it stands alone, since `tool.*` is also recorded for a whole field. */
+/**
+ * Makes the test of whether a flow is listed. A `*` matches a `:text` source only if it is the whole source, since
+ * `tool.*` is also the recorded name of a whole field.
+ */
 export function toFlowTest(flows: readonly string[]): (flow: string) => boolean {
   const isFromAny = toMatcher(flows.filter((flow) => flow.startsWith('* ')))
   const isListed = toMatcher(flows, '[^:]*')

@@ -2,7 +2,7 @@
 import { type Target, toHost } from '../../detectors/targets.js'
 import { escapeRegExp } from '../../util/text.js'
 
-/** What of a tool's results no outsider writes: all, or the values under some keys. */
+/** Says which results of a tool are trusted: all of them, or the values under the keys that pass the test. */
 export type ReadTrust = (tool: string) => true | ((key: string) => boolean) | undefined
 
 /** `any` is what a `*` may stand for. */

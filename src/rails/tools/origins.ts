@@ -38,14 +38,14 @@ const JOINS = {
   value: [new RegExp(`${WORD}[.@'+%/-]?$`, 'u'), new RegExp(`^[.@+/-]?${WORD}`, 'u')],
 } as const
 const MAX_VALUE = 2000
-/** An index of the results' words costs as much as this many searches. */
+/** After this many searches, it is cheaper to index the words of the results. */
 const MAX_SEARCHES = 24
 const ASCII_WORD = /[a-z\d]+/g
 
 export class Origins {
   readonly #trusted: Source[] = []
   readonly #results: Source[] = []
-  /** The model may have repeated a result that has since been trimmed. */
+  /** Earlier replies are untrusted, since the model may have repeated a result that has been trimmed since. */
   readonly #replies: Source[] = []
   /** By target: the results that hold it. */
   readonly #found = new Map<string, Source[]>()
@@ -103,7 +103,7 @@ export class Origins {
     )
   }
 
-  /** The first result that holds the value, or else the first earlier reply. */
+  /** Finds the first result that holds the value, or else the first earlier reply that does. */
   findSource(target: Target): Source | undefined {
     const holds = toFinder(target)
     return this.#findResults(target)[0] ?? this.#replies.find(({ text }) => holds(text))
@@ -144,7 +144,7 @@ export class Origins {
       `(?:(?<![\\w.@-])|(?<=\\\\[nrt]))(?:www\\.)?${path}/?(?![.,;:!?]?[\\w/%=&#~+@-])`,
     )
     const holdsHost = toFinder(host)
-    // A command can print a URL that it has made of the host and any data.
+    // A command can print a URL that it built from the host and any data, so such a result does not count.
     const isMade = (json = '') =>
       /"(?:command|cmd|code|script)s?"/.test(json) && holdsHost(toReadable(json))
     const listed = this.#results.find(
@@ -156,7 +156,10 @@ export class Origins {
     )
   }
 
-  /** Where in the results a value stands. If it is a whole field somewhere, only those places count. `written` is all of a link. */
+  /**
+   * Finds where the results hold a value. If it is a whole field somewhere, only those places count. For a link,
+   * `written` is the whole URL.
+   */
   findPlaces(target: Target, written: string): { places: string[]; isWhole: boolean } {
     const holds = toFinder(target)
     const forms = new Set(
@@ -176,7 +179,8 @@ export class Origins {
       }
       if (fields.length === 0) inText.add(`${toPlace(tool)}:text`)
     }
-    // A key is recorded as `*`, which a policy reads as any field. So it counts only if no field has the value.
+    // A value that is a key is recorded as `*`, which a policy reads as any field. So use that only if no field has the
+    // value.
     const places = [whole, asKey, inText].find(({ size }) => size > 0) ?? inText
     return { places: [...places], isWhole: places !== inText }
   }
@@ -198,7 +202,7 @@ function indexWords(sources: readonly Source[]): Map<string, Source[]> {
   return byWord
 }
 
-/** In lower case, and a URL with no scheme or `www.`. */
+/** Gives `text` in lower case, and a URL without its scheme and `www.`. */
 export function toComparable(text: string): string {
   return toVisible(text)
     .trim()
@@ -207,7 +211,7 @@ export function toComparable(text: string): string {
     .replace(/^www\.(?=.)|(?<=.)\/$/g, '')
 }
 
-/** As a person would read it, also if it is JSON in JSON. */
+/** Gives `raw` with its escapes decoded, also those of JSON inside JSON. */
 export function toReadable(raw: string): string {
   if (!/\\[u/]/.test(raw)) return toVisible(raw)
   const { text } = decodeEscapes(raw)

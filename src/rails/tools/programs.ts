@@ -11,7 +11,7 @@ import {
 const NETWORK =
   /^(?:curl|wget2?|https?|xh|aria2c|lynx|w3m|nc|ncat|netcat|socat|telnet|ssh|mosh|sftp|l?ftp|tftp|ping6?|dig|host|nslookup|whois|traceroute|nmap|websocat|grpcurl|invoke-(?:webrequest|restmethod)|iwr|irm|mailx?|mutt|sendmail|msmtp|swaks)$/
 const MAILER = /mail|mutt|smtp|swaks/
-/** Their operands are local files, but for one with a colon. */
+/** The operands of these programs are local files, except one with a colon. */
 const COPIER = /^(?:scp|rsync|sshfs|git)$/
 const GIT_CONNECTS =
   /^(?:push|pull|fetch|clone|remote|ls-remote|submodule|archive|send-email|request-pull)$/

@@ -41,7 +41,7 @@ export function askAbout({
   hasFlows,
 }: Question): TargetOutcome {
   const [key = ''] = open[0]?.argument.path ?? []
-  // A key can be a value too, and the evidence must not quote one.
+  // A key can be a checked value too. The evidence must not quote one, so such a key is not named.
   const argument = PLAIN_KEY.test(key) && findTargets(key).length === 0 ? key : 'arguments'
   const call = source?.call
   const from = source && (call ? truncate(call.function.name) || 'a tool' : 'an earlier reply')

@@ -11,9 +11,9 @@ const MAX_PLAIN = 64
 export interface Value {
   readonly argument: Argument
   readonly target: Target
-  /** `plain` is no target, and `listed` is a link that is only opened as a result gave it. */
+  /** `plain` is a value that is no target. `listed` is a link that the call only opens, exactly as a result gave it. */
   readonly role: 'target' | 'listed' | 'plain'
-  /** One for each place in which it stands. */
+  /** One flow for each place in the results that holds the value. */
   readonly flows: readonly string[]
 }
 
@@ -26,7 +26,7 @@ export interface Judging {
   isVouched(target: Target): boolean
 }
 
-/** Its targets come first. */
+/** Lists the values of a call that nobody has vouched for, with the targets first. */
 export function* listValues(call: Call, judging: Judging): Generator<Value> {
   const { tool, origins, hasHiddenHistory, isNamed, isKnown } = judging
   const isVouched = (target: Target) => isLoopback(target) || judging.isVouched(target)

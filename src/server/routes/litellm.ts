@@ -27,7 +27,7 @@ const webhookSchema = z.object({
   additional_provider_specific_params: fields,
 })
 
-/** Says in an engine's cache that this call's prompt went to this configuration. */
+/** The cache key that notes which configuration checked this call's prompt. */
 const toCallKey = (callId: unknown, label: unknown) => `litellm ${digest(`${label} ${callId}`)}`
 
 export const litellm: RouteHandler = async (served, service) => {

@@ -25,9 +25,9 @@ export class Jaeger {
   readonly #headers = new Headers()
   /** Jaeger 1 answers 400 to a filter in JSON, which Jaeger 2 needs. */
   #takesJson = true
-  /** Before 2.19, Jaeger 2 gives every trace, whatever the filter. */
+  /** Before 2.19, Jaeger 2 ignores a query's filters and returns every trace. */
   #ignoresFilters = false
-  /** The services that have been read whole for that reason. */
+  /** The services whose traces have all been read, because the filters were ignored. */
   readonly #readWhole = new Set<string>()
 
   /** `headers` is a list as in `OTEL_EXPORTER_OTLP_HEADERS`. */

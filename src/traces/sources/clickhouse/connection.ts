@@ -15,7 +15,8 @@ export class ClickHouse {
 
   constructor(address: string, env: NodeJS.ProcessEnv) {
     const url = URL.canParse(address) ? new URL(address) : undefined
-    // An unescaped character in a password moves the rest of it into the path, which messages show.
+    // An unescaped character in a password can move the rest of it into the path. Messages show the path, so refuse
+    // such a URL.
     if (!url?.hostname || url.search || url.hash || !/^\/?[^/@]*\/?$/.test(url.pathname))
       throw new Error(
         '--from must be clickhouse://HOST:PORT/DATABASE. Give the credentials as CLICKHOUSE_USER and CLICKHOUSE_PASSWORD',

@@ -14,7 +14,7 @@ import { bind, type Sql, sql } from './sql.js'
 export interface Selection extends Options, Period {
   readonly since: number
   readonly until: number
-  /** When the current period begins, if it is compared with one before. */
+  /** The start of the current period, if it is compared with an earlier one. */
   readonly current: number
 }
 
@@ -23,18 +23,21 @@ export interface Shapes {
   readonly examples: Map<string, RoundTrip>
   /** What the examples' checks say, by their kinds. */
   readonly rulings: Map<string, Ruling>
-  /** By shape, period and group. */
+  /** The counts, for each shape, period and group. */
   readonly runs: (Alike & { readonly shape: string })[]
   /** How many round trips have no example left in `otel_traces`. */
   readonly lost: number
 }
 
-/** Whether a key's values are a part of the shape. A user and a label have too many values for that. */
+/** Whether the values of a `--by` key are part of the shape. Users and labels have too many values for that. */
 export function isInShape(key: string): boolean {
   return /^(?:model|service|config|version)$/.test(key)
 }
 
-/** A row for each round trip that began in the period. `slice` is `=` and its value for `by`, if it has one. */
+/**
+ * A query with one row for each round trip that began in the period. Its `slice` is `=` followed by the value of `by`,
+ * if there is one.
+ */
 export function selectTrips({ where = [], by, ...period }: Selection): Sql {
   const conditions = where
     .filter(([key]) => !isInShape(key))
@@ -104,7 +107,7 @@ export async function readShapes(server: ClickHouse, selection: Selection): Prom
   const rulings = new Map<string, Ruling>()
   const wanted = [...chosen.values()].map(([id, , seconds]) => ({ id, seconds }))
   await readRoundTrips(server, wanted, (span) => {
-    // A span that has come since the count would give the example another shape.
+    // Leave out a span that arrived after the count. It would give the example another shape.
     if (!awaited.get(span.attributes[ATTR.roundTripId] as string)?.delete(span.key)) return
     trips.add(span)
     if (ATTR.railName in span.attributes) rulings.set(span.kind, readFinding(span, false))

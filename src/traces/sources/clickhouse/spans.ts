@@ -10,7 +10,7 @@ import { bind, bindList, type Sql, sql } from './sql.js'
 const REACH_SECONDS = 3600
 const LISTS = [ATTR.railsIdle, ATTR.railFlows, ATTR.railMissingFlows, ATTR.railTargets]
 
-/** In milliseconds. */
+/** Both ends are in milliseconds since the epoch. */
 export interface Period {
   readonly since: number
   readonly until: number
@@ -23,7 +23,7 @@ export function readPeriod(server: ClickHouse, period: Period, onSpan: OnSpan): 
   return readSpans(server, isNear(sql`toDateTime(Timestamp)`, period), onSpan)
 }
 
-/** The spans that have one of `ids`, of any sort that `show` takes. */
+/** Reads the spans that have one of `ids`, which may be any kind of ID that `show` takes. */
 export async function readMatching(
   server: ClickHouse,
   given: readonly (string | undefined)[],

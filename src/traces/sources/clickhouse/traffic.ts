@@ -194,7 +194,7 @@ export class CountedTraffic implements Traffic {
     return { checks, conversations: new Map(byFlow.map(({ flow, count }) => [flow, count])) }
   }
 
-  /** With a `test`, `readFlows` has to come first. */
+  /** Call `readFlows` first if you pass a `test`. */
   countConversations(test?: (check: FlowCheck) => boolean) {
     const keys = [...this.#flowChecks].filter(([, check]) => test?.(check)).map(([key]) => key)
     const where = test

@@ -41,7 +41,7 @@ export const arrayStream: Framing = {
         : undefined
       const item = came ?? (parseEvent(raw).data ? raw.slice(raw.indexOf('{')).trimEnd() : '')
       if (!item.includes('{')) return isOpen || !hasLeft ? close(item) : ''
-      // An item of a later answer, or one of railtrace's own, has to be joined to those that have left.
+      // An item from a further request, or from railtrace, needs a comma to join the items that have been sent.
       const joint = /^[\s[,]*/.exec(item)?.[0] ?? ''
       const fits = joint.includes(hasLeft ? ',' : '[')
       const text = fits ? item : (hasLeft ? ',' : '[') + item.slice(joint.length)

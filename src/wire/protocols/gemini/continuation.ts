@@ -45,7 +45,7 @@ async function* joinStreams(
   let [sent, earlierUsage]: [unknown, Json] = [undefined, undefined]
   while (true) {
     let [token, usage, hasEnded]: [unknown, Json, boolean] = [undefined, earlierUsage, false]
-    /** The client must not resume by itself, from a place where the rails hold text back. */
+    /** Keep the client from resuming by itself. It would skip the text that the rails still hold. */
     function edit(raw: string): string {
       const goesOn = token !== undefined && !hasEnded
       if (sent === undefined && !goesOn && !raw.includes('continuationToken')) return raw

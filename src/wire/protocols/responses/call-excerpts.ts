@@ -14,7 +14,7 @@ export function isExcerpt({ type }: Json): boolean {
 export class CallExcerpts {
   /** The whole call, once it is there. */
   item: Json
-  /** By command: its deltas so far. */
+  /** The deltas so far, for each command. */
   readonly #streamed = new Map<unknown, string>()
 
   readonly #others: unknown[] = []
@@ -35,7 +35,7 @@ export class CallExcerpts {
     return { type: 'tool_piece', block: this, source }
   }
 
-  /** What the whole call does not have, as when that never came, is checked as a call of its own. */
+  /** Text that the whole call lacks is checked as a call of its own. That happens if the whole call never came. */
   end(): Piece[] {
     const { action, operation, call_id, type = 'shell_call' } = this.item ?? {}
     const whole = [action?.commands, operation?.diff].flat().join('\n')

@@ -39,7 +39,7 @@ export function isTaken({ type, object }: Json): boolean {
   return object === 'response' || /^response\.(?:output_item|completed|incomplete)/.test(type)
 }
 
-/** A conversation that has got its refused turn is not sent it again. */
+/** Forgets a conversation's refused turn once the provider has taken it, so that it is not sent again. */
 export function noteAnswer(data: Json, request: Json, facts: Facts): void {
   const conversation = isTaken(data) && findConversation(request)
   if (conversation && facts.get('refused turn', conversation))

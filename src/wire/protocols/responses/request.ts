@@ -84,7 +84,7 @@ function addItems(prompt: Prompt, items: Json[]): void {
       prompt.addResult(texts, item.call_id)
     } else {
       const head = { role: 'tool', tool_call_id: item.call_id ?? item.id } as const
-      // The result of the provider's own tool is shown to rails, and is not theirs to edit.
+      // Rails see the result of the provider's own tool, but must not edit it.
       if (describeCall(item)?.hasRun)
         prompt.add(new MessageTexts('tool'), () => ({ ...head, content: item.output }))
       else addContent(prompt, item, 'output', head, isReplied ? undefined : RESULT)
