@@ -74,25 +74,25 @@ export class PieceEditor {
   }
 }
 
+type Moved = Readonly<Record<'start' | 'end' | 'length' | 'shift', number>>
+
 /** Says where an offset into a text is after the text's edits. */
 export class OffsetMap {
-  /** `shift` is how much longer the edits before it have made the text. */
-  readonly #edits: (Edit & { readonly shift: number })[] = []
+  /** `length` is that of the new text, and `shift` is how much longer the edits before it have made the text. */
+  readonly #edits: Moved[] = []
 
   constructor(edits: readonly Edit[] = []) {
-    this.replaceFrom(0, edits)
+    for (const { start, end, text } of edits) this.add(start, end, text.length)
   }
 
-  /** Replaces all edits from the offset `base` on with `edits`, whose offsets are relative to `base`. */
-  replaceFrom(base: number, edits: readonly Edit[]): void {
-    while ((this.#edits.at(-1)?.start ?? -1) >= base) this.#edits.pop()
-    for (const { start, end, text } of edits)
-      this.#edits.push({
-        start: base + start,
-        end: base + end,
-        text,
-        shift: readShift(this.#edits.at(-1)),
-      })
+  /** Adds an edit after all others. */
+  add(start: number, end: number, length: number): void {
+    this.#edits.push({ start, end, length, shift: readShift(this.#edits.at(-1)) })
+  }
+
+  /** Forgets the edits from this offset on. */
+  dropFrom(offset: number): void {
+    while ((this.#edits.at(-1)?.start ?? -1) >= offset) this.#edits.pop()
   }
 
   /** A copy of a citation, or a list of them, whose offsets point at the same words. */
@@ -112,12 +112,12 @@ export class OffsetMap {
   #moveOffset(offset: number, isStart: boolean): number {
     const edit = this.#edits[countWhile(this.#edits, ({ start }) => start < offset) - 1]
     if (!edit || offset >= edit.end) return offset + readShift(edit)
-    return edit.start + edit.shift + (isStart ? 0 : edit.text.length)
+    return edit.start + edit.shift + (isStart ? 0 : edit.length)
   }
 }
 
-function readShift(edit: (Edit & { shift: number }) | undefined): number {
-  return edit ? edit.shift + edit.text.length - (edit.end - edit.start) : 0
+function readShift(edit: Moved | undefined): number {
+  return edit ? edit.shift + edit.length - (edit.end - edit.start) : 0
 }
 
 /** How many items at the start of `items` pass `test`. No item may pass after one has failed. */

@@ -13,6 +13,15 @@ export class Rewrite {
   /** The runs of changed pieces that `#offsets` lacks. A mask may lie across several pieces, so the last run can grow. */
   #runs: { start: number; before: string; after: string }[] = []
   #hasNewRun = false
+  #isInRun = false
+  readonly #measure: (text: string) => number
+  /** How much has left, in the unit of citations. */
+  #measured = 0
+
+  /** `measure` gives a text's length in the unit that citations count in. */
+  constructor(measure = (text: string) => text.length) {
+    this.#measure = measure
+  }
 
   get written(): string {
     return this.#written.toString()
@@ -33,8 +42,9 @@ export class Rewrite {
       this.#left += piece.text.length
       if (text !== piece.text) {
         this.#changes.push({ start, end: this.#left, text })
-        this.#addToRun(start, piece.text, text)
-      }
+        this.#addToRun(piece.text, text)
+      } else if (text) this.#isInRun = false
+      this.#measured += this.#measure(piece.text)
       piece.source?.(checked, modified)
     }
     return { ...piece, source }
@@ -42,17 +52,25 @@ export class Rewrite {
 
   /** A copy of `citations` whose offsets point at the same words. */
   move<T>(citations: T): T {
-    for (const { start, before, after } of this.#hasNewRun ? this.#runs : [])
-      this.#offsets.replaceFrom(start, findEdits(before, after))
+    for (const { start, before, after } of this.#hasNewRun ? this.#runs : []) {
+      this.#offsets.dropFrom(start)
+      let [done, offset] = [0, start]
+      for (const edit of findEdits(before, after)) {
+        const from = offset + this.#measure(before.slice(done, edit.start))
+        offset = from + this.#measure(before.slice(edit.start, edit.end))
+        done = edit.end
+        this.#offsets.add(from, offset, this.#measure(edit.text))
+      }
+    }
     this.#runs = this.#runs.slice(-1)
     this.#hasNewRun = false
     return this.#offsets.move(citations)
   }
 
-  #addToRun(start: number, before: string, after: string): void {
+  #addToRun(before: string, after: string): void {
     const last = this.#runs.at(-1)
-    if (!last || last.start + last.before.length < start) this.#runs.push({ start, before, after })
+    if (!last || !this.#isInRun) this.#runs.push({ start: this.#measured, before, after })
     else Object.assign(last, { before: last.before + before, after: last.after + after })
-    this.#hasNewRun = true
+    this.#hasNewRun = this.#isInRun = true
   }
 }

@@ -23,6 +23,7 @@ const BENCHES = [
   'server streamed',
   'store',
   'report',
+  'commands',
   'start-up',
 ]
 

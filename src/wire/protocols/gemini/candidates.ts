@@ -50,8 +50,8 @@ export class Candidates {
           ...readRest(part),
         ]
       }
-      // A citation counts from the start of its part, and in a stream from the start of the reply.
-      const text = (this.#streams && this.#texts.get(choice)) || new Rewrite()
+      // A citation counts bytes of UTF-8, from the start of its part, and in a stream from the start of the reply.
+      const text = (this.#streams && this.#texts.get(choice)) || new Rewrite(Buffer.byteLength)
       if (part.text) {
         this.#texts.set(choice, text)
         texts.set(at, text)
@@ -72,8 +72,10 @@ export class Candidates {
       onLeaving((modified) => {
         if (!modified) return
         delete candidate.logprobsResult
-        for (const range of ranges)
-          moveRange(range, texts.get(range.partIndex ?? 0) ?? this.#texts.get(choice))
+        for (const range of ranges) {
+          const text = texts.get(range.partIndex ?? 0) ?? this.#texts.get(choice)
+          Object.assign(range, text?.move(range))
+        }
       }),
     ]
   }
@@ -98,15 +100,4 @@ function readRest(part: Json): Piece[] {
     ...othersIn(inlineData, FILE),
     ...othersIn(part, READ),
   ]
-}
-
-/** Gemini counts in bytes of UTF-8. */
-function moveRange(range: Json, text: Rewrite | undefined): void {
-  if (!text) return
-  const written = Buffer.from(text.written)
-  for (const key of ['startIndex', 'endIndex']) {
-    if (typeof range[key] !== 'number') continue
-    const moved = text.move({ [key]: written.subarray(0, range[key]).toString().length })
-    range[key] = Buffer.byteLength(text.checked.slice(0, moved[key]))
-  }
 }
