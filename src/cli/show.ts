@@ -4,8 +4,9 @@ import { describeOrphans } from '../traces/report.js'
 import { type RoundTrip, RoundTrips } from '../traces/round-trips.js'
 import { readMatching } from '../traces/sources/clickhouse/spans.js'
 import type { PlainSpan } from '../traces/span.js'
-import { findSource, renderRoundTrips } from '../traces/text.js'
+import { renderRoundTrips } from '../traces/text.js'
 import { ORDERS } from '../traces/traffic.js'
+import { type FindSource, indexSources } from '../traces/turns.js'
 import { hasColour, printJson, warn } from '../util/terminal.js'
 import { SOURCE_FLAGS, Sources } from './sources.js'
 
@@ -63,9 +64,10 @@ export async function show(args: string[]): Promise<void> {
   for (const warning of warnings) warn(warning)
   if (trips.length === 0) throw new Error(`"${id}" was not found in ${sources.describe()}`)
   const { toLink } = sources
-  if (values.json)
-    printJson({ roundTrips: trips.map((trip) => toJson(trip, trips, toLink(trip))), warnings })
-  else
+  if (values.json) {
+    const findSource = indexSources(trips)
+    printJson({ roundTrips: trips.map((trip) => toJson(trip, findSource, toLink(trip))), warnings })
+  } else
     console.log(
       '%s',
       renderRoundTrips(trips, {
@@ -89,7 +91,7 @@ function splitPositionals(
   return { id, files: positionals.map(({ value }) => value as string) }
 }
 
-function toJson(whole: RoundTrip, all: readonly RoundTrip[], url: string | undefined) {
+function toJson(whole: RoundTrip, findSource: FindSource, url: string | undefined) {
   const { id, conversationId, userId, requestId, traceId, status, rail, failed } = whole
   const { rows, start, hasUnchecked, missing, omitted } = whole
   const ids = { id, conversationId, userId, requestId, traceId }
@@ -102,7 +104,7 @@ function toJson(whole: RoundTrip, all: readonly RoundTrip[], url: string | undef
       tool: tool || undefined,
       by: by || undefined,
       earlier: target === 'earlier' || undefined,
-      source: findSource(all, whole, row),
+      source: findSource(whole, row),
       count: row.count,
       ms: row.micros / 1000,
     }

@@ -2,15 +2,8 @@
 import { html } from 'hono/html'
 import { renderMore, text } from './page-parts.js'
 import type { RoundTrip } from './round-trips.js'
-import {
-  describeEvents,
-  describeSource,
-  describeStatus,
-  findSource,
-  formatTime,
-  toCells,
-} from './text.js'
-import { describeFold, foldTurns } from './turns.js'
+import { describeEvents, describeSource, describeStatus, formatTime, toCells } from './text.js'
+import { describeFold, foldTurns, indexSources } from './turns.js'
 
 const MAX_EVENTS = 50
 
@@ -19,6 +12,7 @@ export type Link = (trip: RoundTrip) => unknown
 /** `trips` are in order. If there are more events than fit, the blocks are shown first. */
 export function renderTurns(trips: readonly RoundTrip[], linked: Link) {
   const { items, events } = foldTurns(trips)
+  const findSource = indexSources(trips)
   const isBlocked = ({ trip }: (typeof events)[number]) => Number(trip.status === 'blocked')
   const left = new Set<unknown>(
     events.toSorted((a, b) => isBlocked(b) - isBlocked(a)).slice(MAX_EVENTS),
@@ -30,7 +24,7 @@ export function renderTurns(trips: readonly RoundTrip[], linked: Link) {
     listed.length > 0 && html`<ul class="events">${listed}</ul>`,
     items.map((item, at) =>
       'trip' in item
-        ? !left.has(item) && renderTurn(item.trip, linked, trips)
+        ? !left.has(item) && renderTurn(item.trip, linked, trips, findSource)
         : !left.has(items[at - 1]) && html`<p class="gap muted">${describeFold(item)}</p>`,
     ),
     renderMore(left.size, 'railtrace show'),
@@ -38,14 +32,19 @@ export function renderTurns(trips: readonly RoundTrip[], linked: Link) {
 }
 
 /** `turns` are all the round trips of its conversation, in order. */
-export function renderTurn(trip: RoundTrip, linked: Link, turns: readonly RoundTrip[] = []) {
+export function renderTurn(
+  trip: RoundTrip,
+  linked: Link,
+  turns: readonly RoundTrip[] = [],
+  findSource = indexSources(turns),
+) {
   const number = turns.findIndex(({ id }) => id === trip.id) + 1
   const tone = trip.status !== 'blocked' ? '' : trip.failed ? 'error' : 'block'
   const rows = trip.rows.map((row) => {
     const { arrow, type, name, verdict, time, reason, tool } = toCells(row)
     const { mode, verdict: own } = row.ruling
     const would = mode === 'monitor' && ['block', 'transform', 'ask'].includes(own)
-    return html`<li><span>${arrow} ${type}</span><span>${text(name)}</span><span class="${would ? 'would' : own}">${would ? `would ${own}` : verdict}</span><span class="muted">${time}</span><span class="reason">${reason && text(tool + reason + describeSource(findSource(turns, trip, row), true))}</span></li>`
+    return html`<li><span>${arrow} ${type}</span><span>${text(name)}</span><span class="${would ? 'would' : own}">${would ? `would ${own}` : verdict}</span><span class="muted">${time}</span><span class="reason">${reason && text(tool + reason + describeSource(findSource(trip, row), true))}</span></li>`
   })
   return html`<div class="turn"><b class="${tone}">${text(describeStatus(trip))}</b> <small>${number > 0 && `turn ${number} · `}${formatTime(trip.start)} · ${linked(trip)}</small><ul>${rows}</ul></div>`
 }

@@ -5,7 +5,7 @@ import { truncate } from '../util/text.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
 import type { RoundTrip } from './round-trips.js'
 import { isEvent, type Row, type Ruling } from './rows.js'
-import { describeFold, foldTurns } from './turns.js'
+import { describeFold, type FindSource, foldTurns, indexSources } from './turns.js'
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, magenta: 35, cyan: 36 }
 type Style = keyof typeof CODES
@@ -38,6 +38,7 @@ export function renderRoundTrips(
   { colour, showsTime, toLink }: Options,
 ): string {
   const paint = createPaint(colour)
+  const findSource = indexSources(trips)
   const cells = trips.flatMap(({ rows }) => rows.map(toCells))
   const widest = (key: 'type' | 'name' | 'verdict') =>
     cells.reduce((width, row) => Math.max(width, row[key].length), 0)
@@ -51,7 +52,7 @@ export function renderRoundTrips(
       name.padEnd(widths.name),
       paint(style, verdict.padEnd(widths.verdict)),
       paint('dim', time.padStart(9)),
-      tool + reason + describeSource(findSource(trips, trip, row), showsTime),
+      tool + reason + describeSource(findSource(trip, row), showsTime),
     ]
     return `    ${arrow} ${columns.join('  ')}`.trimEnd()
   }
@@ -115,17 +116,7 @@ export function describeEvents(trip: RoundTrip): string {
   return events.join('; ') || printable(describeStatus(trip))
 }
 
-/** The round trip whose call had the result that a question is about, and its number among those of its conversation. */
-export function findSource(trips: readonly RoundTrip[], asking: RoundTrip, { source }: Row) {
-  if (source === undefined) return undefined
-  const earlier = trips.filter(
-    ({ conversationId, start }) => conversationId === asking.conversationId && start < asking.start,
-  )
-  const at = earlier.findLastIndex(({ rows }) => rows.some(({ calls }) => calls?.includes(source)))
-  return { callId: source, ...(at >= 0 && { turn: at + 1, roundTripId: earlier[at]?.id }) }
-}
-
-export function describeSource(source: ReturnType<typeof findSource>, hasAllTurns = false): string {
+export function describeSource(source: ReturnType<FindSource>, hasAllTurns = false): string {
   if (!source) return ''
   return printable(
     ` (call ${source.callId}${hasAllTurns && source.turn ? `, in turn ${source.turn}` : ''})`,

@@ -31,6 +31,7 @@ const TRAFFIC = `
   }`
 const COMMANDS = [
   'show chat',
+  'show chat --json',
   'list',
   'list --csv',
   'report',
@@ -54,7 +55,7 @@ try {
       OTEL_TRACES_EXPORTER: 'none',
     })
   console.log(`Ten times the ${TURNS} turns of a conversation`)
-  for (const command of COMMANDS) {
+  for (const command of COMMANDS.filter((each) => each.startsWith(process.argv[2] ?? ''))) {
     const on = (size) => () =>
       node([inPackage('dist/cli.mjs'), ...command.split(' '), '--from', `${size}.jsonl`], {})
     const [start, small, large] = await interleave(
