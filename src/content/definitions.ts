@@ -12,7 +12,7 @@ export function definitionIn(holder: Json, known?: ReadonlySet<string>): Place[]
 }
 
 /** Gives `now` with the keys and names of `old` put back, wherever the two have the same shape. */
-export function keepNames(old: Json, now: Json, key = ''): Json {
+function keepNames(old: Json, now: Json, key = ''): Json {
   if (SAMPLE.test(key)) return now
   if (typeof old === 'string') return NAME.test(key) ? old : now
   if (Array.isArray(old) && Array.isArray(now) && old.length === now.length)

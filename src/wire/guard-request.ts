@@ -42,12 +42,11 @@ export async function guardRequest(
 }
 
 /** A request that continues from a held turn may follow a refusal of another replica's. */
-async function fetchRefusedTurn({ facts }: GuardedCall, { body }: Exchange): Promise<void> {
-  const { previous_response_id, thread, diagnostics, conversation: given } = Object(body)
-  const ids = [previous_response_id, thread?.previous_message_id, diagnostics?.previous_message_id]
+async function fetchRefusedTurn({ facts }: GuardedCall, { route, body }: Exchange): Promise<void> {
+  const { previous: ids = [], conversation } = route.protocol.findHistory?.(body) ?? {}
   await facts.load([
     ...ids.flatMap((id) => ['refusal', 'refused turn', 'turn'].map((kind) => [kind, id] as const)),
-    ['refused turn', given?.id ?? given, true],
+    ['refused turn', conversation, true],
   ])
   await facts.load(ids.map((id) => ['refused turn', id && facts.get('refusal', id)]))
 }

@@ -45,6 +45,8 @@ export interface Protocol {
    * before.
    */
   findConversation?(data: Json, request: Json): unknown
+  /** The IDs of the held replies that a request continues from, and the provider's conversation that it names. */
+  findHistory?(request: Json): { previous: unknown[]; conversation?: unknown }
   /** Hears of a reply, or an event of it, that is no error. */
   noteAnswer?(data: Json, request: Json, facts: Facts): void
   /** The provider's own verdicts in a reply or an event. */

@@ -13,6 +13,7 @@ import { interleave, report, startTracing } from './measure.mjs'
 
 const shapeOf = startTracing()
 new RailsInstrumentation()
+const TARGETS = { guardFetch: 3, 'with a new engine': 40 }
 const REPLY = JSON.stringify({
   choices: [{ message: { content: 'Done.' }, finish_reason: 'stop' }],
 })
@@ -46,20 +47,18 @@ const head = JSON.stringify({ model: 'fake', messages: history }).slice(0, -2)
 /** Each has the same history, and a new last step. */
 const toBody = () => `${head},${JSON.stringify(toStep(count++)).slice(1)}}`
 
-const rails = createRails({
-  input: [piiRail({ restore: true }), secretsRail()],
-  output: [secretsRail()],
-})
-const fetch = guardFetch(rails, { fetch: async () => new Response(REPLY) })
-const ask = async (body) =>
-  (await fetch('http://127.0.0.1/v1/chat/completions', { method: 'POST', body })).text()
+const RAILS = { input: [piiRail({ restore: true }), secretsRail()], output: [secretsRail()] }
+const rails = createRails(RAILS)
+const guard = (engine) => guardFetch(engine, { fetch: async () => new Response(REPLY) })
+const fetch = guard(rails)
+const ask = async (body, through = fetch) =>
+  (await through('http://127.0.0.1/v1/chat/completions', { method: 'POST', body })).text()
 
 const first = toBody()
-const cold = performance.now()
+const start = performance.now()
 await ask(first)
-console.log(
-  `Turn 300 of a tool loop, ${Math.round(first.length / 1000)} KB: ${(performance.now() - cold).toFixed(0)} ms with nothing remembered`,
-)
+const cold = performance.now() - start
+console.log(`Turn 300 of a tool loop, ${Math.round(first.length / 1000)} KB`)
 const results = await interleave(
   {
     'parsing and writing': async () => {
@@ -68,11 +67,15 @@ const results = await interleave(
     guardFetch: async () => {
       for (let left = 5; left > 0; left--) await ask(toBody())
     },
+    'with a new engine': async () => {
+      for (let left = 5; left > 0; left--) await ask(toBody(), guard(createRails(RAILS)))
+    },
   },
   { rounds: 31, warmUp: 8 },
 )
 for (const { name, ms, ratio } of results)
-  report(name, `${(ms / 5).toFixed(1)} ms`, ratio, name === 'guardFetch' ? { atMost: 3 } : {})
+  report(name, `${(ms / 5).toFixed(1)} ms`, ratio, { atMost: TARGETS[name] })
+report('in a new process', `${cold.toFixed(0)} ms`, cold / (results[0].ms / 5), { atMost: 40 })
 report('spans', '', (await shapeOf(() => ask(toBody()))).length, { atMost: 10 })
 
 let read = 0

@@ -36,6 +36,9 @@ export const messages: Protocol = {
       readRequest: readMessagesRequest,
     },
   ],
+  findHistory: ({ thread, diagnostics }) => ({
+    previous: [thread?.previous_message_id, diagnostics?.previous_message_id],
+  }),
   fetchesText:
     /\/(?:results|memor(?:ies|y_versions)|(?<!\/fine_tuning\/jobs\/[^/]+\/)events)(?:$|\/)/,
   isClient: (headers) => headers.has('anthropic-version'),

@@ -65,6 +65,10 @@ export const responses: Protocol = {
   },
   findConversation: (data, request) => isTaken(data) && findConversation(request),
   noteAnswer,
+  findHistory: (request) => ({
+    previous: [request.previous_response_id],
+    conversation: findConversation(request),
+  }),
 
   describeReply(data) {
     const { id, model, status, incomplete_details, usage } = data.response ?? data
