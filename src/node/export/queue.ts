@@ -143,12 +143,12 @@ function estimateBytes({ attributes, events = [], body }: Item): number {
   for (const each of events.length > 0
     ? [attributes, ...events.map((event) => event.attributes)]
     : [attributes]) {
-    for (const key in each) {
-      const value = each[key]
-      bytes +=
-        key.length +
-        (typeof value === 'string' || Array.isArray(value) ? Buffer.byteLength(String(value)) : 8)
-    }
+    for (const key in each) bytes += key.length + sizeOf(each[key])
   }
   return bytes
+}
+
+function sizeOf(value: unknown): number {
+  if (Array.isArray(value)) return value.reduce((sum, item) => sum + 1 + sizeOf(item), 0)
+  return typeof value === 'string' ? Buffer.byteLength(value) : 8
 }
