@@ -7,7 +7,8 @@ import { createCalls, PLANTED } from './calls.mjs'
 import { startFlakyReceiver } from './receiver.mjs'
 
 const AT_A_TIME = 1000
-const MAX_GROWTH_MB = 10
+/** The engine remembers each blocked text, in up to 16 MB for one caller. */
+const MAX_GROWTH_MB = 10 + 16
 /** The receiver's state in each tenth of the run. */
 const STATES = ['up', 'up', 'stalled', 'up', 'dead', 'up', 'stalled', 'dead', 'up', 'up']
 
