@@ -31,11 +31,14 @@ export async function startJaeger() {
   for (const flag of LISTENERS) flags[flag] = `127.0.0.1:${await freePort()}`
   flags['reporter.grpc.host-port'] = flags['collector.grpc-server.host-port']
   const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`)
-  const { child, exited } = startProgram(condaProgram('jaeger-all-in-one=1.31'), args, {
+  const { child, exited, output } = startProgram(condaProgram('jaeger-all-in-one=1.31'), args, {
     env: { JAEGER_DISABLED: 'true' },
   })
   const url = `http://${flags['query.http-server.host-port']}`
-  await whenUp(url)
+  await whenUp(url).catch((cause) => {
+    child.kill('SIGKILL')
+    throw new Error(`Jaeger did not start: ${output.stderr.slice(-2000)}`, { cause })
+  })
 
   return {
     url,

@@ -16,13 +16,15 @@ export async function listen(handle) {
   return `http://127.0.0.1:${server.address().port}`
 }
 
-/** A loopback port on which nothing listens. */
+const given = new Set()
+
+/** A loopback port on which nothing listens. The system may offer one twice, before a program has taken it. */
 export async function freePort() {
   const server = createServer()
   await once(server.listen(0, '127.0.0.1'), 'listening')
   const { port } = server.address()
   await once(server.close(), 'close')
-  return port
+  return given.has(port) ? freePort() : given.add(port) && port
 }
 
 export function sendJson(response, body, status = 200, headers = {}) {
