@@ -90,45 +90,53 @@ async function askModel(call: GuardedCall, sent: Omit<ModelRequest, 'signal'>): 
   }
 }
 
+/** What the model has written so far, and its whole reply once it has finished. */
+interface Heard {
+  written: string
+  reply?: ModelReply
+}
+
+async function* readDeltas({ deltas, end }: Opened, heard: Heard): AsyncGenerator<Piece[]> {
+  const gathered = new StreamedReply()
+  let halfPair = ''
+  try {
+    for await (const delta of deltas) {
+      const all = halfPair + gathered.add(delta)
+      halfPair = /[\ud800-\udbff]/.test(all.slice(-1)) ? all.slice(-1) : ''
+      const text = all.slice(0, all.length - halfPair.length)
+      heard.written += text
+      if (text) yield [{ type: 'text', text, divisible: 'always' }]
+    }
+    heard.reply = gathered.end()
+  } catch (error) {
+    end?.({ error, cancelled: false })
+    throw error
+  }
+  const { reply } = heard
+  heard.written += halfPair
+  end?.({ reply: { ...reply, message: { ...reply.message, content: heard.written } } })
+  yield [{ type: 'text', text: halfPair }, ...readReply(reply.message)]
+}
+
 async function* streamReply(
   call: GuardedCall,
   open: (call: GuardedCall) => Promise<Opened | undefined>,
 ): AsyncGenerator<StreamEvent, StreamEvent> {
   const opened = await open(call)
-  let reply: ModelReply | undefined
-  let written = ''
-
-  async function* read({ deltas, end }: Opened): AsyncGenerator<Piece[]> {
-    const gathered = new StreamedReply()
-    let halfPair = ''
-    try {
-      for await (const delta of deltas) {
-        const all = halfPair + gathered.add(delta)
-        halfPair = /[\ud800-\udbff]/.test(all.slice(-1)) ? all.slice(-1) : ''
-        const text = all.slice(0, all.length - halfPair.length)
-        written += text
-        if (text) yield [{ type: 'text', text, divisible: 'always' }]
-      }
-      reply = gathered.end()
-    } catch (error) {
-      end?.({ error, cancelled: false })
-      throw error
-    }
-    written += halfPair
-    end?.({ reply: { ...reply, message: { ...reply.message, content: written } } })
-    yield [{ type: 'text', text: halfPair }, ...readReply(reply.message)]
-  }
-
+  const heard: Heard = { written: '' }
   let text = ''
-  for await (const { parts, modified } of opened ? call.outputStream(read(opened)) : []) {
+  for await (const { parts, modified } of opened
+    ? call.outputStream(readDeltas(opened, heard))
+    : []) {
     for (const part of parts) part.source?.(part, modified)
     // Only a refusal comes as text in the rest of the message.
     const said = joinText(parts.filter(({ source }) => !source))
-    const refused = written ? '' : joinText(parts.filter(({ source }) => source))
+    const refused = heard.written ? '' : joinText(parts.filter(({ source }) => source))
     text += said
     if (said) yield { type: 'text', text: said }
     if (refused) yield { type: 'text', text: refused, refusal: true }
   }
+  const { written, reply } = heard
   if (reply) {
     const message: Message & { annotations?: unknown } = reply.message
     message.content = [...toList(message.content), { type: 'text', text }]

@@ -131,14 +131,15 @@ export function openaiModel(client: Pick<OpenAI, 'chat'>, options: OpenAIModelOp
 
 function fromParsed(reply: object, signal: AbortSignal): Answer {
   if (!(Symbol.asyncIterator in reply)) return { status: 200, text: JSON.stringify(reply) }
-  async function* toEvents(chunks: AsyncIterable<object>) {
-    for await (const data of chunks) yield [writeEvent({ data })]
-    yield [DONE.raw]
-  }
   return {
     status: 200,
     events: toEvents(readSource(reply as AsyncIterable<object>, context.active(), signal)),
   }
+}
+
+async function* toEvents(chunks: AsyncIterable<object>) {
+  for await (const data of chunks) yield [writeEvent({ data })]
+  yield [DONE.raw]
 }
 
 function toDelta(chunk: OpenAI.ChatCompletionChunk): ModelDelta {

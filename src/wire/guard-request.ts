@@ -10,7 +10,7 @@ import { isRecord, type Json, parseJson } from '../util/json.js'
 import { Fault, uncheckedFeature } from '../verdict/fault.js'
 import { EVENT_STREAM, writeEvent } from './events.js'
 import { type Exchange, type Guarded, keepTurn } from './exchange.js'
-import { guardEvents } from './guard-events.js'
+import { GuardedEvents } from './guard-events.js'
 import { readFailedGeneration } from './pieces.js'
 import { ProviderCall } from './provider-call.js'
 import { readPrompt } from './routes.js'
@@ -66,7 +66,7 @@ async function guardGeneration(call: GuardedCall, exchange: Exchange): Promise<G
   const answer =
     (call.changesReply && (await route.protocol.joinAnswers?.(sent.answer, again))) || sent.answer
   if ('text' in answer) return guardReply(call, exchange, provider, answer)
-  const stream = call.runStream(guardEvents(call, exchange, provider, answer.events))
+  const stream = call.runStream(new GuardedEvents(call, exchange, provider).guard(answer.events))
   return { call, stream, framing: answer.framing }
 }
 
