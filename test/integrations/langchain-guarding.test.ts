@@ -102,6 +102,20 @@ describe.each([
   })
 })
 
+test('streamEvents v3 shows the text and the tool calls of one reply', async () => {
+  const toolCalls = [toolCall({ q: 'a' }), { ...toolCall({ q: 'b' }), id: 'second' }]
+  const replies = [{ content: 'One moment.', toolCalls }, 'Done.']
+  const { agent, on } = await guarded({}, { script: () => replies.shift() })
+  const events = await toArray(await agent.streamEvents(saying('hi'), { ...on(), version: 'v3' }))
+  const finished = events.filter(({ params }) => params.data?.event === 'content-block-finish')
+  expect(finished.map(({ params }) => params.data.content)).toMatchObject([
+    { type: 'text', text: 'One moment.' },
+    { type: 'tool_call', name: 'search', args: { q: 'a' } },
+    { type: 'tool_call', name: 'search', args: { q: 'b' } },
+    { type: 'text', text: 'Done.' },
+  ])
+})
+
 test('with input rails alone, tokens stream as ever', async () => {
   const { agent, on } = await startAgent([railsMiddleware(createRails({ input: both() }))])
   const events = await toArray(

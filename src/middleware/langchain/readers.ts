@@ -35,7 +35,8 @@ export async function replay(reply: AIMessage, asked: BaseMessage[], name?: stri
     await new Replay(reply).invoke(asked, { ...config, runName: name })
 }
 
-class Replay extends BaseChatModel {
+/** A model that answers with `reply`, in one piece. */
+export class Replay extends BaseChatModel {
   readonly #reply: AIMessage
 
   constructor(reply: AIMessage) {
@@ -52,19 +53,23 @@ class Replay extends BaseChatModel {
   }
 
   override async *_streamResponseChunks(_: unknown, __: unknown, run?: CallbackManagerForLLMRun) {
-    const { id, text, content, additional_kwargs, response_metadata, usage_metadata } = this.#reply
-    const tool_call_chunks = this.#reply.tool_calls?.map(({ id, name, args }, index) => ({
-      id,
-      name,
-      index,
-      args: JSON.stringify(args),
-    }))
-    const fields = { id, content, additional_kwargs, response_metadata, usage_metadata }
-    const chunk = new ChatGenerationChunk({
-      text,
-      message: new AIMessageChunk({ ...fields, tool_call_chunks }),
-    })
-    await run?.handleLLMNewToken(text, undefined, undefined, undefined, undefined, { chunk })
+    const chunk = toChunk(this.#reply)
+    await run?.handleLLMNewToken(chunk.text, undefined, undefined, undefined, undefined, { chunk })
     yield chunk
   }
+}
+
+function toChunk(reply: AIMessage): ChatGenerationChunk {
+  const { id, text, content, additional_kwargs, response_metadata, usage_metadata } = reply
+  // With an index, a call would share its block with the text, and be lost.
+  const tool_call_chunks = reply.tool_calls?.map(({ id, name, args }) => ({
+    id,
+    name,
+    args: JSON.stringify(args),
+  }))
+  const fields = { id, content, additional_kwargs, response_metadata, usage_metadata }
+  return new ChatGenerationChunk({
+    text,
+    message: new AIMessageChunk({ ...fields, tool_call_chunks }),
+  })
 }
