@@ -4,7 +4,16 @@ import { createMiddleware, llmToolSelectorMiddleware, summarizationMiddleware } 
 import { createRails, piiRail } from 'railtrace'
 import { railsMiddleware } from 'railtrace/langchain'
 import { describe, expect, test } from 'vitest'
-import { ADDRESS, assistant, REFUSAL, saying, toArray, user, words } from '../support/fixtures.ts'
+import {
+  ADDRESS,
+  assistant,
+  REFUSAL,
+  saying,
+  toArray,
+  toolCall,
+  user,
+  words,
+} from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
 import { counted } from '../support/tokens.ts'
 import { chatModel, startAgent } from './agent.ts'
@@ -54,6 +63,38 @@ describe.each([
     expect(counted(other.requests[0].body.messages)).toEqual([user(`I am ${mask}`)])
     const texts = chunks.map((own) => own.map(({ text }) => text).filter(Boolean))
     expect(texts).toEqual([['A long title.'], ['A lo', 'ng t', 'itle', '.']])
+  })
+
+  test.each([
+    ['streamEvents', (model, messages) => model.streamEvents(messages)],
+    ['streamEvents, with tools', (model, messages) => model.bindTools([]).streamEvents(messages)],
+    ['batch', async (model, messages) => (await model.batch([messages]))[0]],
+    [
+      'generate',
+      async (model, messages) => (await model.generate([messages])).generations[0][0].message,
+    ],
+  ])('a model that another middleware calls with %s gets no value', async (_, call) => {
+    const other = await startProvider(({ messages }) => ({
+      content: messages[0].content,
+      toolCalls: [toolCall({ q: 'orders' })],
+    }))
+    const replies = []
+    const titling = createMiddleware({
+      name: 'titling',
+      async beforeModel({ messages }) {
+        replies.push(await call(chatModel(other.url), messages.slice(-1)))
+      },
+    })
+    const { ask } = await startAgent([titling, guard(options)])
+    await ask(`I am ${ADDRESS}`, 'first')
+    await ask('hi', 'second')
+    expect(counted(other.requests.map(({ body }) => body.messages))).toEqual([
+      [user(`I am ${mask}`)],
+      [user('hi')],
+    ])
+    expect(counted(replies.map(({ text }) => text))).toEqual([`I am ${kept}`, 'hi'])
+    for (const { tool_calls } of replies)
+      expect(tool_calls).toMatchObject([{ name: 'search', args: { q: 'orders' } }])
   })
 
   test("the tool selector's model gets no value, and a model outside the agent is left alone", async () => {

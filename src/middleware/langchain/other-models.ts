@@ -3,10 +3,10 @@
  * thread, which has the real values, and LangChain has no hook around their calls. So this wraps the chat models'
  * base class, and acts only inside the graph of an agent that lists railtrace's middleware.
  */
+import { AsyncResource } from 'node:async_hooks'
 import { randomUUID } from 'node:crypto'
 import { BaseChatModel } from '@langchain/core/language_models/chat_models'
 import type { BaseMessage } from '@langchain/core/messages'
-import { ChatPromptValue } from '@langchain/core/prompt_values'
 import { AsyncLocalStorageProviderSingleton as configs } from '@langchain/core/singletons'
 import * as langgraph from '@langchain/langgraph'
 import { z } from 'zod'
@@ -17,13 +17,14 @@ import { RailsBlockedError } from '../../engine/errors.js'
 import { GuardedCall } from '../../engine/guarded-call.js'
 import type { Json } from '../../util/json.js'
 import { readMessages } from './messages.js'
-import { withoutStreaming } from './readers.js'
+import { Replay, withoutStreaming } from './readers.js'
 import { checkMessage } from './reply.js'
 
-type Generate = BaseChatModel['generatePrompt']
+type Generate = BaseChatModel['generate']
+type Input = Parameters<BaseChatModel['invoke']>[0]
 
-const toPrompt: (input: unknown) => ChatPromptValue = (BaseChatModel as Json)
-  ._convertInputToPromptValue
+const toMessages = (input: Input): BaseMessage[] =>
+  (BaseChatModel as Json)._convertInputToPromptValue(input).toChatMessages()
 
 /**
  * The state keys of the middlewares. In a graph, each holds the ID of its engine, and is never saved in a checkpoint.
@@ -52,24 +53,45 @@ export function guardOtherModels(given: Engine, name: string) {
 }
 
 function wrapBaseClass(): void {
-  const { generatePrompt, _streamIterator: stream } = BaseChatModel.prototype
-  // `stream` does not go through `generatePrompt`. A call with values is made whole, as for a model that cannot stream.
-  BaseChatModel.prototype._streamIterator = async function* (input, options) {
-    for (const engine of listEngines(findConfig(options))) {
-      const messages = toPrompt(input).toChatMessages()
-      if (await mayHaveValues(engine, messages)) return yield await this.invoke(input, options)
-    }
-    yield* stream.call(this, input, options)
-  }
-  BaseChatModel.prototype.generatePrompt = function (prompts, ...rest) {
-    const generate: Generate = (checked) => generatePrompt.call(this, checked, ...rest)
+  const base: Json = BaseChatModel.prototype
+  const { generate, _streamIterator: stream, streamEvents } = base
+  base.generate = function (this: BaseChatModel, ...[all, ...rest]: Parameters<Generate>) {
     const config = findConfig(rest[0])
     const guarded = listEngines(config).reduce<Generate>(
       (inner, engine) => (given) => guard(engine, config, given, inner),
-      generate,
+      (checked) => generate.call(this, checked, ...rest),
     )
-    return guarded(prompts)
+    return guarded(all)
   }
+  // These two do not go through `generate`.
+  base._streamIterator = async function* (this: BaseChatModel, input: Input, options: Json) {
+    const whole = await invokeIfGuarded(this, input, options)
+    yield* whole ? [whole] : stream.call(this, input, options)
+  }
+  base.streamEvents = function (this: BaseChatModel, input: Input, options: Json, more: unknown) {
+    if (/^v[12]$/.test(options?.version) || listEngines(findConfig(options)).length === 0)
+      return streamEvents.call(this, input, options, more)
+    // The events may be read from outside the agent's node.
+    const invoke = AsyncResource.bind(() => invokeIfGuarded(this, input, options))
+    const value = (...args: unknown[]) => readEvents(this, invoke, args)
+    return streamEvents.call(
+      Object.create(this, { _streamChatModelEvents: { value } }),
+      input,
+      options,
+    )
+  }
+}
+
+/** A streamed call with values is made whole, as for a model that cannot stream. Any other gives `undefined`. */
+async function invokeIfGuarded(model: BaseChatModel, input: Input, options: Json) {
+  for (const engine of listEngines(findConfig(options)))
+    if (await mayHaveValues(engine, toMessages(input))) return model.invoke(input, options)
+  return undefined
+}
+
+async function* readEvents(model: BaseChatModel, invoke: () => Promise<Json>, args: unknown[]) {
+  const whole = await invoke()
+  yield* ((whole ? new Replay(whole) : model) as Json)._streamChatModelEvents(...args)
 }
 
 /** Inside a stream, LangChain has the node's configuration only in the call's options. */
@@ -92,7 +114,7 @@ async function guard(
   prompts: Parameters<Generate>[0],
   generate: Generate,
 ) {
-  const all = prompts.map((prompt) => prompt.toChatMessages())
+  const all = prompts.map(toMessages)
   if (!(await mayHaveValues(engine, all.flat()))) return generate(prompts)
   const parent = adoptThread(currentContext(), config.configurable.thread_id)
   const call = new GuardedCall(engine, 'generate', parent, {
@@ -101,13 +123,13 @@ async function guard(
     context: config.context,
   })
   return call.run(async () => {
-    const checked: ChatPromptValue[] = []
+    const checked: BaseMessage[][] = []
     for (const messages of all) {
       const { prompt, write } = readMessages(messages)
       // Only withhold here. Whether a new message blocks is decided at the agent's own model call.
       await withoutStreaming(() => call.input(prompt, { onlyWithholds: true }))
       if (call.isBlocked) throw new RailsBlockedError(await call.end())
-      checked.push(new ChatPromptValue(write()))
+      checked.push(write())
     }
     const result = await call.callModel(() => generate(checked))
     for (const generation of result.generations.flat() as Json[]) {
