@@ -1,4 +1,5 @@
 /** Searches a long text a slice at a time, so that other work can be done between two slices. */
+import { UNSPACED_SCRIPTS } from '../util/text.js'
 import { JSON_START, type JsonState, scanJson } from './json-text.js'
 import { type Detector, type OnFound, search, shifting } from './search.js'
 
@@ -7,6 +8,7 @@ export const SLICE = 2 ** 17
 const LEAD = 512
 /** After one of these, a cut is in no escape and no number. */
 const SAFE_CUT = /[\s,]|[^\\](?=\\)/
+const WORD_END = new RegExp(`[\\s"(),${UNSPACED_SCRIPTS}]|$`, 'u')
 
 /**
  * Finds what `search` finds, if no match depends on more than `reach` characters. JSON inside a string
@@ -27,9 +29,8 @@ export function* searchInSlices(detector: Detector, text: string, reach: number,
     const json = (states.at(-1) && states[at]) ?? null
     const [first, last] = [at && from + lead, (cuts[at + 1] as number) + lead]
     let found: Parameters<OnFound>[] = []
-    const wordEnd = text.slice(last + lead, last + lead + SLICE).search(/[\s"]|$/)
     // A match that runs to the end of what was read may go on.
-    for (let to = last + lead + wordEnd + 1, isOpen = true; isOpen; to += to - from) {
+    for (let to = findEnd(text, from, last + lead), isOpen = true; isOpen; to += to - from) {
       found = []
       const keep: OnFound = (...each) => each[1] >= first && each[1] < last && found.push(each)
       search(detector, text.slice(from, to), json, shifting(from, keep))
@@ -38,4 +39,10 @@ export function* searchInSlices(detector: Detector, text: string, reach: number,
     }
     for (const each of found) onFound(...each)
   }
+}
+
+/** Where to stop reading. A long JWT matches only whole, so a word at `to` is read to its end. Plain base64 has no JWT. */
+function findEnd(text: string, from: number, to: number): number {
+  if (!/[^\w+/=-]/.test(text.slice(from, to))) return to
+  return to + text.slice(to, to + SLICE).search(WORD_END) + 1
 }

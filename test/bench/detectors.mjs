@@ -1,6 +1,7 @@
 // piiRail and secretsRail on a kilobyte of prose, beside a peer's two checks, and on hostile text.
 
 import { execFileSync } from 'node:child_process'
+import { randomBytes } from 'node:crypto'
 import { monitorEventLoopDelay } from 'node:perf_hooks'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { pii } from '@openai/guardrails/dist/checks/pii.js'
@@ -43,6 +44,15 @@ report('@openai/guardrails', `${(theirs.ms / CALLS).toFixed(3)} ms`, 1)
 report('both rails', `${(own.ms / CALLS).toFixed(3)} ms`, own.ratio, { atMost: 1 })
 report('both rails, against 0.1 ms', '', own.ms / CALLS / 0.1, { atMost: 1 })
 
+async function timeTenfold(name, unit, size, atMost) {
+  const text = (length) => ''.padEnd(length, unit)
+  const [, large] = await interleave(
+    { small: repeated(ours, text(size), 10), large: repeated(ours, text(10 * size), 1) },
+    { rounds: 5, warmUp: 1 },
+  )
+  report(name, `${large.ms.toFixed(1)} ms`, 10 * large.ratio, { atMost })
+}
+
 console.log('Detectors: ten times a hostile text, 20 to 200 KB')
 const BEGIN = ['-----BEGIN', 'PRIVATE KEY-----'].join(' ')
 for (const unit of [
@@ -73,14 +83,16 @@ for (const unit of [
   'token" ',
   ' -u a',
   'cvv ',
-]) {
-  const text = (length) => unit.repeat(length / unit.length)
-  const [, large] = await interleave(
-    { small: repeated(ours, text(2e4), 10), large: repeated(ours, text(2e5), 1) },
-    { rounds: 3, warmUp: 1 },
-  )
-  report(JSON.stringify(unit), `${large.ms.toFixed(1)} ms`, 10 * large.ratio, { atMost: 15 })
-}
+])
+  await timeTenfold(JSON.stringify(unit), unit, 2e4, 15)
+
+console.log('Detectors: ten times a text with few spaces, 100 KB to 1 MB')
+for (const [name, unit] of Object.entries({
+  Chinese: '订单48213已于2026年3月12日发货，请在周五之前查看。',
+  'minified code': 'function(a,b){return(a.x+b.y)*48213};',
+  base64: randomBytes(30_000).toString('base64'),
+}))
+  await timeTenfold(name, unit, 1e5, 12)
 
 console.log('Detectors: the longest that a request of 16 MB holds the event loop, against 200 ms')
 const fill = (unit, size = 16e6) => unit.repeat(size / unit.length)

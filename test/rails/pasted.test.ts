@@ -249,6 +249,7 @@ test('a long text gets the masks that its parts get, wherever it is sliced', asy
   const short = await Promise.all(values.map((value) => masked(value)))
   const forms = [
     (texts) => texts.join(' '),
+    (texts) => texts.join('。'),
     (texts) => JSON.stringify(texts),
     (texts) => JSON.stringify([texts.join(' é\n')]),
   ]
@@ -256,15 +257,12 @@ test('a long text gets the masks that its parts get, wherever it is sliced', asy
     fc.nat(values.length - 1),
     fc.nat(2000),
     fc.constantFrom(...forms),
-    async (at, shift, form) => {
+    fc.constantFrom(LONG, '订单已于周二发货。', 'f(a,b);', 'QUJD'),
+    async (at, shift, form, filler) => {
       const around = (value) =>
-        form([
-          LONG.repeat(300).slice(0, 130_000 + shift),
-          ...Array(at === 4 ? 2 : 40).fill(value),
-          LONG,
-        ])
+        form([''.padEnd(130_000 + shift, filler), ...Array(at === 4 ? 2 : 40).fill(value), LONG])
       expect((await masked(around(values[at]))) === around(short[at])).toBe(true)
     },
   )
-  await fc.assert(property, { seed: 30, numRuns: 25 })
+  await fc.assert(property, { seed: 30, numRuns: 40 })
 })
