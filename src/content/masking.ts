@@ -31,8 +31,9 @@ export class Masking {
   readonly #copies = new Map<string, { hiding: Hiding; turn: number }>()
   /** The values that some rail withholds. */
   readonly #withheld = new Set<string>()
-  /** The interim token of each value, by label, and the value of each interim token. */
-  readonly #interim = new Map<string, Map<string, string>>()
+  /** By label: the interim token of each value, and the next number to try. */
+  readonly #interim = new Map<string, { tokens: Map<string, string>; next: number }>()
+  /** The value of each interim token. */
   readonly #interimValues = new Map<string, string>()
 
   constructor(prompt: Prompt, vault: Vault, key: string | undefined) {
@@ -128,13 +129,13 @@ export class Masking {
     if (field.kind === 'identity') return this.numbering.toPseudonym(value)
     if (mask !== undefined) return mask
     const name = toTokenLabel(label)
-    const ofLabel = this.#interim.get(name) ?? new Map<string, string>()
-    let token = ofLabel.get(value)
+    const ofLabel = this.#interim.get(name) ?? { tokens: new Map(), next: FIRST_INTERIM }
+    let token = ofLabel.tokens.get(value)
     if (token !== undefined) return token
-    let number = FIRST_INTERIM + ofLabel.size
-    do token = `[${name}_${number++}]`
-    while (this.#interimValues.has(token) || this.numbering.quoted.has(token))
-    this.#interim.set(name, ofLabel.set(value, token))
+    do token = `[${name}_${ofLabel.next++}]`
+    while (this.numbering.quoted.has(token))
+    ofLabel.tokens.set(value, token)
+    this.#interim.set(name, ofLabel)
     this.#interimValues.set(token, value)
     return token
   }

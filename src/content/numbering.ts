@@ -18,6 +18,11 @@ export class Numbering {
   #byMessage: Map<unknown, Field[]> | undefined
   /** Caches the digest of the last message that was asked about, together with the message before it. */
   #place: { of: unknown; digest: string } | undefined
+  /**
+   * For a taken token: where its run of taken numbers ended. Messages that differ only in their values all start at one
+   * number, and each would step past all the others.
+   */
+  readonly #skips = new Map<string, number>()
 
   /** `toLabels` takes the numbers out of the tokens that this request's rails have made. */
   constructor(
@@ -54,14 +59,19 @@ export class Numbering {
     const start = isByChance
       ? randomInt(count)
       : Number.parseInt(this.#toDigest(value, field, position).slice(0, 12), 16)
-    for (let step = start; ; step++) {
-      const number = min + (step % count)
-      const token = `[${label}_${number}]`
+    const passed: string[] = []
+    for (let offset = start % count; ; ) {
+      const token = `[${label}_${min + offset}]`
       // A token that the request had before this value appeared means something else, so its number is taken. With
       // `maskKey`, it means this value.
       const isQuoted =
         this.#key === undefined && (this.quoted.get(token) ?? Number.NaN) <= (field.index ?? -1)
-      if (!isQuoted && !this.#vault.findByNumber(number)) return token
+      if (!isQuoted && !this.#vault.findByNumber(min + offset)) {
+        for (const taken of passed) this.#skips.set(taken, offset)
+        return token
+      }
+      passed.push(token)
+      offset = this.#skips.get(token) ?? (offset + 1) % count
     }
   }
 
