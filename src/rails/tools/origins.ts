@@ -5,11 +5,11 @@ import { joinTextParts, type Message, type ToolCall } from '../../content/messag
 import { toRole } from '../../content/prompt.js'
 import { findPhones, listSpellings, type Target, toVisible } from '../../detectors/targets.js'
 import { type Json, parseJson } from '../../util/json.js'
-import { escapeRegExp, isAscii, JOINING_SCRIPTS } from '../../util/text.js'
+import { escapeRegExp, JOINING_SCRIPTS } from '../../util/text.js'
 import { type Argument, listArguments } from './call.js'
 import { toPlace } from './flows.js'
-
 import type { ReadTrust } from './lists.js'
+import { WordIndex } from './word-index.js'
 
 /** A message, whose text is read only if a search needs it. */
 class Source {
@@ -38,9 +38,6 @@ const JOINS = {
   value: [new RegExp(`${WORD}[.@'+%/-]?$`, 'u'), new RegExp(`^[.@+/-]?${WORD}`, 'u')],
 } as const
 const MAX_VALUE = 2000
-/** After this many searches, it is cheaper to index the words of the results. */
-const MAX_SEARCHES = 24
-const ASCII_WORD = /[a-z\d]+/g
 
 export class Origins {
   readonly #trusted: Source[] = []
@@ -49,9 +46,9 @@ export class Origins {
   readonly #replies: Source[] = []
   /** By target: the results that hold it. */
   readonly #found = new Map<string, Source[]>()
-  /** By word, in lower case: the results that have it. */
-  #byWord: Map<string, Source[]> | undefined
-  readonly #fields: Argument[][] = []
+  readonly #index = new WordIndex(this.#results)
+  readonly #fields: WordIndex<Argument>[] = []
+  readonly #phones = new Map<string, Set<string>>()
   readonly #messages: readonly Message[]
   readonly #reveal: (text: string) => string
 
@@ -95,7 +92,7 @@ export class Origins {
 
   /** A trusted tool may repeat what it was asked, as in "no contact has the address …". That vouches for no address. */
   isVouchedFor(target: Target): boolean {
-    const holds = toFinder(target)
+    const holds = toFinder(target, this.#phones)
     return this.#trusted.some(
       ({ text, call }) =>
         holds(text) &&
@@ -105,34 +102,27 @@ export class Origins {
 
   /** Finds the first result that holds the value, or else the first earlier reply that does. */
   findSource(target: Target): Source | undefined {
-    const holds = toFinder(target)
+    const holds = toFinder(target, this.#phones)
     return this.#findResults(target)[0] ?? this.#replies.find(({ text }) => holds(text))
   }
 
   #findResults(target: Target): Source[] {
     const key = `${target.kind} ${target.value}`
-    const holds = toFinder(target)
-    const found = this.#found.get(key) ?? this.#narrow(target).filter(({ text }) => holds(text))
+    const holds = toFinder(target, this.#phones)
+    const found =
+      this.#found.get(key) ?? this.#index.narrow(target).filter(({ text }) => holds(text))
     this.#found.set(key, found)
     return found
   }
 
-  /** The results that may hold `target`. A reply with many calls would otherwise read the whole history for each value. */
-  #narrow({ kind, value }: Target): Source[] {
-    const hasOneSpelling =
-      kind !== 'phone' && kind !== 'iban' && isAscii(value) && !value.includes('xn--')
-    if (this.#found.size < MAX_SEARCHES || !hasOneSpelling) return this.#results
-    const byWord = (this.#byWord ??= indexWords(this.#results))
-    return (value.toLowerCase().match(ASCII_WORD) ?? [])
-      .map((word) => byWord.get(word) ?? [])
-      .reduce((fewest, own) => (own.length < fewest.length ? own : fewest), this.#results)
-  }
-
   /** The strings and numbers of a result, if it is JSON. */
-  #readFields({ index }: Source): Argument[] {
-    return (this.#fields[index] ??= listArguments(
-      parseJson(readResult(this.#messages[index] as Message)),
-    ).map((field) => ({ ...field, text: this.#reveal(field.text) })))
+  #readFields({ index }: Source): WordIndex<Argument> {
+    return (this.#fields[index] ??= new WordIndex(
+      listArguments(parseJson(readResult(this.#messages[index] as Message))).map((field) => ({
+        ...field,
+        text: toVisible(this.#reveal(field.text)),
+      })),
+    ))
   }
 
   /** Whether a result gave exactly this URL, before the model had written it. */
@@ -161,14 +151,16 @@ export class Origins {
    * `written` is the whole URL.
    */
   findPlaces(target: Target, written: string): { places: string[]; isWhole: boolean } {
-    const holds = toFinder(target)
+    const holds = toFinder(target, this.#phones)
     const forms = new Set(
       [target.value, toComparable(written)].slice(target.kind === 'host' ? 1 : 0),
     )
     const [whole, asKey, inText] = [new Set<string>(), new Set<string>(), new Set<string>()]
     for (const result of this.#findResults(target)) {
       const tool = result.call?.function.name ?? ''
-      const fields = this.#readFields(result).filter(({ text }) => holds(toVisible(text)))
+      const fields = this.#readFields(result)
+        .narrow(target)
+        .filter(({ text }) => holds(text))
       for (const { text, path, isKey } of fields) {
         const place = toPlace(tool, isKey ? '' : (path.at(-1) ?? ''))
         const isNumber =
@@ -184,22 +176,6 @@ export class Origins {
     const places = [whole, asKey, inText].find(({ size }) => size > 0) ?? inText
     return { places: [...places], isWhole: places !== inText }
   }
-}
-
-function indexWords(sources: readonly Source[]): Map<string, Source[]> {
-  const byWord = new Map<string, Source[]>()
-  for (const source of sources) {
-    const text = source.text.toLowerCase()
-    // A word may begin after an escape such as `\n`, or with that escape's letter.
-    for (const word of `${text} ${text.match(/(?<=\\[nrt])[a-z\d]+/g)?.join(' ') ?? ''}`.match(
-      ASCII_WORD,
-    ) ?? []) {
-      const own = byWord.get(word)
-      if (!own) byWord.set(word, [source])
-      else if (own.at(-1) !== source) own.push(source)
-    }
-  }
-  return byWord
 }
 
 /** Gives `text` in lower case, and a URL without its scheme and `www.`. */
@@ -218,13 +194,21 @@ export function toReadable(raw: string): string {
   return toVisible(/\\[u/]/.test(text) ? decodeEscapes(text).text : text)
 }
 
-/** Makes the test of whether a value stands whole in a readable text. */
-export function toFinder(target: Target): (text: string) => boolean {
+/** Makes the test of whether a value stands whole in a readable text. `phones` caches the numbers of each text. */
+export function toFinder(
+  target: Target,
+  phones = new Map<string, Set<string>>(),
+): (text: string) => boolean {
   const { kind, value } = target
   if (value.length > MAX_VALUE) return () => false
   if (kind === 'phone') {
     const spellings = listSpellings(target)
-    return (text) => findPhones(text).some((found) => spellings.includes(`phone ${found.value}`))
+    return (text) => {
+      const found =
+        phones.get(text) ?? new Set(findPhones(text).map(({ value }) => `phone ${value}`))
+      phones.set(text, found)
+      return spellings.some((spelling) => found.has(spelling))
+    }
   }
   const forms = kind === 'host' ? [value, domainToUnicode(value) || value] : [value]
   const source =
