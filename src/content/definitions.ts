@@ -1,6 +1,6 @@
 /** The definition of a tool or of a reply's format. Rails read all of it, and its names stay, since callers need them exactly. */
 import { isRecord, type Json } from '../util/json.js'
-import { type Place, restOf } from './places.js'
+import { fieldsOf, type Place, restOf } from './places.js'
 
 const NAME =
   /^(?:name|type|required|\$ref|propertyOrdering|server_label|allowed_?(?:tools|function_?names)|format)$/i
@@ -9,6 +9,11 @@ const SAMPLE = /^(?:default|(?:input_)?examples?|const|enum)$/
 
 export function definitionIn(holder: Json, known?: ReadonlySet<string>): Place[] {
   return restOf(holder, known, keepNames)
+}
+
+/** The one definition at `holder[key]`. */
+export function definitionAt(holder: Json, key: string): Place[] {
+  return fieldsOf(holder, () => [key], keepNames)
 }
 
 /** Gives `now` with the keys and names of `old` put back, wherever the two have the same shape. */

@@ -54,14 +54,16 @@ class ValuePlace implements Place {
   }
 }
 
-/** The fields of `holder` that are not `known`, as one JSON object, so that rails see each value beside its key. `merge` decides what of a rewrite is kept. */
-export function restOf(
-  holder: Json,
-  known?: ReadonlySet<string>,
-  merge?: (old: Json, now: Json) => Json,
-): Place[] {
-  const listKeys = () =>
-    Object.keys(holder).filter((key) => !known?.has(key) && hasText(holder[key]))
+type Merge = (old: Json, now: Json) => Json
+
+/** The fields of `holder` that are not `known`. */
+export function restOf(holder: Json, known?: ReadonlySet<string>, merge?: Merge): Place[] {
+  return fieldsOf(holder, () => Object.keys(holder).filter((key) => !known?.has(key)), merge)
+}
+
+/** Fields of `holder` as one JSON object, so that rails see each value beside its key. `merge` decides what of a rewrite is kept. */
+export function fieldsOf(holder: Json, list: () => string[], merge?: Merge): Place[] {
+  const listKeys = () => list().filter((key) => hasText(holder[key]))
   if (listKeys().length === 0) return []
   const read = () => stringifyExact(Object.fromEntries(listKeys().map((key) => [key, holder[key]])))
   function write(text: string) {

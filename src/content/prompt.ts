@@ -1,7 +1,7 @@
 /** A request as the engine reads it. Each adapter fills one from its own format. */
 
 import { isRecord, type Json } from '../util/json.js'
-import { definitionIn } from './definitions.js'
+import { definitionAt } from './definitions.js'
 import { Field, type FieldOptions } from './field.js'
 import type { Pdf, Unread } from './media.js'
 import type { MessageTexts, Role } from './message-texts.js'
@@ -160,10 +160,7 @@ export class Prompt {
         : []
     for (const name of ids) this.addSetting([placeAt(value, name)], 'identity')
     if (ids.length > 0) this.addSetting(restOf(value, new Set(ids)))
-    else if (DEFINITION.test(key))
-      this.addDefinitions(
-        definitionIn(holder, new Set(Object.keys(holder).filter((other) => other !== key))),
-      )
+    else if (DEFINITION.test(key)) this.addDefinitions(definitionAt(holder, key))
     else this.addSetting([placeAt(holder, key)], IDENTITY.test(key) ? 'identity' : 'setting')
   }
 

@@ -30,14 +30,13 @@ interface Argument {
 
 /** The file that a call is about, if it is about only one. */
 export function findFile(call: ToolCall): string | undefined {
-  const { all, toFile } = readCall(call)
+  const { all, place } = readCall(call)
   const command = all.filter(({ key }) => COMMAND_KEY.test(key)).map(({ text }) => text)
-  const paths = [
-    ...all.flatMap((argument) => listWritten(argument).flatMap(({ paths }) => paths)),
-    ...(PRINTS.exec(command.join(' ').trim())?.slice(1) ?? []),
-  ]
-  const files = [...new Set(paths.map(toFile))]
-  return files.length === 1 ? files[0] : undefined
+  // The arguments of one object share one list of paths.
+  const lists = new Set(all.flatMap(listWritten).map(({ paths }) => paths))
+  const printed = PRINTS.exec(command.join(' ').trim())?.slice(1) ?? []
+  const [path, other] = new Set([...lists, printed].flat().map(normalize))
+  return path === undefined || other !== undefined ? undefined : place + path
 }
 
 /** Whether `call` has a withheld value, and writes each one only to a file that it was read from. */
@@ -49,7 +48,7 @@ export function writesBack(call: ToolCall, vault: Vault): boolean {
   }
   const { name, arguments: json } = call.function
   if (listWithheld(json).length === 0 || NO_WRITER.test(name)) return false
-  const { all, toFile } = readCall(call)
+  const { all, place } = readCall(call)
   function isSafe(argument: Argument): boolean {
     const { key, text } = argument
     if (COMMAND_KEY.test(key) && !/^\w+$/.test(text)) return false
@@ -57,7 +56,8 @@ export function writesBack(call: ToolCall, vault: Vault): boolean {
     if (!isContent && readWhole(vault.restoreInProse(text)).length > 0) return false
     return listWritten(argument).every(({ text: part, paths }) =>
       listWithheld(JSON.stringify(part)).every(
-        ({ files }) => paths.length > 0 && paths.every((path) => files?.includes(toFile(path))),
+        ({ files }) =>
+          paths.length > 0 && paths.every((path) => files?.includes(place + normalize(path))),
       ),
     )
   }
@@ -67,9 +67,11 @@ export function writesBack(call: ToolCall, vault: Vault): boolean {
 function readCall({ function: { arguments: json } }: ToolCall) {
   const all = [...listArguments(parseJson(json), '', [])]
   const places = all.filter(({ key }) => PLACE_KEY.test(key)).map(({ text }) => `${text}\n`)
-  const toFile = (path: string) =>
-    places.sort().join('') + posix.normalize(path.trim().replaceAll('\\', '/'))
-  return { all, toFile }
+  return { all, place: places.sort().join('') }
+}
+
+function normalize(path: string): string {
+  return posix.normalize(path.trim().replaceAll('\\', '/'))
 }
 
 function* listArguments(value: Json, key: string, paths: readonly string[]): Generator<Argument> {

@@ -53,6 +53,46 @@ export const LOADS = {
       ],
     }),
   ],
+  'messages that differ only in a value': [
+    300,
+    (size) => ({ messages: times(size, (at) => user(`Add ${address(at)}.`)) }),
+  ],
+  'tokens that a result quotes': [
+    500,
+    (size) => ({
+      messages: [
+        ...loop(1).slice(0, 2),
+        {
+          ...step(0)[1],
+          content: times(size, (at) => `[EMAIL_${100_001 + at}] ${address(at)}`).join('\n'),
+        },
+      ],
+    }),
+  ],
+  'calls for the rows of one result': [
+    30,
+    (size) => ({
+      messages: [
+        ...loop(1).slice(0, 2),
+        {
+          ...step(0)[1],
+          content: JSON.stringify(times(5 * size, (at) => ({ order: `A-${at}`, note: PROSE }))),
+        },
+      ],
+      reply: () => ({
+        calls: times(size, (at) => toCall(`m${at}`, 'refund', { order: `A-${5 * at}` })),
+      }),
+    }),
+  ],
+  'paths of a call': [
+    200,
+    (size) => ({
+      messages: loop(1),
+      reply: () => ({
+        calls: [toCall('r', 'read_files', { paths: times(size, (at) => `src/${at}.ts`) })],
+      }),
+    }),
+  ],
   'sentences of a message': [
     1000,
     (size) => ({ messages: [user(times(size, (at) => `${PROSE}${address(at)}`).join(' '))] }),

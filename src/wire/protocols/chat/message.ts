@@ -101,6 +101,6 @@ export function followRewrite(choice: Json, content: Rewrite): void {
   const message = choice.message ?? choice.delta
   choice.logprobs &&= null
   choice.content_filter_offsets &&= content.move(choice.content_filter_offsets)
-  if (message?.annotations) message.annotations = content.move(message.annotations)
+  if (!isBlank(message?.annotations)) message.annotations = content.move(message.annotations)
   if (message?.audio?.data) message.audio.data = ''
 }
