@@ -1,6 +1,6 @@
 import type { CountedCheck, FlowCheck } from './flow-check.js'
 import type { RoundTrip, RoundTrips } from './round-trips.js'
-import { findAnswer } from './rows.js'
+import { indexAnswers } from './rows.js'
 import { compare } from './tally.js'
 import { Head, ORDERS, type Party, type Picked, type Traffic } from './traffic.js'
 
@@ -62,9 +62,10 @@ export class GatheredTraffic implements Traffic {
   async readFlows() {
     const checks: CountedCheck[] = []
     const byFlow = new Map<string, Set<string>>()
-    for (const trip of this.#listCurrent())
+    for (const trip of this.#listCurrent()) {
+      const answers = trip.flowChecks && indexAnswers(trip.rows)
       for (const check of trip.flowChecks ?? []) {
-        const answer = check.asked && findAnswer(trip.rows, check.callId)?.verdict
+        const answer = check.asked && answers?.get(check.callId)?.verdict
         checks.push({ ...check, answer, count: 1 })
         for (const flow of check.flows)
           byFlow.set(
@@ -72,6 +73,7 @@ export class GatheredTraffic implements Traffic {
             (byFlow.get(flow) ?? new Set<string>()).add(trip.conversationId ?? trip.id),
           )
       }
+    }
     return { checks, conversations: new Map([...byFlow].map(([flow, { size }]) => [flow, size])) }
   }
 

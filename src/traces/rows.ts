@@ -4,7 +4,6 @@ import { countCheck, gravity, isSameRail, type RailVerdict } from '../verdict/st
 import type { PlainSpan } from './span.js'
 
 const MAX_ROWS = 50
-const MAX_CALLS = 200
 
 /** What a row says. Rows that say the same share one of these. */
 export interface Ruling {
@@ -132,15 +131,19 @@ export function listRows(rows: readonly Row[], rail: Ruling): Row[] {
 /** For each call that `asking` has a question about, its answer, if there is one. */
 export function listAnswers(rows: readonly Row[], asking: readonly Row[]): (Ruling | undefined)[] {
   const calls = asking.flatMap(({ ruling, calls = [] }) => (ruling.verdict === 'ask' ? calls : []))
-  return [...new Set(calls)].map((id) => findAnswer(rows, id))
+  const answers = indexAnswers(rows)
+  return [...new Set(calls)].map((id) => answers.get(id))
 }
 
-/** Of two answers about one call, a no counts. */
-export function findAnswer(rows: readonly Row[], callId: string): Ruling | undefined {
-  const answers = rows
-    .filter(({ ruling, calls }) => ruling.type === 'approval' && calls?.includes(callId))
-    .map(({ ruling }) => ruling)
-  return answers.find(({ verdict }) => verdict === 'denied') ?? answers[0]
+/** The answers, by the ID of their call. Of two about one call, a no counts. */
+export function indexAnswers(rows: readonly Row[]): Map<string, Ruling> {
+  const answers = new Map<string, Ruling>()
+  for (const { ruling, calls = [] } of rows)
+    for (const id of ruling.type === 'approval' ? calls : []) {
+      const known = answers.get(id)?.verdict
+      if (!known || (known !== 'denied' && ruling.verdict === 'denied')) answers.set(id, ruling)
+    }
+  return answers
 }
 
 /** Whether a row is worth showing: it says more than that a text passed, or that history was masked again. */
@@ -177,7 +180,7 @@ export function addRow(rows: Row[], row: Row): Row[] | undefined {
   // Not `push`, which reserves room for 16 more.
   if (!same) return rows.length < MAX_ROWS || !rows.some(isAlike) ? rows.concat(row) : undefined
   if (row.texts) (same.texts ??= []).push(...row.texts)
-  if (row.calls) same.calls = [...(same.calls ?? []), ...row.calls].slice(0, MAX_CALLS)
+  if (row.calls) (same.calls ??= []).push(...row.calls)
   same.count += row.count
   same.micros += row.micros
   same.start = Math.min(same.start, row.start)

@@ -43,3 +43,20 @@ test('policy takes common and approved flows, leaves out denied ones, and marks 
     expect(text).toMatch(said)
   expect(await run('report')).toMatch(/^read_page\.body:text +send_email\.to +4 +4 +4 +0 +1$/m)
 })
+
+test('every answer counts, also in a round trip with hundreds of questions', async () => {
+  const file = join(writeFiles({}), 'traces.jsonl')
+  const batch = `import { createRails, toolRail, withRoundTrip } from 'railtrace'
+    const call = (id, name, input) => ({ role: 'assistant', content: null, tool_calls: [{ id, type: 'function', function: { name, arguments: JSON.stringify(input) } }] })
+    let count = 0
+    const rails = createRails({ toolCall: [toolRail()], onAsk: () => count <= 210 })
+    const result = { role: 'tool', tool_call_id: 'a', content: '{"from":"kim@example.org"}' }
+    await withRoundTrip(async () => {
+      while (count++ < 420)
+        await rails.check({ messages: [call('a', 'read_mail', {}), result, call('b' + count, 'send_email', { to: 'kim@example.org' })] })
+    })`
+  await runNode(registered(batch), { RAILTRACE_TRACES_FILE: file })
+  const run = async (...args) => (await runNode([CLI, ...args, '--from', file])).stdout
+  expect(JSON.parse(await run('policy', '--json'))).toEqual({ flows: [] })
+  expect(await run('report')).toMatch(/^read_mail\.from +send_email\.to +420 +1 +420 +210 +210$/m)
+})
