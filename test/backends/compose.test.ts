@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { condaProgram } from '../support/conda.ts'
+import { condaProgram } from '../support/conda.mjs'
 import { ROOT, startProgram } from '../support/process.ts'
 
 test.each([

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { condaProgram } from '../support/conda.ts'
+import { condaProgram } from '../support/conda.mjs'
 import { ROOT, registered, startNode, startProgram, writeFiles } from '../support/process.ts'
 import { loopback, startCollector } from './collector.ts'
 

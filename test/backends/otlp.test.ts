@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process'
 import { join } from 'node:path'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { condaProgram } from '../support/conda.ts'
+import { condaProgram } from '../support/conda.mjs'
 import { freePort } from '../support/listen.ts'
 import { CLI, runNode, writeFiles } from '../support/process.ts'
 

@@ -1,7 +1,7 @@
 /** Three gateways that take turns, and a real Valkey. */
 import fc from 'fast-check'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { condaProgram } from '../support/conda.ts'
+import { condaProgram } from '../support/conda.mjs'
 import { freePort } from '../support/listen.ts'
 import { startProgram, writeFiles } from '../support/process.ts'
 import { startServe } from '../support/serve.ts'

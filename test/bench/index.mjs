@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process'
 import { cpus } from 'node:os'
 import { fileURLToPath } from 'node:url'
+import { condaProgram } from '../support/conda.mjs'
 
 const BENCHES = [
   'check async',
@@ -40,6 +41,7 @@ if (process.argv[2] === 'clickhouse') await import('./clickhouse.mjs')
 for (const bench of BENCHES.filter((name) => name.startsWith(process.argv[2] ?? ''))) {
   const [file, ...args] = bench.split(' ')
   if (bench === 'server whole') installPortkey()
+  if (bench === 'store') condaProgram('valkey-server=9.1')
   // An empty environment, so that no key or OTEL_ variable changes what is measured, or where it goes.
   execFileSync(
     process.execPath,

@@ -1,10 +1,11 @@
-// A provider-held chain through two gateways, of which one has Valkey as its store. It needs Linux, and the
-// Valkey that the backend tests install.
+// A provider-held chain through two gateways, of which one has Valkey as its store. It needs Linux and
+// micromamba.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
 import { fileURLToPath } from 'node:url'
+import { condaProgram } from '../support/conda.mjs'
 import { interleave, report } from './measure.mjs'
 
 const path = (name) => fileURLToPath(new URL(name, import.meta.url))
@@ -35,7 +36,7 @@ const provider = createServer((request, response) =>
   }),
 ).listen(0, '127.0.0.1')
 await once(provider, 'listening')
-const valkey = path('../../.tools/valkey-server-9.1/bin/valkey-server')
+const valkey = condaProgram('valkey-server=9.1')
 await start(valkey, ['--bind', '127.0.0.1', '--port', VALKEY_PORT, '--save', ''], /Ready/)
 const serve = (env) =>
   start(

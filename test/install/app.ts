@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs'
 import { delimiter, dirname, join } from 'node:path'
 import { expect, inject } from 'vitest'
-import { condaProgram } from '../support/conda.ts'
+import { condaProgram } from '../support/conda.mjs'
 import { ROOT, startProgram } from '../support/process.ts'
 
 export const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'))

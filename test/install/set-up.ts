@@ -3,7 +3,7 @@ import { mkdtempSync } from 'node:fs'
 import { rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { condaProgram } from '../support/conda.ts'
+import { condaProgram } from '../support/conda.mjs'
 
 /** Packs the build and fetches each Node once, before the test files start side by side. */
 export default function setUp({ provide }) {
