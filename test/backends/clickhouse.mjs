@@ -38,7 +38,8 @@ export async function startClickHouse() {
       `http://${host}/?database=${database}&default_format=JSONEachRow`,
       {
         method: 'POST',
-        headers: { authorization: `Basic ${btoa(`default:${PASSWORD}`)}` },
+        // The benchmark blocks its event loop, and would miss that an idle socket was closed.
+        headers: { authorization: `Basic ${btoa(`default:${PASSWORD}`)}`, connection: 'close' },
         body,
       },
     )
