@@ -21,6 +21,7 @@ const step = (at) => [
   },
 ]
 const loop = (count) => [user('Go through the orders.'), ...times(count, step).flat()]
+const withResult = (content) => [...loop(1).slice(0, 2), { ...step(0)[1], content }]
 const naming = (count) => user(`Write to ${times(count, address).join(', ')}.`)
 const mails = (tokens) =>
   tokens.map((to, at) => toCall(`m${at}`, 'send_email', { to, order: `A-${at}`, body: PROSE }))
@@ -60,25 +61,17 @@ export const LOADS = {
   'tokens that a result quotes': [
     500,
     (size) => ({
-      messages: [
-        ...loop(1).slice(0, 2),
-        {
-          ...step(0)[1],
-          content: times(size, (at) => `[EMAIL_${100_001 + at}] ${address(at)}`).join('\n'),
-        },
-      ],
+      messages: withResult(
+        times(size, (at) => `[EMAIL_${100_001 + at}] ${address(at)}`).join('\n'),
+      ),
     }),
   ],
   'calls for the rows of one result': [
     30,
     (size) => ({
-      messages: [
-        ...loop(1).slice(0, 2),
-        {
-          ...step(0)[1],
-          content: JSON.stringify(times(5 * size, (at) => ({ order: `A-${at}`, note: PROSE }))),
-        },
-      ],
+      messages: withResult(
+        JSON.stringify(times(5 * size, (at) => ({ order: `A-${at}`, note: PROSE }))),
+      ),
       reply: () => ({
         calls: times(size, (at) => toCall(`m${at}`, 'refund', { order: `A-${5 * at}` })),
       }),
@@ -106,13 +99,7 @@ export const LOADS = {
   'rows of a JSON result': [
     500,
     (size) => ({
-      messages: [
-        ...loop(1).slice(0, 2),
-        {
-          ...step(0)[1],
-          content: JSON.stringify(times(size, (at) => ({ email: address(at), paid: at }))),
-        },
-      ],
+      messages: withResult(JSON.stringify(times(size, (at) => ({ email: address(at), paid: at })))),
     }),
   ],
   'tool definitions': [
