@@ -237,32 +237,45 @@ test.each([
   expect(turns).toBeGreaterThan(5)
 })
 
-test('a long text gets the masks that its parts get, wherever it is sliced', async () => {
-  const values = [
-    ADDRESS,
-    CARD,
-    API_KEYS[0],
-    privateKey(100),
-    jwt(40_000),
-    `password: "${random(20)}"`,
-  ]
-  const short = await Promise.all(values.map((value) => masked(value)))
-  const forms = [
-    (texts) => texts.join(' '),
-    (texts) => texts.join('。'),
-    (texts) => JSON.stringify(texts),
-    (texts) => JSON.stringify([texts.join(' é\n')]),
-  ]
-  const property = fc.asyncProperty(
-    fc.nat(values.length - 1),
-    fc.nat(2000),
-    fc.constantFrom(...forms),
-    fc.constantFrom(LONG, '订单已于周二发货。', 'f(a,b);', 'QUJD'),
-    async (at, shift, form, filler) => {
-      const around = (value) =>
-        form([''.padEnd(130_000 + shift, filler), ...Array(at === 4 ? 2 : 40).fill(value), LONG])
-      expect((await masked(around(values[at]))) === around(short[at])).toBe(true)
-    },
-  )
-  await fc.assert(property, { seed: 30, numRuns: 40 })
-})
+test.each([
+  ['prose', LONG],
+  ['Chinese', '订单已于周二发货。'],
+  ['minified code', 'f(a,b);'],
+  ['base64', 'QUJD'],
+])(
+  'a long text of %s gets the masks that its parts get, wherever it is sliced',
+  async (_, filler) => {
+    const values = [
+      ADDRESS,
+      CARD,
+      API_KEYS[0],
+      privateKey(100),
+      jwt(40_000),
+      `password: "${random(20)}"`,
+    ]
+    // In a request, a value that was missed here would still be hidden as a copy of one that was found.
+    const rails = createRails({ output: BOTH })
+    const inReply = async (content) =>
+      (await rails.check({ messages: [{ role: 'assistant', content }] })).content
+    const short = await Promise.all(values.map(inReply))
+    expect(short.filter((mask, at) => mask === values[at])).toEqual([])
+    const forms = [
+      (texts) => texts.join(' '),
+      (texts) => texts.join('。'),
+      (texts) => JSON.stringify(texts),
+      (texts) => JSON.stringify([texts.join(' é\n')]),
+    ]
+    const property = fc.asyncProperty(
+      fc.nat(values.length - 1),
+      fc.nat(2000),
+      fc.constantFrom(...forms),
+      async (at, shift, form) => {
+        const around = (value) =>
+          form([''.padEnd(130_000 + shift, filler), ...Array(at === 4 ? 2 : 40).fill(value), LONG])
+        for (const mask of [masked, inReply])
+          expect((await mask(around(values[at]))) === around(short[at])).toBe(true)
+      },
+    )
+    await fc.assert(property, { seed: 30, numRuns: 35 })
+  },
+)
