@@ -54,7 +54,7 @@ export class Numbering {
 
   /** Makes the token for a new value. The value first occurs in `field`, as token number `position` of that message. */
   toToken(label: string, value: string, field: Field, position: number): string {
-    const [min, count] = this.#vault.size < MAX_SHORT ? [1e5, 9e5] : [1e7, 9e7]
+    const [min, count] = this.#vault.issued < MAX_SHORT ? [1e5, 9e5] : [1e7, 9e7]
     const isByChance = this.#key === undefined && this.#prompt.sendsOnlyNew
     const start = isByChance
       ? randomInt(count)
@@ -66,7 +66,7 @@ export class Numbering {
       // `maskKey`, it means this value.
       const isQuoted =
         this.#key === undefined && (this.quoted.get(token) ?? Number.NaN) <= (field.index ?? -1)
-      if (!isQuoted && !this.#vault.findByNumber(min + offset)) {
+      if (!isQuoted && !this.#vault.isTaken(min + offset)) {
         for (const taken of passed) this.#skips.set(taken, offset)
         return token
       }

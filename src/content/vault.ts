@@ -24,6 +24,8 @@ export interface RestoreOptions {
 
 /** What an entry takes beside its value's characters. */
 const ENTRY_BYTES = 300
+/** A bit for each number of up to six digits. */
+const FORGOTTEN_BYTES = 1e6 / 8
 
 /** The tokens of one request, of one call of `checkTexts`, or of one MCP transport. A number stands for one value. */
 export class Vault {
@@ -32,13 +34,22 @@ export class Vault {
   restoresAny = false
   /** Its approximate size in memory. */
   bytes = 0
+  /** How many tokens it has had, with those that it has forgotten. */
+  issued = 0
 
   /** In order of use, with the least recently used first. */
   readonly #byNumber = new Map<number, Hidden>()
   readonly #byValue = new Map<string, Hidden>()
+  #forgotten: Uint8Array | undefined
 
   get size(): number {
     return this.#byNumber.size
+  }
+
+  /** A forgotten number stays taken, since the model may still have its token. */
+  isTaken(number: number): boolean {
+    const isForgotten = (this.#forgotten?.[number >> 3] ?? 0) & (1 << (number & 7))
+    return this.#byNumber.has(number) || isForgotten !== 0
   }
 
   findByNumber(number: number): Hidden | undefined {
@@ -62,7 +73,10 @@ export class Vault {
     const files = known?.files && [...new Set([...known.files, ...(hidden.files ?? [])])]
     const entry = files ? { ...hidden, files } : hidden
     if (known) this.#byNumber.delete(number)
-    else this.bytes += ENTRY_BYTES + 2 * hidden.value.length
+    else {
+      this.bytes += ENTRY_BYTES + 2 * hidden.value.length
+      this.issued++
+    }
     this.#byNumber.set(number, entry)
     this.#byValue.set(hidden.value, entry)
     this.values.add(hidden.value)
@@ -71,8 +85,12 @@ export class Vault {
 
   /** Forgets the oldest values until it takes no more than `bytes`. */
   shrinkTo(bytes: number): void {
-    for (const [number, { value }] of this.bytes > bytes ? this.#byNumber : []) {
+    if (this.bytes <= bytes) return
+    if (!this.#forgotten) this.bytes += FORGOTTEN_BYTES
+    const forgotten = (this.#forgotten ??= new Uint8Array(FORGOTTEN_BYTES))
+    for (const [number, { value }] of this.#byNumber) {
       if (this.bytes <= bytes) return
+      ;(forgotten[number >> 3] as number) |= 1 << (number & 7)
       this.#byNumber.delete(number)
       this.#byValue.delete(value)
       this.values.delete(value)

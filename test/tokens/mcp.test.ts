@@ -52,8 +52,11 @@ test('after 50,000 addresses, the newest are restored and the oldest have gone',
     Array.from({ length: 1000 }, (_, at) => `user${page}.${at}@example.org`).join(' '),
   )
   const { ask, calls } = await start(SET_UPS[0], restoring(), pages)
-  const firsts = []
-  for (const says of pages.keys()) firsts.push(tokensIn(await ask({ says }))[0])
+  const given = []
+  for (const says of pages.keys()) given.push(tokensIn(await ask({ says })))
+  // A forgotten token must not come to stand for another address.
+  expect(new Set(given.flat()).size).toBe(50_000)
+  const firsts = given.map(([first]) => first)
   await ask({ to: firsts.at(-1) })
   expect(calls.at(-1).arguments).toEqual({ to: 'user49.0@example.org' })
   expect((await ask({ to: firsts[0] })).isError).toBe(true)
