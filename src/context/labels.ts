@@ -16,7 +16,8 @@ const labelsSchema = z.record(
 
 /**
  * Runs `fn` with labels on railtrace's spans and log events, as `guardrails.label.<name>`. A nested
- * `withLabels` keeps the outer labels. Set a label to `null` to remove it. Labels are never put in baggage or a metric.
+ * `withLabels` keeps the outer labels. Set a label to `null` to remove it. Labels are never put in
+ * baggage, and are on metrics only if `RAILTRACE_METRIC_LABELS` names them.
  *
  * @example
  * await withLabels({ tenant: 'acme' }, () => rails.generate({ messages }))

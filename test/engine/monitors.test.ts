@@ -1,5 +1,5 @@
 import { allow, block, createRails } from 'railtrace'
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import {
   ADDRESS,
   drain,
@@ -91,7 +91,6 @@ test('log: true and close() wait for monitors', async () => {
 test('past 1,000 checks in flight, a monitor is skipped, counted and reported', async () => {
   const sdk = startSdk()
   const printed = vi.spyOn(console, 'error').mockImplementation(() => {})
-  onTestFinished(() => printed.mockRestore())
   const { opened, open } = gate()
   const check = vi.fn(() => opened)
   const rails = createRails({ input: [monitor(check)] })

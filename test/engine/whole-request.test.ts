@@ -1,5 +1,5 @@
 import { allow, block, createRails, httpRail, judgeRail } from 'railtrace'
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { startServer } from '../server/serve-handler.ts'
 import {
   ADDRESS,
@@ -110,7 +110,6 @@ test.each([
   [{ model: 'small', score: 0.5, threshold: 3 }, undefined],
 ])('a rail with the fields %j gets the warning %s', (fields, warning) => {
   const printed = vi.spyOn(console, 'error').mockImplementation(() => {})
-  onTestFinished(() => printed.mockRestore())
   const rail = { name: 'trial', check: () => block(), ...fields }
   createRails({ input: [rail], output: [rail] })
   expect(printed.mock.calls).toEqual(warning ? [[expect.stringMatching(warning)]] : [])

@@ -277,7 +277,6 @@ test.each([
   ],
 ])('with the opt-in %j, the metrics are %j', async (optIn, names) => {
   vi.stubEnv('OTEL_SEMCONV_STABILITY_OPT_IN', optIn)
-  onTestFinished(() => void vi.unstubAllEnvs())
   const sdk = startSdk()
   await createRails({ model: (await startProvider()).model }).generate(saying('hi'))
   expect([...new Set((await sdk.everything()).match(/gen_ai\.client\.[\w.]+/g))].sort()).toEqual(

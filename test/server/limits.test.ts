@@ -2,7 +2,7 @@ import { connect } from 'node:net'
 import { text } from 'node:stream/consumers'
 import { createRails } from 'railtrace'
 import { createHandler } from 'railtrace/server'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { gate, saying } from '../support/fixtures.ts'
 import { posting } from '../support/wire.ts'
 import { startServer } from './serve-handler.ts'
@@ -27,7 +27,6 @@ function start(answered) {
 
 function stopTheClock() {
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] })
-  onTestFinished(() => vi.useRealTimers())
 }
 
 test.each([

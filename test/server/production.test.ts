@@ -2,7 +2,7 @@ import OpenAI from 'openai'
 import { createRails } from 'railtrace'
 import { openaiModel } from 'railtrace/openai'
 import { createHandler } from 'railtrace/server'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { ADDRESS, gate, saying, toArray, words } from '../support/fixtures.ts'
 import { listen } from '../support/listen.ts'
 import { rawReply, startProvider } from '../support/provider.ts'
@@ -154,7 +154,6 @@ test("Retry-After is kept when an error's headers are a plain object, as in open
 
 test('a stream has headers once the provider has answered, and comments while it is silent', async () => {
   vi.useFakeTimers({ toFake: ['setInterval'] })
-  onTestFinished(() => vi.useRealTimers())
   const baseURL = await listen((_request, _body, response) =>
     response.writeHead(200, { 'content-type': 'text/event-stream' }).flushHeaders(),
   )

@@ -1,5 +1,5 @@
 import { AlwaysOffSampler, ParentBasedSampler } from '@opentelemetry/sdk-trace'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { saying, words } from '../support/fixtures.ts'
 import { startSdk } from '../support/sdk.ts'
 import { startProxy } from '../support/wire.ts'
@@ -27,6 +27,5 @@ test('a sampler that the operator set in code decides', async () => {
 
 test('a sampler that the operator set in the environment decides', async () => {
   vi.stubEnv('OTEL_TRACES_SAMPLER', 'parentbased_always_on')
-  onTestFinished(() => void vi.unstubAllEnvs())
   expect(await listTraces(startSdk())).toEqual([])
 })

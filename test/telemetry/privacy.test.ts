@@ -1,11 +1,10 @@
 import { createRails, withRoundTrip } from 'railtrace'
-import { afterEach, expect, test, vi } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { ADDRESS, pii, saying } from '../support/fixtures.ts'
 import { startProvider } from '../support/provider.ts'
 import { startSdk } from '../support/sdk.ts'
 
 const VARIABLE = 'OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT'
-afterEach(() => vi.unstubAllEnvs())
 
 const throwing = (make) => ({ name: 'quoting', check: ({ text }) => Promise.reject(make(text)) })
 

@@ -1,6 +1,6 @@
 /** Which token a value gets, and what stays the same from one request to the next. */
 import { allow, createRails, patternRail, piiRail, secretsRail } from 'railtrace'
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { assistant, toolCall, toolResult, user } from '../support/fixtures.ts'
 import { counted, tokensIn } from '../support/tokens.ts'
 import { pathsWith } from '../traffic/paths.ts'
@@ -163,7 +163,6 @@ test('with maskKey, a value has one token in any place, and another with another
   expect(await tokenOf(`I am ${LEE}`, { maskKey: 'one' })).not.toBe(token)
   expect(await tokenOf(`I am ${KIM}`, { maskKey: 'two' })).not.toBe(token)
   vi.stubEnv('RAILTRACE_MASK_KEY', 'one\n')
-  onTestFinished(() => vi.unstubAllEnvs())
   expect(await tokenOf(KIM)).toBe(token)
 })
 

@@ -264,8 +264,7 @@ describe('the work of reading', () => {
     const threads = watchThreads()
     const result = rails().check({ messages: [asking(pdfPart(makePdf(Array(900).fill(CARD))))] })
     await vi.waitFor(() => expect(threads).toHaveLength(1), { interval: 1 })
-    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 1000 * seconds)
-    onTestFinished(() => clock.mockRestore())
+    vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 1000 * seconds)
     expect(
       await result.then(
         ({ status }) => status,
