@@ -74,6 +74,12 @@ export class PieceEditor {
   }
 }
 
+export function applyEdits(text: string, edits: readonly Edit[]): string {
+  const editor = new PieceEditor()
+  editor.add(edits)
+  return editor.take(text)
+}
+
 type Moved = Readonly<Record<'start' | 'end' | 'length' | 'shift', number>>
 
 /** Says where an offset into a text is after the text's edits. */

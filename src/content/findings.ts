@@ -52,6 +52,16 @@ export class Findings {
     return { start: this.start(index), end, label: this.#labels[kind >>> 4], depth: kind & 15 }
   }
 
+  /** A view of the ranges that start before `offset`, to apply as masks. */
+  before(offset: number): Findings {
+    this.sort()
+    const view = new Findings()
+    view.#labels.push(...this.#labels)
+    view.#ranges = this.#ranges
+    while (view.size < this.size && this.start(view.size) < offset) view.#length += 3
+    return view
+  }
+
   /** Puts the ranges in the order in which they stand in the text. */
   sort(): void {
     if (this.#isSorted) return

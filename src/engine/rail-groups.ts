@@ -105,13 +105,18 @@ export function toRailGroups(given: readonly ConfiguredRail[]) {
   }
 }
 
+/** The rails before the first that may call a service, and the rest. */
+export function splitAtService(rails: readonly ConfiguredRail[]) {
+  const at = rails.findIndex(({ isLocal }) => !isLocal)
+  return at === -1 ? ([rails, []] as const) : ([rails.slice(0, at), rails.slice(at)] as const)
+}
+
 /**
  * Moves the rails that find secrets before the first rail that may call a service. They run again on a text that such a
  * rail rewrites.
  */
 function splitHiding(rails: readonly ConfiguredRail[]) {
-  const at = rails.findIndex(({ isLocal }) => !isLocal)
-  const [local, rest] = at === -1 ? [rails, []] : [rails.slice(0, at), rails.slice(at)]
+  const [local, rest] = splitAtService(rails)
   const isMoved = ({ mode, detection }: ConfiguredRail) =>
     mode === 'enforce' && detection?.findsSecrets
   return {

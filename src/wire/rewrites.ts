@@ -1,4 +1,4 @@
-import { type Edit, findEdits, OffsetMap, PieceEditor } from '../content/edits.js'
+import { applyEdits, type Edit, findEdits, OffsetMap } from '../content/edits.js'
 import { GrowingText } from '../util/growing-text.js'
 import type { Piece } from './protocol.js'
 
@@ -28,9 +28,7 @@ export class Rewrite {
   }
 
   get checked(): string {
-    const editor = new PieceEditor()
-    editor.add(this.#changes)
-    return editor.take(this.written.slice(0, this.#left))
+    return applyEdits(this.written.slice(0, this.#left), this.#changes)
   }
 
   /** Returns `piece`, made to report here as it leaves. */

@@ -2,6 +2,7 @@
  * The promises of `docs/protection.md`, in its order and with its rails. These need more than a provider, and are
  * tested where that is set up:
  *
+ * - no service gets a secret in a stream's windows: `engine/stream-services.test.ts`
  * - an MCP server gets no ID: `traffic/mcp.test.ts`
  * - the server's log has no text or key: `e2e/serve-life.test.ts`
  * - a store shows nothing, and ends each limit of a replica: `tokens/store.test.ts`

@@ -1,16 +1,11 @@
 /** Runs tool-call and output rails over the parts of a reply. */
 
-import type { Edit } from '../../content/edits.js'
 import { Field } from '../../content/field.js'
-import { forEachEdit } from '../../content/masks.js'
 import { type ToolCall, toAssistantMessage } from '../../content/messages.js'
-import { placeAt } from '../../content/places.js'
-import { spreadRewrite } from '../../content/spread.js'
 import { CallPlace, JSON_ARGUMENTS, withArguments } from '../../content/tool-calls.js'
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
-import type { ConfiguredRail } from '../rail-groups.js'
-import type { AskingState, Questions } from './questions.js'
+import { checkBlocks, checkText, type ReplyState, type TextJob } from './check-text.js'
 import type { RailsJob } from './run-rail.js'
 import { runRails } from './run-rails.js'
 import type { Block } from './state.js'
@@ -23,84 +18,6 @@ export interface CheckedReply<S> {
   /** Whether a rail has changed any of the reply so far. */
   readonly modified: boolean
   readonly block?: Block | undefined
-}
-
-/** The request that a reply answers. */
-export interface ReplyState extends AskingState {
-  /** Whether the model has read more than `prompt` and the reply show. */
-  hasHiddenHistory: boolean
-  readonly questions: Questions
-  /** Runs rails that may have to wait for a slot. */
-  inSlot<T>(type: 'output' | 'tool_call', work: () => Promise<T>): Promise<T>
-}
-
-interface TextJob extends Pick<RailsJob, 'part' | 'window'> {
-  readonly calls?: readonly ToolCall[]
-  /** Default: all output rails. */
-  readonly rails?: readonly ConfiguredRail[]
-}
-
-function toTextJob({ prompt }: ReplyState, text: string, { calls, part, window }: TextJob) {
-  const reply = toAssistantMessage(text, calls)
-  const field = new Field([placeAt(reply, 'content')], { role: 'assistant', kind: 'said' })
-  const tasks = [{ age: 'new', blocks: true, field } as const]
-  const job: RailsJob = {
-    type: 'output',
-    messages: [...prompt, reply],
-    select: () => tasks,
-    part,
-    window,
-  }
-  return { field, job }
-}
-
-/** Runs output rails on one text, as if it were the reply. */
-async function checkText(state: ReplyState, text: string, options: TextJob) {
-  const { field, job } = toTextJob(state, text, options)
-  const rails = text ? (options.rails ?? state.engine.rails.output.all) : []
-  const { block } = await state.inSlot('output', () => runRails(state, job, rails))
-  return { text: field.text, masks: field.masks, block }
-}
-
-/**
- * Starts `monitors` on a streamed text. `written` is what the model wrote, and `checked` is that after the other
- * rails' masks.
- */
-export function watchText(
-  state: ReplyState,
-  monitors: readonly ConfiguredRail[],
-  part: TextJob['part'],
-  written: string,
-  checked = written,
-  block?: Block,
-): void {
-  const { field, job } = toTextJob(state, written, { part })
-  field.set(checked)
-  // If the request has been stopped, this rejects after it has started the monitors.
-  runRails(state, job, monitors, { modified: false, block }).catch(() => {})
-}
-
-/**
- * Runs output rails on a text that came in several blocks. Some clients join the blocks and others show them
- * apart, so if a word lies across two blocks, the rails check both readings. `edits` is set if the only changes
- * were masks.
- */
-export async function checkBlocks(state: ReplyState, blocks: readonly string[], job: TextJob) {
-  const written = blocks.join('')
-  const { text, masks, block } = await checkText(state, written, job)
-  const texts = spreadRewrite(blocks, text, '')
-  if (block || texts.length === 1 || !hasSeamInWord(texts)) {
-    const edits: Edit[] = []
-    if (masks && job.rails) forEachEdit(written, masks, (edit) => edits.push(edit))
-    return { texts, block, edits: masks && edits }
-  }
-  const apart = await checkText(state, texts.join('\n'), job)
-  return { texts: spreadRewrite(texts, apart.text, '\n'), block: apart.block }
-}
-
-function hasSeamInWord(blocks: readonly string[]): boolean {
-  const edges = blocks.filter(Boolean).map((text) => [text.slice(0, 1), text.slice(-1)])
-  return edges.some(([first], at) => /^[\p{L}\p{N}]{2}$/u.test(`${edges[at - 1]?.[1]}${first}`))
 }
 
 /** Checks tool calls, then text, then the rest. `streamed` is the text of this reply that has left already. */

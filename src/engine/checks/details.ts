@@ -26,6 +26,8 @@ export interface Window {
   readonly json: JsonState | null
   /** A finding that begins here or later may not hold once more text is there, so it does not block yet. */
   readonly settled: number
+  /** How many characters at its end may hold a value that no data rail has found yet. No service gets them. */
+  readonly unsure: number
 }
 
 export interface CheckDetails {

@@ -1,5 +1,6 @@
 import { GrowingText } from '../../util/growing-text.js'
-import { type CheckedReply, checkReply, type ReplyState } from '../checks/check-reply.js'
+import { type CheckedReply, checkReply } from '../checks/check-reply.js'
+import type { ReplyState } from '../checks/check-text.js'
 import type { Block } from '../checks/state.js'
 import { hasRails } from '../engine.js'
 import { joinText, type Part, withText } from '../parts.js'

@@ -1,8 +1,8 @@
 import { findHeadEnd, findWindowEnd } from '../../content/cuts.js'
-import { type Edit, findEdits, PieceEditor } from '../../content/edits.js'
+import { applyEdits, type Edit, findEdits, PieceEditor } from '../../content/edits.js'
 import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js'
 import { GrowingText } from '../../util/growing-text.js'
-import { checkBlocks, type ReplyState, watchText } from '../checks/check-reply.js'
+import { checkBlocks, type ReplyState, watchText } from '../checks/check-text.js'
 import type { Window } from '../checks/details.js'
 import type { Block } from '../checks/state.js'
 
@@ -47,6 +47,8 @@ export class Windows {
   /** The text just before `#held`, and where a reader of JSON stands at its start. */
   #before = ''
   #json: JsonState | null = JSON_START
+  /** The edits that lie in `#before`, with their offsets in the text. */
+  #editsBefore: Edit[] = []
   /** The length of `#held` at which the next check falls due. */
   #due: number
   #chunkSize: number
@@ -127,8 +129,9 @@ export class Windows {
     const { chunkSize, contextSize } = plan
     const json = this.#json && scanJson(this.#before, this.#json)
     const isJson = json && scanJson(text, json)
-    let cut = findHeadEnd(text, plan, isJson ? json : null)
-    const window = this.#toWindow(this.#sendsFirst ? text.length : cut)
+    const sure = plan.local ? findHeadEnd(text, plan.local, isJson ? json : null) : text.length
+    let cut = findHeadEnd(text.slice(0, sure), plan, isJson ? json : null)
+    const window = this.#toWindow(this.#sendsFirst ? text.length : cut, text.length - sure)
     const edits = await this.#check(0, text.length, window)
     if (this.block) return
     if (!isJson) this.#json = null
@@ -166,8 +169,8 @@ export class Windows {
     this.#due = kept + (isOpen ? Math.max(kept, chunkSize) : this.#chunkSize)
   }
 
-  #toWindow(settled: number): Window {
-    return { index: this.#count++, before: this.#before, json: this.#json, settled }
+  #toWindow(settled: number, unsure = 0): Window {
+    return { index: this.#count++, before: this.#before, json: this.#json, settled, unsure }
   }
 
   /** Lets the first `length` characters that are held leave, with these edits. */
@@ -176,12 +179,19 @@ export class Windows {
     this.modified ||= edits.length > 0
     this.#editor.add(edits, this.#start)
     this.#keep(head, edits)
+    for (const { start, end, text } of edits)
+      this.#editsBefore.push({ start: this.#start + start, end: this.#start + end, text })
     this.#start += length
     this.#held = this.#held.slice(length)
     this.#seams = this.#seams.map((at) => at - length).filter((at) => at > 0)
     const left = this.#before + head
     const contextSize = this.#state.engine.plan.contextSize + LOOK_BACK
-    const from = findHeadEnd(left, { ...AT_A_GAP, contextSize }, this.#json)
+    const base = this.#start - left.length
+    let from = findHeadEnd(left, { ...AT_A_GAP, contextSize }, this.#json)
+    // A detector's service gets `#before` with each whole secret blanked, so it must not begin inside one.
+    for (const { start, end } of this.#editsBefore)
+      if (start < base + from) from = Math.max(from, Math.min(end - base, left.length))
+    this.#editsBefore = this.#editsBefore.filter(({ end }) => end > base + from)
     this.#json &&= scanJson(left.slice(0, from), this.#json) ?? null
     this.#before = left.slice(from)
   }
@@ -215,9 +225,3 @@ export class Windows {
 }
 
 const AT_A_GAP = { contextSize: 0, findOpen: ({ length }: string) => length }
-
-function applyEdits(text: string, edits: readonly Edit[]): string {
-  const editor = new PieceEditor()
-  editor.add(edits)
-  return editor.take(text)
-}
