@@ -91,14 +91,12 @@ export class OffsetMap {
     for (const { start, end, text } of edits) this.add(start, end, text.length)
   }
 
-  /** Adds an edit after all others. */
+  /** Adds an edit after all others. A mask can lie across a stream's pieces, so edits that touch become one. */
   add(start: number, end: number, length: number): void {
-    this.#edits.push({ start, end, length, shift: readShift(this.#edits.at(-1)) })
-  }
-
-  /** Forgets the edits from this offset on. */
-  dropFrom(offset: number): void {
-    while ((this.#edits.at(-1)?.start ?? -1) >= offset) this.#edits.pop()
+    const last = this.#edits.at(-1)
+    if (last?.end === start)
+      this.#edits[this.#edits.length - 1] = { ...last, end, length: last.length + length }
+    else this.#edits.push({ start, end, length, shift: readShift(last) })
   }
 
   /** A copy of a citation, or a list of them, whose offsets point at the same words. */

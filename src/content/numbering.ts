@@ -1,6 +1,8 @@
 /** Gives each token its number, so that every replica gives the same one, and none tells anything of its value. */
+
 import { createHmac, hash, randomInt } from 'node:crypto'
 import { digest } from '../util/digest.js'
+import { groupBy } from '../util/group-by.js'
 import type { Field } from './field.js'
 import type { Prompt } from './prompt.js'
 import { TOKEN_IN_ANY_CASE } from './tokens.js'
@@ -107,14 +109,7 @@ export class Numbering {
 
   /** `of` is a message's index, or a field that stands outside the messages. */
   #readMessage(of: number | Field): string {
-    if (!this.#byMessage) {
-      this.#byMessage = new Map()
-      for (const field of this.#prompt.fields) {
-        const own = this.#byMessage.get(field.index ?? field)
-        if (own) own.push(field)
-        else this.#byMessage.set(field.index ?? field, [field])
-      }
-    }
+    this.#byMessage ??= groupBy(this.#prompt.fields, (field) => field.index ?? field)
     const read = ({ text, isChanged }: Field) => (isChanged ? this.#toLabels(text) : text)
     return this.#byMessage.get(of)?.map(read).join('\n') ?? ''
   }

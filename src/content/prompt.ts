@@ -5,7 +5,7 @@ import { definitionAt } from './definitions.js'
 import { Field, type FieldOptions } from './field.js'
 import type { Pdf, Unread } from './media.js'
 import type { MessageTexts, Role } from './message-texts.js'
-import type { Message } from './messages.js'
+import type { Message, ToolCall } from './messages.js'
 import { hasText, type Place, placeAt, restOf } from './places.js'
 import type { CallPlace } from './tool-calls.js'
 
@@ -109,13 +109,19 @@ export class Prompt {
       this.messages[index] = view()
     }
     const answered = role === 'tool' ? this.#calls.get(message.tool_call_id) : undefined
-    const add = (kind: FieldOptions['kind'], places: Place[], call = answered) =>
-      this.fields.push(new Field(places, { role, kind, index, call, problem, onSet }))
+    const add = (kind: FieldOptions['kind'], places: Place[], call = answered, own = onSet) =>
+      this.fields.push(new Field(places, { role, kind, index, call, problem, onSet: own }))
     if (said.length > 0 || problem) add('said', said)
     if (beside.length > 0) add('beside', beside)
-    for (const place of calls) {
+    for (const [at, place] of calls.entries()) {
       this.#calls.set(place.call.id, place)
-      add('call', [place], place)
+      // A view that lists these calls needs only the one replaced. Making it anew for each would be quadratic.
+      const isListed = message.tool_calls?.[at] === place.call
+      const onSetListed = () => {
+        this.isChanged = true
+        ;(this.messages[index]?.tool_calls as ToolCall[])[at] = place.call
+      }
+      add('call', [place], place, isListed ? onSetListed : onSet)
     }
     this.#addMedia(texts, { role, kind: 'said', index, call: answered, onSet })
     this.hasRunTool ||= texts.hasRunTool

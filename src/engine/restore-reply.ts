@@ -3,6 +3,7 @@ import { spreadRewrite } from '../content/spread.js'
 import { endsInOpenToken, MAX_TOKEN_LENGTH } from '../content/tokens.js'
 import { withArguments } from '../content/tool-calls.js'
 import type { Hidden } from '../content/vault.js'
+import { groupBy } from '../util/group-by.js'
 import { GrowingText } from '../util/growing-text.js'
 import type { CheckedReply } from './checks/check-reply.js'
 import { writesBack } from './file-calls.js'
@@ -25,8 +26,7 @@ class Restoring<S> {
   restore(checked: CheckedReply<S>, isWhole: boolean): CheckedReply<S> {
     const restored = new Map<Part<S>, Part<S>>()
     const texts = checked.parts.filter((part) => part.type === 'text')
-    for (const choice of new Set(texts.map((part) => part.choice ?? 0))) {
-      const own = texts.filter((part) => (part.choice ?? 0) === choice)
+    for (const [choice, own] of groupBy(texts, (part) => part.choice ?? 0)) {
       const rewrites = this.#restoreText(
         choice,
         own.map(({ text }) => text),
@@ -104,7 +104,8 @@ export async function* restoreStream<S>(
 ) {
   const { vault } = values
   const restoring = new Restoring<S>(values)
-  const tails = new Map<number, string>()
+  /** The end of each choice whose text may stop inside a token. */
+  const openTails = new Map<number, string>()
   /** How a value with a quote or a backslash is written in JSON depends on all the text around it, so such a reply waits whole. */
   let waitsWhole = vault.restoresAny && vault.values.hasEscapes ? undefined : false
   let waiting: Part<S>[] = []
@@ -115,11 +116,13 @@ export async function* restoreStream<S>(
         waiting.push(part)
         if (part.type !== 'text' || !vault.restoresAny) continue
         if (part.text.trim()) waitsWhole ??= /^\s*[[{"`]/.test(part.text)
-        const tail = (tails.get(part.choice ?? 0) ?? '') + part.text
-        tails.set(part.choice ?? 0, tail.slice(-MAX_TOKEN_LENGTH))
+        const choice = part.choice ?? 0
+        const tail = ((openTails.get(choice) ?? '') + part.text).slice(-MAX_TOKEN_LENGTH)
+        if (endsInOpenToken(tail)) openTails.set(choice, tail)
+        else openTails.delete(choice)
       }
       modified ||= checked.modified
-      if (!checked.block && (waitsWhole || [...tails.values()].some(endsInOpenToken))) continue
+      if (!checked.block && (waitsWhole || openTails.size > 0)) continue
       const restored = restoring.restore(
         { parts: waiting, modified, block: checked.block },
         waitsWhole === true,

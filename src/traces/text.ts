@@ -1,5 +1,7 @@
 /** Round trips as text, for the terminal view and `railtrace show`. */
+
 import { ATTR } from '../telemetry/names.js'
+import { groupBy } from '../util/group-by.js'
 import { printable } from '../util/terminal.js'
 import { truncate } from '../util/text.js'
 import { type RailType, toDirection } from '../verdict/outcome.js'
@@ -91,11 +93,7 @@ export function renderRoundTrips(
     ]
   }
 
-  const conversations = new Map<string | undefined, Shown[]>()
-  for (const trip of trips)
-    if (!conversations.get(trip.conversationId)?.push(trip))
-      conversations.set(trip.conversationId, [trip])
-  return [...conversations]
+  return [...groupBy(trips, (trip) => trip.conversationId)]
     .map(([id, own]) => {
       const heading =
         id === undefined ? 'no conversation' : `conversation ${paint('cyan', printable(id))}`

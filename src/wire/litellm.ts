@@ -1,9 +1,11 @@
 /** LiteLLM hands a guardrail a flat list of texts, and takes back that list alone. */
+
 import { MessageTexts } from '../content/message-texts.js'
 import type { Message } from '../content/messages.js'
 import { type Place, placeAt } from '../content/places.js'
 import { Prompt } from '../content/prompt.js'
 import type { GuardedCall } from '../engine/guarded-call.js'
+import { groupBy } from '../util/group-by.js'
 import { type Json, toList } from '../util/json.js'
 import { unreadable } from '../verdict/fault.js'
 import type { Piece } from './protocol.js'
@@ -30,8 +32,7 @@ export async function checkRequestTexts(
     refusal: '',
   })
   const own = toList(body.messages).flatMap(listOwnTexts).reverse()
-  const free = new Map<string, Place[]>(own.map(({ text }) => [text, []]))
-  for (const place of own) free.get(place.text)?.push(place)
+  const free = groupBy(own, ({ text }) => text)
   const places = texts.map((text) => free.get(text)?.pop())
   for (const at of texts.keys())
     if (!places[at]) prompt.addText(new MessageTexts('user').addContent(texts, at))

@@ -10,10 +10,8 @@ export class Rewrite {
   /** How much of what was written has left. */
   #left = 0
   readonly #offsets = new OffsetMap()
-  /** The runs of changed pieces that `#offsets` lacks. A mask may lie across several pieces, so the last run can grow. */
-  #runs: { start: number; before: string; after: string }[] = []
-  #hasNewRun = false
-  #isInRun = false
+  /** The changed pieces that `#offsets` lacks, each with its start in the unit of citations. */
+  readonly #unmapped: { start: number; before: string; after: string }[] = []
   readonly #measure: (text: string) => number
   /** How much has left, in the unit of citations. */
   #measured = 0
@@ -40,8 +38,8 @@ export class Rewrite {
       this.#left += piece.text.length
       if (text !== piece.text) {
         this.#changes.push({ start, end: this.#left, text })
-        this.#addToRun(piece.text, text)
-      } else if (text) this.#isInRun = false
+        this.#unmapped.push({ start: this.#measured, before: piece.text, after: text })
+      }
       this.#measured += this.#measure(piece.text)
       piece.source?.(checked, modified)
     }
@@ -50,8 +48,7 @@ export class Rewrite {
 
   /** A copy of `citations` whose offsets point at the same words. */
   move<T>(citations: T): T {
-    for (const { start, before, after } of this.#hasNewRun ? this.#runs : []) {
-      this.#offsets.dropFrom(start)
+    for (const { start, before, after } of this.#unmapped.splice(0)) {
       let [done, offset] = [0, start]
       for (const edit of findEdits(before, after)) {
         const from = offset + this.#measure(before.slice(done, edit.start))
@@ -60,15 +57,6 @@ export class Rewrite {
         this.#offsets.add(from, offset, this.#measure(edit.text))
       }
     }
-    this.#runs = this.#runs.slice(-1)
-    this.#hasNewRun = false
     return this.#offsets.move(citations)
-  }
-
-  #addToRun(before: string, after: string): void {
-    const last = this.#runs.at(-1)
-    if (!last || !this.#isInRun) this.#runs.push({ start: this.#measured, before, after })
-    else Object.assign(last, { before: last.before + before, after: last.after + after })
-    this.#hasNewRun = this.#isInRun = true
   }
 }

@@ -42,6 +42,24 @@ export const LOADS = {
       reply: (tokens) => ({ calls: mails(tokens) }),
     }),
   ],
+  'calls of one earlier reply': [
+    300,
+    (size) => {
+      const calls = times(size, (at) => toCall(`c${at}`, 'search', { email: address(at) }))
+      const results = calls.map(({ id }) => ({ role: 'tool', tool_call_id: id, content: 'None.' }))
+      return { messages: [user('Hi.'), { ...step(0)[0], tool_calls: calls }, ...results] }
+    },
+  ],
+  'slots of a template': [
+    300,
+    (size) => ({
+      messages: [naming(1), ...times(size, (at) => user(`Dear [NAME_${at}], ${PROSE}`))],
+      reply: () => {
+        const content = times(size, (at) => `[NAME_${at}]`).join(' ')
+        return { calls: [toCall('w', 'write_file', { path: 'a.txt', content })] }
+      },
+    }),
+  ],
   'turns of a chat': [
     200,
     (size) => ({

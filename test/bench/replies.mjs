@@ -41,6 +41,30 @@ function chat({ blocks, calls, cites }) {
   }
 }
 
+/** Chat, with a choice for each block. */
+function choices({ blocks }) {
+  const toChoice = (key) => (content, index) => ({
+    index,
+    [key]: { content },
+    finish_reason: 'stop',
+  })
+  return {
+    body: { choices: blocks.map(toChoice('message')) },
+    events: blocks.map(toChoice('delta')).map((choice) => ({ choices: [choice] })),
+  }
+}
+
+/** A chat stream with a block and its citation in each delta. */
+function citedDeltas({ blocks }) {
+  let end = 0
+  const deltas = blocks.map((content) => ({
+    content,
+    annotations: [{ type: 'url_citation', url_citation: link(end, (end += content.length), 'A') }],
+  }))
+  const all = [...deltas.map((delta) => ({ delta })), { delta: {}, finish_reason: 'stop' }]
+  return { events: all.map((choice) => ({ choices: [choice] })) }
+}
+
 function responses({ blocks, calls, cites }) {
   const output = [
     ...blocks.map((text, at) => {
@@ -197,4 +221,4 @@ function engine({ blocks, calls }) {
   }
 }
 
-export const REPLIES = { chat, responses, messages, gemini, aiSdk, engine }
+export const REPLIES = { chat, choices, citedDeltas, responses, messages, gemini, aiSdk, engine }

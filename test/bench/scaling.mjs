@@ -68,7 +68,7 @@ const onWire = (protocol, isGateway) => (load, stream) => {
   }[protocol]
   const toEvent = (data) =>
     `${data.type ? `event: ${data.type}\n` : ''}data: ${JSON.stringify(data)}\n\n`
-  const model = toModel(load, protocol, ({ body, events }) => ({
+  const model = toModel(load, load.format ?? protocol, ({ body, events }) => ({
     type: stream ? 'text/event-stream' : 'application/json',
     chunks: (stream ? events.map(toEvent) : [JSON.stringify(body)]).map((text) =>
       Buffer.from(text),
@@ -200,6 +200,21 @@ const ROWS = [
       ]),
     ),
     [`${name}, LangChain`, size, (count) => onLangChain(make(count))],
+  ]),
+  ...[
+    ['choices', 'choices', false],
+    ['choices', 'choices', true],
+    ['cited and masked deltas', 'citedDeltas', true],
+  ].map(([name, format, streams]) => [
+    `${name}, guardFetch chat ${streams ? 'streamed' : 'whole'}`,
+    200,
+    (size) => {
+      const reply = () => ({ blocks: times(size, line) })
+      return onWire('chat')(
+        { messages: [{ role: 'user', content: line(0) }], format, reply },
+        streams,
+      )
+    },
   ]),
   ['texts, checkTexts', 200, (size) => () => makeRails().checkTexts(times(size, line))],
   [

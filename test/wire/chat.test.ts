@@ -29,6 +29,29 @@ const chatOf = ({ fetch }) =>
   new OpenAI({ apiKey: 'mine', baseURL: 'http://127.0.0.1/v1', fetch, maxRetries: 0 }).chat
     .completions
 
+test('a citation of part of a value covers its whole mask, however the deltas cut it', async () => {
+  const text = `Ask ${ADDRESS} now.`
+  let events
+  const { post } = await startProxy({ output: [pii()] }, () => ({ events }))
+  const inside = fc.integer({ min: 4, max: 3 + ADDRESS.length })
+  const property = fc.asyncProperty(fc.integer({ min: 1, max: 9 }), inside, async (size, at) => {
+    const cite = (start_index, end_index) => ({ url_citation: { start_index, end_index } })
+    events = rawReply({}, [
+      // Deltas that have only text would be joined before the check.
+      ...text.match(RegExp(`.{1,${size}}`, 'g')).map((content) => ({ content, annotations: [] })),
+      { annotations: [cite(at, at + 1), cite(text.indexOf('now'), text.length)] },
+    ]).events
+    const response = await post(saying('hi', { model: 'm', stream: true }))
+    const deltas = fromSse(await response.text()).map(({ choices }) => choices[0]?.delta ?? {})
+    const checked = deltas.map(({ content }) => content).join('')
+    const cited = deltas
+      .flatMap(({ annotations = [] }) => annotations)
+      .map(({ url_citation: range }) => checked.slice(range.start_index, range.end_index))
+    expect(cited).toEqual(['[EMAIL]', 'now.'])
+  })
+  await fc.assert(property, { seed: 44, numRuns: 40 })
+})
+
 test('what no rail changes goes both ways byte for byte', async () => {
   const request =
     '{ "model": "theirs", "seed": 12345678901234567890,\n "messages": [{"role": "user", "content": "caf\\u00e9"}]'

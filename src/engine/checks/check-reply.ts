@@ -3,6 +3,7 @@
 import { Field } from '../../content/field.js'
 import { type ToolCall, toAssistantMessage } from '../../content/messages.js'
 import { CallPlace, JSON_ARGUMENTS, withArguments } from '../../content/tool-calls.js'
+import { groupBy } from '../../util/group-by.js'
 import { parseJson } from '../../util/json.js'
 import { joinText, listToolCalls, type Part, withText } from '../parts.js'
 import { checkBlocks, checkText, type ReplyState, type TextJob } from './check-text.js'
@@ -32,9 +33,10 @@ export async function checkReply<S>(
   if (block) return { parts: [], modified: false, block }
 
   const { texts, beside } = findTexts(parts)
+  const checkedCalls = listToolCalls(parts)
   for (const places of texts) {
     const isText = parts[places[0] as number]?.type === 'text'
-    const job: TextJob = isText ? { calls: listToolCalls(parts) } : { part: 'reasoning' }
+    const job: TextJob = isText ? { calls: checkedCalls } : { part: 'reasoning' }
     const checked = await checkBlocks(
       state,
       places.map((at) => readPart(parts[at])),
@@ -51,16 +53,17 @@ export async function checkReply<S>(
 
 /** The places of the blocks of each choice, then of each block of reasoning, and of what stands beside them. */
 function findTexts(parts: readonly Part<unknown>[]) {
-  const choices: number[][] = []
+  const said: number[] = []
   const reasoning: number[][] = []
   const beside: number[] = []
   parts.forEach((part, at) => {
     if (!readPart(part)) return
-    if (part.type === 'text') (choices[part.choice ?? 0] ??= []).push(at)
+    if (part.type === 'text') said.push(at)
     else if (part.type === 'reasoning') reasoning.push([at])
     else beside.push(at)
   })
-  return { texts: choices.filter(Boolean).concat(reasoning), beside }
+  const choices = groupBy(said, (at) => (parts[at] as { choice?: number }).choice ?? 0)
+  return { texts: [...choices.values(), ...reasoning], beside }
 }
 
 async function checkCalls<S>(state: ReplyState, parts: Part<S>[], streamed: string) {

@@ -14,6 +14,7 @@ const NUMBER = /(?<=[_ -])\d{1,9}(?!\d)/g
 const OPEN_TOKEN = /\[[A-Z\d_]{1,64}_$/
 /** The same in other brackets, percent-encoded, or with Markdown's backslashes. */
 const OPEN_BRACKET = /(?:[[<{]|%5B)([A-Z][A-Z\d_\\]{0,128}?)\\*_$/
+const SLOT = /\[[A-Z\d_]{1,129}_\d{1,9}\]/g
 
 const UNKNOWN = {
   reason:
@@ -31,20 +32,50 @@ const WITHHELD = {
 export function findStrayToken(state: CallState, calls: readonly Field[]): Block | undefined {
   const { engine, values } = state
   if (!values || !changesReply(engine, values)) return undefined
+  const given = new Given(values)
   for (const field of calls) {
-    for (const token of listStray(values, field)) {
-      const rail = findMaker(state, values, token)
+    for (const token of listStray(values, field, given)) {
+      const rail = findMaker(state, values, token, given)
       if (rail) return stop(state, rail, field)
     }
   }
   return undefined
 }
 
+/** What the request came with that looks like a token. It is read once for a reply, and only if a call needs it. */
+class Given {
+  readonly #opened: HiddenValues['opened']
+  #tokens: Map<number, string> | undefined
+  #slots: Set<string> | undefined
+
+  constructor({ opened }: HiddenValues) {
+    this.#opened = opened
+  }
+
+  findToken(number: number): string | undefined {
+    this.#tokens ??= new Map(
+      this.#opened.flatMap(({ masking }) =>
+        [...masking.numbering.quoted.keys()].map((token) => [readNumber(token), token] as const),
+      ),
+    )
+    return this.#tokens.get(number)
+  }
+
+  /** Whether anyone but the model wrote `slot`. */
+  hasSlot(slot: string): boolean {
+    this.#slots ??= new Set(
+      this.#opened
+        .flatMap(({ prompt }) => prompt.fields)
+        .flatMap(({ role, original }) => (role !== 'assistant' && original.text.match(SLOT)) || []),
+    )
+    return this.#slots.has(slot)
+  }
+}
+
 /** Lists what looks like a token in a tool call and will not get its value back, each in a token's exact form. */
-function* listStray({ vault, opened }: HiddenValues, field: Field) {
+function* listStray({ vault }: HiddenValues, field: Field, given: Given) {
   const { text } = field
   let isWrittenBack: boolean | undefined
-  let quoted: Map<number, string> | undefined
   for (const { index, 0: digits } of text.matchAll(NUMBER)) {
     // A number of fewer than six digits is most likely the call's own data, unless it follows an underscore.
     if (digits.length < 6 && text[index - 1] !== '_') continue
@@ -52,12 +83,7 @@ function* listStray({ vault, opened }: HiddenValues, field: Field) {
     const head = text[index + digits.length] === ']' && OPEN_TOKEN.exec(before)?.[0]
     const exact = head && `${head}${digits}]`
     const hidden = vault.findByNumber(Number(digits))
-    quoted ??= new Map(
-      opened.flatMap(({ masking }) =>
-        [...masking.numbering.quoted.keys()].map((token) => [readNumber(token), token] as const),
-      ),
-    )
-    const read = hidden?.token ?? quoted.get(Number(digits))
+    const read = hidden?.token ?? given.findToken(Number(digits))
     if (exact && exact === hidden?.token) {
       if (hidden.restores || (isWrittenBack ??= writesBack(field.toolCall as ToolCall, vault)))
         continue
@@ -73,7 +99,7 @@ function toLetters(text: string): string {
 }
 
 /** The rail that makes tokens like this one. */
-function findMaker({ engine }: CallState, { vault, opened }: HiddenValues, token: string) {
+function findMaker({ engine }: CallState, { vault }: HiddenValues, token: string, given: Given) {
   const rails = listTokenRails(engine)
   const label = readLabel(token)
   const restores = vault.findByToken(token)?.restores
@@ -83,9 +109,7 @@ function findMaker({ engine }: CallState, { vault, opened }: HiddenValues, token
   // The like of `[PHONE_1]` is a template's slot if the request has it. So is `[INVOICE_123456]` beside a
   // `detectorRail`, which does not list its labels.
   const isSure = restores !== undefined || (naming.length > 0 && /\d{6}/.test(token))
-  const isGiven = ({ role, original }: Field) =>
-    role !== 'assistant' && original.text.includes(token)
-  if (!isSure && opened.some(({ prompt }) => prompt.fields.some(isGiven))) return undefined
+  if (!isSure && given.hasSlot(token)) return undefined
   return (
     naming.find(({ detection }) => detection?.restores === restores) ??
     naming[0] ??

@@ -13,12 +13,12 @@ class Choice {
   readonly arguments = new Map<ToolCall, StreamedArguments>()
   /** The blocks of reasoning that have not ended. */
   reasoning: unknown[] = []
-  hasFinished = false
 }
 
 export class ChatStream implements StreamReader {
   readonly #request: Json
   readonly #choices = new Map<number, Choice>()
+  readonly #finished = new Set<Choice>()
   #head: Json
   #usage: Json
   #isDone = false
@@ -29,11 +29,10 @@ export class ChatStream implements StreamReader {
   }
 
   get isComplete(): boolean {
-    const choices = [...this.#choices.values()]
     // Some providers give no finish reason. Their last chunk has the usage.
     return (
       (this.#isDone && this.#endsInUsage) ||
-      (choices.length > 0 && choices.every(({ hasFinished }) => hasFinished))
+      (this.#finished.size > 0 && this.#finished.size === this.#choices.size)
     )
   }
 
@@ -53,7 +52,7 @@ export class ChatStream implements StreamReader {
     const state = this.#find(choice)
     const pieces = readChoice(choice, Number(choice.index) || 0, state.content, true)
     for (const call of listCalls(choice.delta ?? {})) pieces.push(readCall(state, call))
-    state.hasFinished ||= Boolean(choice.finish_reason)
+    if (choice.finish_reason) this.#finished.add(state)
 
     if (state.reasoning.length === 0 && !pieces.some(({ type }) => type === 'reasoning'))
       return pieces

@@ -82,10 +82,8 @@ function addAsked(prompt: Prompt, content: Json, role: Role, ids?: OpenCalls): v
     if (isRecord(result.response)) texts.said.push(...listResult(result.response))
     else texts.addContent(result, 'response')
     const open = ids?.get(result.name) ?? []
-    const [tool_call_id = String(result.name)] = open.splice(
-      Math.max(open.indexOf(result.id), 0),
-      1,
-    )
+    const at = result.id ? Math.max(open.indexOf(result.id), 0) : 0
+    const [tool_call_id = String(result.name)] = open.splice(at, 1)
     addParts(texts, listIn(result, 'parts'))
     prompt.addResult(texts, tool_call_id)
   }
