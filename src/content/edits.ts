@@ -106,14 +106,14 @@ export class OffsetMap {
     const entries = Object.entries(value).map(([key, item]) => [
       key,
       typeof item === 'number' && /^(?:(?:start|end|check)_?)?(?:index|offset)$/i.test(key)
-        ? this.#moveOffset(item, key.startsWith('start'))
+        ? this.moveOffset(item, key.startsWith('start'))
         : this.move(item),
     ])
     return Object.fromEntries(entries)
   }
 
   /** An offset inside an edit moves outward, so that a range still covers the mask. */
-  #moveOffset(offset: number, isStart: boolean): number {
+  moveOffset(offset: number, isStart = false): number {
     const edit = this.#edits[countWhile(this.#edits, ({ start }) => start < offset) - 1]
     if (!edit || offset >= edit.end) return offset + readShift(edit)
     return edit.start + edit.shift + (isStart ? 0 : edit.length)

@@ -1,19 +1,20 @@
-import { findEdits, PieceEditor } from './edits.js'
+import { type Edit, findEdits, PieceEditor } from './edits.js'
 
 /**
  * Shares a rewritten text out among the pieces that were joined to make it, so that a piece which
- * the rewrite did not touch stays as it was.
+ * the rewrite did not touch stays as it was. Without `edits`, the two texts are compared.
  */
 export function spreadRewrite(
   pieces: readonly string[],
   text: string,
   separator: '' | '\n',
+  edits?: readonly Edit[],
 ): string[] {
   if (pieces.length === 1) return [text]
   const byLines = separator && cutByLines(pieces, text)
   if (byLines) return byLines
   const editor = new PieceEditor()
-  editor.add(findEdits(pieces.join(separator), text))
+  editor.add(edits ?? findEdits(pieces.join(separator), text))
   return pieces.map((piece, index) => {
     if (!separator || index === pieces.length - 1) return editor.take(piece)
     return editor.take(piece + separator).replace(/\n$/, '')

@@ -4,7 +4,6 @@ import { Field } from '../../content/field.js'
 import { forEachEdit, type Mask } from '../../content/masks.js'
 import { type ToolCall, toAssistantMessage } from '../../content/messages.js'
 import { placeAt } from '../../content/places.js'
-import { spreadRewrite } from '../../content/spread.js'
 import { type ConfiguredRail, splitAtService } from '../rail-groups.js'
 import type { Window } from './details.js'
 import type { AskingState, Questions } from './questions.js'
@@ -81,7 +80,7 @@ async function runInTwoSteps(
   return result
 }
 
-function listEdits(written: string, masks: readonly Mask[] | undefined): Edit[] | undefined {
+export function listEdits(written: string, masks: readonly Mask[] | undefined): Edit[] | undefined {
   if (!masks) return undefined
   const edits: Edit[] = []
   forEachEdit(written, masks, (edit) => edits.push(edit))
@@ -104,24 +103,4 @@ export function watchText(
   field.set(checked)
   // If the request has been stopped, this rejects after it has started the monitors.
   runRails(state, job, monitors, { modified: false, block }).catch(() => {})
-}
-
-/**
- * Runs output rails on a text that came in several blocks. Some clients join the blocks and others show them
- * apart, so if a word lies across two blocks, the rails check both readings. `edits` is set if the only changes
- * were masks.
- */
-export async function checkBlocks(state: ReplyState, blocks: readonly string[], job: TextJob) {
-  const written = blocks.join('')
-  const { text, masks, block } = await checkText(state, written, job)
-  const texts = spreadRewrite(blocks, text, '')
-  if (block || texts.length === 1 || !hasSeamInWord(texts))
-    return { texts, block, edits: job.rails && listEdits(written, masks) }
-  const apart = await checkText(state, texts.join('\n'), job)
-  return { texts: spreadRewrite(texts, apart.text, '\n'), block: apart.block }
-}
-
-function hasSeamInWord(blocks: readonly string[]): boolean {
-  const edges = blocks.filter(Boolean).map((text) => [text.slice(0, 1), text.slice(-1)])
-  return edges.some(([first], at) => /^[\p{L}\p{N}]{2}$/u.test(`${edges[at - 1]?.[1]}${first}`))
 }

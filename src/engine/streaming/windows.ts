@@ -2,7 +2,8 @@ import { findHeadEnd, findWindowEnd } from '../../content/cuts.js'
 import { applyEdits, type Edit, findEdits, PieceEditor } from '../../content/edits.js'
 import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js'
 import { GrowingText } from '../../util/growing-text.js'
-import { checkBlocks, type ReplyState, watchText } from '../checks/check-text.js'
+import { checkBlocks } from '../checks/check-blocks.js'
+import { type ReplyState, watchText } from '../checks/check-text.js'
 import type { Window } from '../checks/details.js'
 import type { Block } from '../checks/state.js'
 
@@ -147,6 +148,13 @@ export class Windows {
         head = head.filter(({ start }) => start < cut)
       }
     } else {
+      // The tail may be checked alone, so it must not begin inside a secret.
+      if (plan.local)
+        cut = findHeadEnd(
+          text.slice(0, cut),
+          { ...plan.local, contextSize: 0 },
+          isJson ? json : null,
+        )
       const checked = applyEdits(text, edits)
       let tail = text.slice(cut)
       if (!checked.endsWith(tail) && text.length > PATIENCE * (chunkSize + contextSize)) {
@@ -178,7 +186,8 @@ export class Windows {
     const head = this.#held.slice(0, length)
     this.modified ||= edits.length > 0
     this.#editor.add(edits, this.#start)
-    this.#keep(head, edits)
+    this.#kept?.written.add(head)
+    this.#kept?.checked.add(applyEdits(head, edits))
     for (const { start, end, text } of edits)
       this.#editsBefore.push({ start: this.#start + start, end: this.#start + end, text })
     this.#start += length
@@ -196,11 +205,6 @@ export class Windows {
     this.#before = left.slice(from)
   }
 
-  #keep(text: string, edits: readonly Edit[]): void {
-    this.#kept?.written.add(text)
-    this.#kept?.checked.add(applyEdits(text, edits))
-  }
-
   async #check(
     from: number,
     to: number,
@@ -211,16 +215,18 @@ export class Windows {
     const starts = [from, ...this.#seams.filter((at) => from < at && at < to)]
     const blocks = starts.map((start, at) => this.#held.slice(start, starts[at + 1] ?? to))
     const rails = onlyRewriting ? windowed.filter(({ rewrites }) => rewrites) : windowed
-    const { texts, block, edits } = await checkBlocks(this.#state, blocks, {
+    const { texts, text, block, edits } = await checkBlocks(this.#state, blocks, {
       part: this.#part,
       window,
       rails,
     })
-    const all = edits ?? findEdits(blocks.join(''), texts.join(''))
     this.#hasExactEdits = edits !== undefined
     this.block = block
-    if (block) this.#keep(blocks.join(''), all)
-    return all
+    if (block) {
+      this.#kept?.written.add(blocks.join(''))
+      this.#kept?.checked.add(text)
+    }
+    return edits ?? findEdits(blocks.join(''), texts.join(''))
   }
 }
 
