@@ -1,6 +1,15 @@
 /** A window's end, or the seam of two blocks, can hold a value that no data rail has found yet. No service gets it. */
 import fc from 'fast-check'
-import { allow, block, createRails, detectorRail, piiRail, secretsRail, transform } from 'railtrace'
+import {
+  allow,
+  block,
+  createRails,
+  detectorRail,
+  patternRail,
+  piiRail,
+  secretsRail,
+  transform,
+} from 'railtrace'
 import { guardFetch } from 'railtrace/fetch'
 import { describe, expect, test } from 'vitest'
 import { CARD, drain, LONG, pieces, saying } from '../support/fixtures.ts'
@@ -173,4 +182,29 @@ describe.each(Object.entries(SERVICES))('%s', (kind, service) => {
     )
     await fc.assert(property, { seed: 44, numRuns: 100 })
   })
+})
+
+test.each([
+  ['the whole text', {}],
+  ['windows', { streaming: { chunkSize: 200 } }],
+])('a monitor that gets %s has no start of a key when another rail blocks', async (_, options) => {
+  for (const secret of SECRETS)
+    for (let gap = 0; gap < 200; gap += 9) {
+      const seen = []
+      const check = ({ text, messages }) => seen.push(text, messages.at(-1).content) && allow()
+      const output = [
+        patternRail({ name: 'words', patterns: { name: ['Zaphod'] } }),
+        secretsRail(),
+        { name: 'watch', mode: 'monitor', check },
+      ]
+      const rails = createRails({ output, ...options })
+      await stream(
+        rails,
+        `${LONG.slice(0, 210)} Zaphod ${LONG.slice(0, gap)} ${secret} ${LONG}`,
+        20,
+      )
+      await rails.close()
+      expect(seen.join()).toContain('Zaphod')
+      expect(seen.join()).not.toContain(secret.slice(25, 45))
+    }
 })

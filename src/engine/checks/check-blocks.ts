@@ -5,7 +5,14 @@
 import { type Edit, findEdits, OffsetMap } from '../../content/edits.js'
 import { spreadRewrite } from '../../content/spread.js'
 import { splitAtService } from '../rail-groups.js'
-import { checkText, listEdits, type ReplyState, type TextJob, watchText } from './check-text.js'
+import {
+  checkText,
+  dropOpenEnd,
+  listEdits,
+  type ReplyState,
+  type TextJob,
+  watchText,
+} from './check-text.js'
 import type { Block } from './state.js'
 
 interface CheckedBlocks {
@@ -27,7 +34,10 @@ export async function checkBlocks(
   const [local, rest] = splitAtService(job.rails ?? state.engine.rails.output.all)
   const first = await checkBothWays(state, blocks, { ...job, rails: local })
   const { texts, text, block } = first
-  if (block) watchText(state, rest, job.part, text, text, block)
+  if (block) {
+    const shown = job.window?.unsure ? dropOpenEnd(state, text) : text
+    watchText(state, rest, job.part, shown, shown, block)
+  }
   if (block || rest.length === 0) return first
   const moved = moveWindow({ ...job, rails: rest }, blocks.join(''), texts.join(''))
   return { ...(await checkBothWays(state, texts, moved)), edits: undefined }

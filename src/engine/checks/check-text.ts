@@ -64,7 +64,8 @@ async function runInTwoSteps(
   let end = Math.max(0, written.length - window.unsure)
   const settled = Math.max(end, window.settled)
   const result = await runRails(state, { ...job, window: { ...window, settled } }, local)
-  if (result.block) return runRails(state, job, rest, result)
+  if (result.block)
+    return runRails(state, toTextJob(state, dropOpenEnd(state, field.text), job).job, rest, result)
 
   const edits = listEdits(written, field.masks) ?? findEdits(written, field.text)
   for (const edit of edits) if (edit.start < end) end = Math.max(end, edit.end)
@@ -78,6 +79,11 @@ async function runInTwoSteps(
   const added = head.field.masks?.filter((mask) => !cut?.includes(mask))
   field.set(head.field.text + tail, added && field.masks?.concat(added))
   return result
+}
+
+/** What the monitors get of a window that was blocked before the end. No rail can mask the mere start of a key. */
+export function dropOpenEnd({ engine }: ReplyState, text: string): string {
+  return text.slice(0, engine.plan.findOpen(text))
 }
 
 export function listEdits(written: string, masks: readonly Mask[] | undefined): Edit[] | undefined {

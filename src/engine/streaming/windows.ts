@@ -3,7 +3,7 @@ import { applyEdits, type Edit, findEdits, PieceEditor } from '../../content/edi
 import { JSON_START, type JsonState, scanJson } from '../../content/json-text.js'
 import { GrowingText } from '../../util/growing-text.js'
 import { checkBlocks } from '../checks/check-blocks.js'
-import { type ReplyState, watchText } from '../checks/check-text.js'
+import { dropOpenEnd, type ReplyState, watchText } from '../checks/check-text.js'
 import type { Window } from '../checks/details.js'
 import type { Block } from '../checks/state.js'
 
@@ -54,7 +54,10 @@ export class Windows {
   #due: number
   #chunkSize: number
   #count = 0
-  #hasEnded = false
+  /** Whether all of the text is there. */
+  #hasArrived = false
+  /** Whether all of it has passed. */
+  #hasPassed = false
   /** Whether only detectors' masks made the last check's edits. */
   #hasExactEdits = true
 
@@ -72,7 +75,7 @@ export class Windows {
 
   /** How many characters `take` can give. Below zero, not even an empty piece may leave. */
   get ready(): number {
-    if (this.#isWhole && !this.#hasEnded) return -1
+    if (this.#isWhole && !this.#hasPassed) return -1
     return this.#start + (this.#sendsFirst ? this.#held.length : 0) - this.#editor.offset
   }
 
@@ -104,12 +107,13 @@ export class Windows {
   /** Checks all that is still held. */
   async flush(): Promise<void> {
     const { length } = this.#held
+    this.#hasArrived = true
     const isOnce = this.#due === Number.POSITIVE_INFINITY
     const edits =
       length > 0 ? await this.#check(0, length, isOnce ? undefined : this.#toWindow(length)) : []
     if (this.block) return
     this.#settle(length, edits)
-    this.#hasEnded = true
+    this.#hasPassed = true
   }
 
   /** Gives the monitors the text that they have not seen, however the stream has ended. */
@@ -224,7 +228,7 @@ export class Windows {
     this.block = block
     if (block) {
       this.#kept?.written.add(blocks.join(''))
-      this.#kept?.checked.add(text)
+      this.#kept?.checked.add(this.#hasArrived ? text : dropOpenEnd(this.#state, text))
     }
     return edits ?? findEdits(blocks.join(''), texts.join(''))
   }
