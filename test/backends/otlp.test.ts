@@ -31,7 +31,8 @@ test.each(['http/json', 'http/protobuf', 'grpc'])(
       condaProgram('otel-tui=0.7'),
       ...flags.map(String),
     )
-    onTestFinished(() => void tmux('kill-server'))
+    // otel-tui outlives a hang-up from tmux, but tmux ends with its last program.
+    onTestFinished(() => void tmux('send-keys', 'C-c'))
     await vi.waitFor(() => fetch(`http://127.0.0.1:${http}`), { timeout: 30_000 })
 
     const env = {
